@@ -1,0 +1,1 @@
+//! The messages, the five actors, their hosting and replay.

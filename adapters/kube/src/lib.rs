@@ -1,0 +1,1 @@
+//! Turns Kubernetes objects into facts, and effects into API calls.

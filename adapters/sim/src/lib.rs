@@ -1,0 +1,1 @@
+//! A simulated EC2 and a simulated cluster.

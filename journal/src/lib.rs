@@ -1,0 +1,1 @@
+//! An append-only, checksummed log of records and snapshots.

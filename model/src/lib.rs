@@ -1,0 +1,1 @@
+//! The reduced objects that decisions use, and the cluster view.
