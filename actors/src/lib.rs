@@ -1,1 +1,4 @@
 //! The messages, the five actors, their hosting and replay.
+
+pub mod message;
+pub mod ports;

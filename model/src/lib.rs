@@ -1,1 +1,52 @@
 //! The reduced objects that decisions use, and the cluster view.
+//!
+//! Nearly every type here is journaled with bincode, which is positional: changing one needs a new format version.
+//! Serde attributes that skip, flatten or untag do not work with it.
+
+mod budget;
+mod catalog;
+mod claim;
+mod meta;
+mod node;
+mod node_class;
+mod object;
+mod plan;
+mod pod;
+mod policy;
+mod pool;
+mod quantity;
+mod requirement;
+mod resources;
+mod settings;
+mod sizing;
+mod storage;
+mod taint;
+mod time;
+mod view;
+mod workload;
+
+pub mod keys;
+
+pub use budget::{Budget, BudgetReason, BudgetSchedule, BudgetSize, ScheduleError};
+pub use catalog::{CapacityType, Catalog, InstanceType, Money, Offering, OfferingKey, Reservation};
+pub use claim::{Claim, ClaimSpec, ClaimStatus};
+pub use meta::{Condition, ConditionStatus, Conditions, Labels, Meta, Name, ObjectName};
+pub use node::{Machine, Node};
+pub use node_class::{AmiFamily, Kubelet, NodeClass, NodeClassRef, Threshold, VolumeSpec};
+pub use object::{Change, Kind, Object};
+pub use plan::{BufferPlacement, LaunchOption, Plan, PlanRequest, PlannedNode, Unschedulable};
+pub use pod::{
+    AffinityTerm, DoNotDisrupt, HostPort, NodeTerm, Owner, OwnerKind, Pod, PodPhase, PodShape, PodVolume, Spread,
+    Weighted,
+};
+pub use policy::{Block, Bound, Overlay, Placement, Policy, PolicyScope, PriceChange, SharedLimits};
+pub use pool::{ConsolidationPolicy, Pool, PoolStatus};
+pub use quantity::{QuantityError, parse_milli, parse_units};
+pub use requirement::{LabelSelector, Operator, Requirement};
+pub use resources::Resources;
+pub use settings::{DisruptionMode, FeatureGates, MinValuesPolicy, PreferencePolicy, Settings};
+pub use storage::{BindingMode, CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim};
+pub use taint::{Taint, TaintEffect, Toleration};
+pub use time::{Duration, DurationError, Timestamp};
+pub use view::{ClusterView, Host, HostId, Load, Nomination, PoolUsage, ShapeUse, ViewImage};
+pub use workload::{Buffer, BufferSource, BufferStatus, DaemonSet, Namespace, Pdb, Service, Workload};

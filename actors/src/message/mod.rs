@@ -1,0 +1,116 @@
+//! Everything that goes through the journal.
+
+mod decision;
+mod effect;
+mod patch;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tenon_model::{Change, Kind, Name, Plan, PlanRequest, Timestamp};
+
+pub use decision::{Churn, Command, CommandOutcome, Decision, DisruptedNode, NewClaim, Provision, Reason, Spared};
+pub use effect::{CloudEffect, ClusterEffect, Effect, Event, Inspection, Instance, Launch, Outcome, Target};
+pub use patch::{ClaimPatch, MetaPatch, NodePatch};
+
+/// A record's place in the journal, from 1.
+pub type Position = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum ActorId {
+    Watcher,
+    Scheduler,
+    Launcher,
+    Disruptor,
+    Terminator,
+}
+
+impl ActorId {
+    pub const ALL: [Self; 5] = [Self::Watcher, Self::Scheduler, Self::Launcher, Self::Disruptor, Self::Terminator];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Author {
+    /// Kubernetes, the cloud or the clock.
+    World,
+    Planner,
+    Actor(ActorId),
+}
+
+impl Author {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::World => "world",
+            Self::Planner => "planner",
+            Self::Actor(ActorId::Watcher) => "watcher",
+            Self::Actor(ActorId::Scheduler) => "scheduler",
+            Self::Actor(ActorId::Launcher) => "launcher",
+            Self::Actor(ActorId::Disruptor) => "disruptor",
+            Self::Actor(ActorId::Terminator) => "terminator",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    pub position: Position,
+    pub time: Timestamp,
+    pub author: Author,
+    /// The record that its author was reading. For a decision, this is the position it was made at.
+    pub cause: Option<Position>,
+    pub message: Message,
+}
+
+/// What adapters report unasked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fact {
+    /// An object changed in a field that decisions use. A relist gives only the differences, once it is whole.
+    Observed(Change),
+    /// A list or relist of this kind is whole, and its differences have been reported.
+    Listed(Kind),
+    /// The first list of every kind is whole. Nothing is decided before this.
+    Synced,
+    /// The cloud is about to take this instance back.
+    Interrupted { provider_id: Name },
+}
+
+/// Ties an outcome to the effect that an actor asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Ticket {
+    pub actor: ActorId,
+    pub serial: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Message {
+    /// A controller has started, or can write its journal again.
+    EpochOpened {
+        seed: u64,
+        after_gap: bool,
+    },
+    /// The journal cannot be written, so voluntary disruption stops. Only memory holds this record.
+    JournalFailed,
+    Fact(Fact),
+    /// Asks to be woken at this time, in place of any earlier request by the same actor.
+    WakeAt(Timestamp),
+    Wake(ActorId),
+    PlanRequested(Arc<PlanRequest>),
+    Planned(Arc<Plan>),
+    Decision(Decision),
+    /// Stands in for a decision that a later record had overtaken when it reached the writer.
+    Rejected {
+        decision: Decision,
+        conflict: Name,
+    },
+    Effect(Ticket, Arc<Effect>),
+    Outcome(Ticket, Outcome),
+}
+
+/// An effect that is in the journal and may now start.
+#[derive(Clone, Debug)]
+pub struct Order {
+    pub ticket: Ticket,
+    /// Of the effect's record.
+    pub position: Position,
+    pub effect: Arc<Effect>,
+}

@@ -1,0 +1,82 @@
+//! The label, annotation, taint and condition names that Tenon shares with Karpenter and Kubernetes.
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+pub const EBS_ZONE: &str = "topology.ebs.csi.aws.com/zone";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
+pub const ARCH: &str = "kubernetes.io/arch";
+pub const OS: &str = "kubernetes.io/os";
+pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+pub const NODE_POOL: &str = "karpenter.sh/nodepool";
+pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+pub const REGISTERED: &str = "karpenter.sh/registered";
+pub const INITIALIZED: &str = "karpenter.sh/initialized";
+pub const DO_NOT_SYNC_TAINTS: &str = "karpenter.sh/do-not-sync-taints";
+pub const NODE_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
+pub const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
+/// What the provider's labels about an instance type start with.
+pub const INSTANCE_PREFIX: &str = "karpenter.k8s.aws/instance-";
+
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const POOL_HASH: &str = "karpenter.sh/nodepool-hash";
+pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
+/// The version of Karpenter's template hash that [`crate::Pool::template_hash`] reproduces.
+pub const HASH_VERSION: &str = "v3";
+pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
+pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
+pub const PRICE_OVERLAY_APPLIED: &str = "karpenter.sh/price-overlay-applied";
+pub const CAPACITY_OVERLAY_APPLIED: &str = "karpenter.sh/capacity-overlay-applied";
+
+/// On a claim: the number of the launch attempt, which is part of its client token.
+pub const LAUNCH_ATTEMPT: &str = "tenon.sh/launch-attempt";
+/// On a claim: `bind` when Tenon binds the pods planned for it.
+pub const PLACEMENT: &str = "tenon.sh/placement";
+/// On a claim: the id of the command that disrupts it.
+pub const COMMAND: &str = "tenon.sh/command";
+/// On a Node: Tenon, not a person, set `spec.unschedulable`.
+pub const HOLD: &str = "tenon.sh/hold";
+
+pub const FINALIZER: &str = "karpenter.sh/termination";
+pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
+pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
+pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
+pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
+
+pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+
+pub mod condition {
+    pub const READY: &str = "Ready";
+    pub const LAUNCHED: &str = "Launched";
+    pub const REGISTERED: &str = "Registered";
+    pub const INITIALIZED: &str = "Initialized";
+    pub const CONSOLIDATABLE: &str = "Consolidatable";
+    pub const DRIFTED: &str = "Drifted";
+    pub const DISRUPTION_REASON: &str = "DisruptionReason";
+    pub const DRAINED: &str = "Drained";
+    pub const VOLUMES_DETACHED: &str = "VolumesDetached";
+    pub const INSTANCE_TERMINATING: &str = "InstanceTerminating";
+    pub const VALIDATION_SUCCEEDED: &str = "ValidationSucceeded";
+    pub const NODE_CLASS_READY: &str = "NodeClassReady";
+    pub const NODE_REGISTRATION_HEALTHY: &str = "NodeRegistrationHealthy";
+    pub const READY_FOR_PROVISIONING: &str = "ReadyForProvisioning";
+    pub const PROVISIONING: &str = "Provisioning";
+}
+
+/// Older or driver-specific label keys, each with the key whose value it carries on a node that Tenon launches.
+pub const ALIASES: [(&str, &str); 6] = [
+    ("failure-domain.beta.kubernetes.io/zone", ZONE),
+    ("failure-domain.beta.kubernetes.io/region", REGION),
+    ("beta.kubernetes.io/arch", ARCH),
+    ("beta.kubernetes.io/os", OS),
+    ("beta.kubernetes.io/instance-type", INSTANCE_TYPE),
+    (EBS_ZONE, ZONE),
+];
+
+/// The key that `key` is an alias of, or `key` itself.
+pub fn canonical(key: &str) -> &str {
+    ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, target)| target)
+}

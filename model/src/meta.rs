@@ -1,0 +1,106 @@
+//! Names, metadata and conditions.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Timestamp;
+
+/// Text that is cheap to clone.
+pub type Name = Arc<str>;
+pub type Labels = BTreeMap<Name, Name>;
+
+/// The name of an object. The namespace is empty for cluster-scoped ones.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ObjectName {
+    pub namespace: Name,
+    pub name: Name,
+}
+
+impl ObjectName {
+    pub fn new(namespace: impl Into<Name>, name: impl Into<Name>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn cluster(name: impl Into<Name>) -> Self {
+        Self::new(Name::default(), name)
+    }
+}
+
+impl fmt::Display for ObjectName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.namespace.is_empty() { f.write_str(&self.name) } else { write!(f, "{}/{}", self.namespace, self.name) }
+    }
+}
+
+/// The metadata of a cluster-scoped object.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Meta {
+    pub name: Name,
+    pub uid: Name,
+    pub generation: i64,
+    pub created: Timestamp,
+    pub deleted: Option<Timestamp>,
+    pub labels: Labels,
+    /// Only those under `karpenter.sh/` and `tenon.sh/`. A claim keeps all but kubectl's, since its Node gets them.
+    pub annotations: Labels,
+    /// Whether it carries [`crate::keys::FINALIZER`].
+    pub finalizer: bool,
+}
+
+impl Meta {
+    pub fn named(name: impl Into<Name>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(|value| &**value)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(|value| &**value)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ConditionStatus {
+    True,
+    False,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condition {
+    pub status: ConditionStatus,
+    pub reason: Name,
+    pub message: Name,
+    /// The last change of `status`.
+    pub since: Timestamp,
+}
+
+impl Condition {
+    pub fn new(status: ConditionStatus, reason: &str, message: &str, since: Timestamp) -> Self {
+        Self { status, reason: reason.into(), message: message.into(), since }
+    }
+
+    /// Whether the two differ in nothing but their time.
+    pub fn says_the_same(&self, other: &Self) -> bool {
+        (self.status, &self.reason, &self.message) == (other.status, &other.reason, &other.message)
+    }
+}
+
+/// Conditions by type.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Conditions(pub BTreeMap<Name, Condition>);
+
+impl Conditions {
+    pub fn get(&self, kind: &str) -> Option<&Condition> {
+        self.0.get(kind)
+    }
+
+    pub fn is_true(&self, kind: &str) -> bool {
+        self.get(kind).is_some_and(|condition| condition.status == ConditionStatus::True)
+    }
+}

@@ -1,0 +1,40 @@
+//! Nodes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Labels, Meta, Name, Resources, Taint, keys};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Node {
+    pub meta: Meta,
+    pub provider_id: Option<Name>,
+    pub taints: Vec<Taint>,
+    pub unschedulable: bool,
+    pub ready: bool,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+}
+
+impl Node {
+    pub fn has_taint(&self, taint: &Taint) -> bool {
+        self.taints.iter().any(|own| own.same_as(taint))
+    }
+
+    /// Whether Tenon keeps kube-scheduler off it while it binds the planned pods.
+    pub fn is_held(&self) -> bool {
+        self.meta.annotations.contains_key(keys::HOLD)
+    }
+
+    pub fn refuses_disruption(&self) -> bool {
+        self.meta.annotation(keys::DO_NOT_DISRUPT) == Some("true")
+    }
+}
+
+/// What a node is expected to look like once it has booted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Machine {
+    /// Everything but the hostname and the labels of registration and initialization.
+    pub labels: Labels,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+}

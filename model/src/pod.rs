@@ -1,0 +1,196 @@
+//! Pods, and the shape that the pods of one workload share.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Duration, LabelSelector, Labels, Name, ObjectName, Requirement, Resources, Taint, Timestamp, Toleration};
+
+/// One alternative of a node affinity. All of its parts must hold, and one with no parts matches no node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NodeTerm {
+    pub labels: Vec<Requirement>,
+    /// `matchFields`, which are all on `metadata.name`.
+    pub names: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Weighted<T> {
+    pub weight: i32,
+    pub term: T,
+}
+
+/// A pod affinity or anti-affinity term.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AffinityTerm {
+    pub topology_key: Name,
+    /// With `matchLabelKeys` and `mismatchLabelKeys` merged in.
+    pub selector: Option<LabelSelector>,
+    /// Holds the pod's own namespace when the term gave neither namespaces nor a selector for them.
+    pub namespaces: Vec<Name>,
+    pub namespace_selector: Option<LabelSelector>,
+}
+
+/// A topology spread constraint.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Spread {
+    pub topology_key: Name,
+    pub max_skew: u32,
+    pub min_domains: Option<u32>,
+    /// `DoNotSchedule`, as opposed to `ScheduleAnyway`.
+    pub required: bool,
+    /// With `matchLabelKeys` merged in.
+    pub selector: Option<LabelSelector>,
+    pub honor_node_affinity: bool,
+    pub honor_taints: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct HostPort {
+    pub port: u16,
+    pub protocol: Name,
+    /// `None` when unset or `0.0.0.0`.
+    pub ip: Option<Name>,
+}
+
+/// Everything that decides where a pod may run, volumes aside, after admission has set its defaults.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PodShape {
+    pub namespace: Name,
+    pub labels: Labels,
+    /// The total that kube-scheduler counts, with overhead and one of `pods`.
+    pub requests: Resources,
+    pub node_selector: Labels,
+    /// Alternatives. Empty when there is no required node affinity.
+    pub node_affinity: Vec<NodeTerm>,
+    pub preferred_node_affinity: Vec<Weighted<NodeTerm>>,
+    pub tolerations: Vec<Toleration>,
+    pub spreads: Vec<Spread>,
+    pub affinity: Vec<AffinityTerm>,
+    pub anti_affinity: Vec<AffinityTerm>,
+    pub preferred_affinity: Vec<Weighted<AffinityTerm>>,
+    pub preferred_anti_affinity: Vec<Weighted<AffinityTerm>>,
+    pub host_ports: Vec<HostPort>,
+    pub priority: i32,
+    /// Has priority class `system-cluster-critical` or `system-node-critical`.
+    pub critical: bool,
+    /// `None` for the default scheduler.
+    pub scheduler: Option<Name>,
+    /// Asks for devices through dynamic resource allocation.
+    pub resource_claims: bool,
+    /// Why Tenon cannot plan for this pod, when it uses a rule that Tenon does not understand.
+    pub unsupported: Option<Name>,
+}
+
+impl PodShape {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum OwnerKind {
+    DaemonSet,
+    /// A static pod.
+    Node,
+    StatefulSet,
+    ReplicaSet,
+    ReplicationController,
+    Deployment,
+    Job,
+    CronJob,
+    Other,
+}
+
+/// The controller of a pod, in the pod's namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Owner {
+    pub kind: OwnerKind,
+    pub name: Name,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PodPhase {
+    #[default]
+    Pending,
+    Running,
+    /// Succeeded or failed.
+    Finished,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DoNotDisrupt {
+    Always,
+    /// Counted from the pod's start.
+    For(Duration),
+}
+
+/// A PersistentVolumeClaim that a pod mounts, in the pod's namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PodVolume {
+    /// For a generic ephemeral volume, `<pod>-<volume>`.
+    pub claim: Name,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pod {
+    pub name: ObjectName,
+    pub uid: Name,
+    pub shape: Arc<PodShape>,
+    pub volumes: Vec<PodVolume>,
+    pub owner: Option<Owner>,
+    pub node: Option<Name>,
+    /// Set by kube-scheduler while it preempts for this pod.
+    pub nominated_node: Option<Name>,
+    pub phase: PodPhase,
+    /// `PodScheduled` is False with reason `Unschedulable`.
+    pub unschedulable: bool,
+    /// Has scheduling gates.
+    pub gated: bool,
+    pub ready: bool,
+    pub created: Timestamp,
+    pub started: Option<Timestamp>,
+    /// Its `deletionTimestamp`: the end of its grace period.
+    pub deleted: Option<Timestamp>,
+    pub grace_period: Duration,
+    pub do_not_disrupt: Option<DoNotDisrupt>,
+    pub deletion_cost: i32,
+}
+
+impl Pod {
+    pub fn is_owned_by(&self, kind: OwnerKind) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.kind == kind)
+    }
+
+    /// Whether it comes and goes with its node, as DaemonSet and static pods do.
+    pub fn belongs_to_node(&self) -> bool {
+        self.is_owned_by(OwnerKind::DaemonSet) || self.is_owned_by(OwnerKind::Node)
+    }
+
+    /// Neither finished nor terminating.
+    pub fn is_active(&self) -> bool {
+        self.phase != PodPhase::Finished && self.deleted.is_none()
+    }
+
+    /// Whether it needs a node that kube-scheduler has not found.
+    pub fn is_provisionable(&self) -> bool {
+        let waits = self.unschedulable && !self.gated && self.node.is_none() && self.nominated_node.is_none();
+        waits && self.is_active() && !self.belongs_to_node()
+    }
+
+    /// Whether it would need another node if its own went away.
+    pub fn is_reschedulable(&self) -> bool {
+        let returns = self.phase != PodPhase::Finished && self.is_owned_by(OwnerKind::StatefulSet);
+        !self.belongs_to_node() && (self.is_active() || returns)
+    }
+
+    /// Whether `do-not-disrupt` is in force.
+    pub fn refuses_disruption(&self, now: Timestamp) -> bool {
+        self.is_active()
+            && match self.do_not_disrupt {
+                None => false,
+                Some(DoNotDisrupt::Always) => true,
+                Some(DoNotDisrupt::For(duration)) => self.started.is_none_or(|started| now < started + duration),
+            }
+    }
+}

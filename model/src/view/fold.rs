@@ -1,0 +1,302 @@
+//! How facts and decisions change the view.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+
+use super::{ClusterView, Host, HostId, Load, Nomination};
+use crate::{Change, Claim, Kind, Machine, Name, Node, Object, ObjectName, Pod, PodPhase, Timestamp};
+
+impl ClusterView {
+    pub fn apply(&mut self, change: Change) {
+        match change {
+            Change::Put(object) => self.put(object),
+            Change::Removed(kind, name) => self.remove(kind, &name),
+        }
+    }
+
+    pub fn put(&mut self, object: Object) {
+        match object {
+            Object::Pod(pod) => self.put_pod(pod),
+            Object::Node(node) => self.replace_node(&node.meta.name.clone(), Some(node)),
+            Object::Claim(claim) => self.replace_claim(&claim.meta.name.clone(), Some(claim)),
+            Object::Pool(it) => drop(self.pools.insert(it.meta.name.clone(), it)),
+            Object::NodeClass(it) => drop(self.node_classes.insert(it.meta.name.clone(), it)),
+            Object::Policy(it) => drop(self.policies.insert(it.meta.name.clone(), it)),
+            Object::Overlay(it) => drop(self.overlays.insert(it.meta.name.clone(), it)),
+            Object::Buffer(it) => drop(self.buffers.insert(it.name.clone(), it)),
+            Object::DaemonSet(it) => drop(self.daemon_sets.insert(it.name.clone(), it)),
+            Object::Pdb(it) => drop(self.pdbs.insert(it.name.clone(), it)),
+            Object::VolumeClaim(it) => drop(self.volume_claims.insert(it.name.clone(), it)),
+            Object::Volume(it) => drop(self.volumes.insert(it.name.clone(), it)),
+            Object::StorageClass(it) => drop(self.storage_classes.insert(it.name.clone(), it)),
+            Object::CsiNode(it) => drop(self.csi_nodes.insert(it.name.clone(), it)),
+            Object::VolumeAttachment(it) => drop(self.attachments.insert(it.name.clone(), it)),
+            Object::Namespace(it) => drop(self.namespaces.insert(it.name.clone(), it)),
+            Object::Service(it) => drop(self.services.insert(it.name.clone(), it)),
+            Object::Workload(kind, it) => drop(self.workloads.insert((kind, it.name.clone()), it)),
+        }
+    }
+
+    pub fn remove(&mut self, kind: Kind, object: &ObjectName) {
+        let name = &object.name;
+        match kind {
+            Kind::Pod => self.remove_pod(object),
+            Kind::Node => self.replace_node(name, None),
+            Kind::NodeClaim => self.replace_claim(name, None),
+            Kind::NodePool => drop(self.pools.remove(name)),
+            Kind::EC2NodeClass => drop(self.node_classes.remove(name)),
+            Kind::NodePolicy => drop(self.policies.remove(name)),
+            Kind::NodeOverlay => drop(self.overlays.remove(name)),
+            Kind::CapacityBuffer => drop(self.buffers.remove(object)),
+            Kind::DaemonSet => drop(self.daemon_sets.remove(object)),
+            Kind::PodDisruptionBudget => drop(self.pdbs.remove(object)),
+            Kind::PersistentVolumeClaim => drop(self.volume_claims.remove(object)),
+            Kind::PersistentVolume => drop(self.volumes.remove(name)),
+            Kind::StorageClass => drop(self.storage_classes.remove(name)),
+            Kind::CSINode => drop(self.csi_nodes.remove(name)),
+            Kind::VolumeAttachment => drop(self.attachments.remove(name)),
+            Kind::Namespace => drop(self.namespaces.remove(name)),
+            Kind::Service => drop(self.services.remove(object)),
+            Kind::Deployment
+            | Kind::ReplicaSet
+            | Kind::StatefulSet
+            | Kind::ReplicationController
+            | Kind::PodTemplate => {
+                self.workloads.remove(&(kind, object.clone()));
+            }
+        }
+    }
+
+    /// Counts a claim as capacity on its way, with the node that the plan expects it to become.
+    pub fn expect(&mut self, claim: Arc<Claim>, machine: Arc<Machine>) {
+        let name = claim.meta.name.clone();
+        self.expected.insert(name.clone(), machine);
+        self.replace_claim(&name, Some(claim));
+    }
+
+    /// Keeps room on a host for pods. Unknown pods are passed over, as are all of them if the host cannot take any.
+    pub fn nominate<'a>(&mut self, host: &HostId, pods: impl IntoIterator<Item = &'a ObjectName>, since: Timestamp) {
+        if self.hosts.get(host).is_none_or(|host| host.is_leaving()) {
+            return;
+        }
+        for name in pods {
+            self.release(name);
+            if let Some(pod) = self.pods.get(name) {
+                self.nominated.entry(host.clone()).or_default().insert(pod);
+                self.nominations.insert(name.clone(), Nomination { host: host.clone(), since });
+            }
+        }
+        self.rebuild(host);
+    }
+
+    /// Ends a pod's nomination, if it has one.
+    pub fn release(&mut self, pod: &ObjectName) -> Option<Nomination> {
+        let nomination = self.nominations.remove(pod)?;
+        unload(&mut self.nominated, &nomination.host, pod);
+        self.rebuild(&nomination.host);
+        Some(nomination)
+    }
+
+    pub fn set_disrupting(&mut self, claim: &Name, disrupting: bool) {
+        if disrupting && self.claims.contains_key(claim) {
+            self.disrupting.insert(claim.clone());
+        } else {
+            self.disrupting.remove(claim);
+        }
+        self.rebuild(&HostId::Claim(claim.clone()));
+    }
+
+    fn put_pod(&mut self, mut pod: Arc<Pod>) {
+        if let Some((shape, _)) = self.shapes.get_key_value(&pod.shape)
+            && !Arc::ptr_eq(shape, &pod.shape)
+        {
+            Arc::make_mut(&mut pod).shape = shape.clone();
+        }
+        let nomination = self.release(&pod.name);
+        // Counting the new one first keeps a shape that only this pod has from being dropped in between.
+        self.count_shape(&pod, true);
+        let old = self.pods.insert(pod.name.clone(), pod.clone());
+        if let Some(old) = &old {
+            self.unindex_pod(old);
+        }
+        if pod.is_provisionable() {
+            self.provisionable.insert(pod.name.clone());
+        }
+        if let Some((loads, node)) = self.loads_of(&pod) {
+            loads.entry(node.clone()).or_default().insert(&pod);
+            self.rebuild_node(node);
+        }
+        let stayed = old.is_some_and(|old| old.uid == pod.uid && old.node == pod.node);
+        let needs_room = if pod.node.is_some() { pod.is_reschedulable() } else { pod.is_provisionable() };
+        if let Some(nomination) = nomination.filter(|_| stayed && needs_room) {
+            self.nominate(&nomination.host, [&pod.name], nomination.since);
+        }
+    }
+
+    fn remove_pod(&mut self, name: &ObjectName) {
+        self.release(name);
+        if let Some(pod) = self.pods.remove(name) {
+            self.unindex_pod(&pod);
+        }
+    }
+
+    fn unindex_pod(&mut self, pod: &Pod) {
+        self.count_shape(pod, false);
+        self.provisionable.remove(&pod.name);
+        if let Some((loads, node)) = self.loads_of(pod) {
+            unload(loads, node, &pod.name);
+            self.rebuild_node(node);
+        }
+    }
+
+    /// The index in which this pod takes room, and on which Node.
+    fn loads_of<'a>(&mut self, pod: &'a Pod) -> Option<(&mut OrdMap<Name, Load>, &'a Name)> {
+        match (&pod.node, &pod.nominated_node) {
+            (Some(node), _) if pod.phase != PodPhase::Finished => Some((&mut self.bound, node)),
+            (None, Some(node)) if pod.is_active() => Some((&mut self.preempting, node)),
+            _ => None,
+        }
+    }
+
+    fn count_shape(&mut self, pod: &Pod, add: bool) {
+        let usage = self.shapes.entry(pod.shape.clone()).or_default();
+        usage.pods = if add { usage.pods + 1 } else { usage.pods.saturating_sub(1) };
+        if let Some(node) = pod.node.as_ref().filter(|_| pod.phase != PodPhase::Finished) {
+            let counts = if pod.is_active() { &mut usage.active } else { &mut usage.terminating };
+            let count = counts.entry(node.clone()).or_default();
+            *count = if add { *count + 1 } else { count.saturating_sub(1) };
+            if *count == 0 {
+                counts.remove(node);
+            }
+        }
+        if usage.pods == 0 {
+            self.shapes.remove(&pod.shape);
+        }
+    }
+
+    fn replace_node(&mut self, name: &Name, node: Option<Arc<Node>>) {
+        let old = match &node {
+            Some(node) => self.nodes.insert(name.clone(), node.clone()),
+            None => self.nodes.remove(name),
+        };
+        let old_id = old.and_then(|old| old.provider_id.clone());
+        let new_id = node.and_then(|node| node.provider_id.clone());
+        if let Some(id) = &old_id {
+            self.nodes_of_provider.remove(&(id.clone(), name.clone()));
+        }
+        if let Some(id) = &new_id {
+            self.nodes_of_provider.insert((id.clone(), name.clone()));
+        }
+        self.relink_node(name);
+        self.relink_providers([old_id, new_id]);
+    }
+
+    fn replace_claim(&mut self, name: &Name, claim: Option<Arc<Claim>>) {
+        let id = HostId::Claim(name.clone());
+        let old = match &claim {
+            Some(claim) => self.claims.insert(name.clone(), claim.clone()),
+            None => self.claims.remove(name),
+        };
+        if claim.as_ref().is_none_or(|claim| claim.is_launched()) {
+            self.expected.remove(name);
+        }
+        if claim.is_none() {
+            self.disrupting.remove(name);
+        }
+        let old_id = old.and_then(|old| old.status.provider_id.clone());
+        let new_id = claim.and_then(|claim| claim.status.provider_id.clone());
+        if let Some(id) = old_id.as_ref().filter(|id| self.claim_of_provider.get(*id) == Some(name)) {
+            self.claim_of_provider.remove(id);
+        }
+        if let Some(id) = &new_id {
+            self.claim_of_provider.insert(id.clone(), name.clone());
+        }
+        self.relink_providers([old_id, new_id]);
+        self.rebuild(&id);
+    }
+
+    fn relink_providers(&mut self, ids: [Option<Name>; 2]) {
+        let nodes: Vec<Name> = ids.iter().flatten().flat_map(|id| self.nodes_with_provider(id)).cloned().collect();
+        for node in &nodes {
+            self.relink_node(node);
+        }
+    }
+
+    /// Gives a Node to the claim with its provider id. Of several Nodes with one id, the first by name gets it.
+    fn relink_node(&mut self, name: &Name) {
+        let host = self.nodes.get(name).map(|node| {
+            let id = node.provider_id.as_ref().filter(|id| self.nodes_with_provider(id).next() == Some(name));
+            let claim = id.and_then(|id| self.claim_of_provider.get(id));
+            claim.map_or_else(|| HostId::Node(name.clone()), |claim| HostId::Claim(claim.clone()))
+        });
+        let old = match &host {
+            Some(host) => self.host_of_node.insert(name.clone(), host.clone()),
+            None => self.host_of_node.remove(name),
+        };
+        for id in old.iter().filter(|old| Some(*old) != host.as_ref()).chain(&host) {
+            self.rebuild(id);
+        }
+    }
+
+    fn rebuild_node(&mut self, node: &Name) {
+        if let Some(id) = self.host_of_node.get(node).cloned() {
+            self.rebuild(&id);
+        }
+    }
+
+    fn rebuild(&mut self, id: &HostId) {
+        let host = self.assemble(id);
+        if host.as_ref().is_none_or(Host::is_leaving) {
+            for pod in self.nominated.remove(id).unwrap_or_default().pods.keys() {
+                self.nominations.remove(pod);
+            }
+            self.buffer_hosts.remove(id);
+        }
+        let Some(mut host) = host else {
+            self.hosts.remove(id);
+            return;
+        };
+        host.nominated = self.nominated.get(id).cloned().unwrap_or_default();
+        host.free = host.allocatable();
+        for load in [&host.bound, &host.nominated, &host.preempting] {
+            host.free.subtract(&load.requests);
+        }
+        self.hosts.insert(id.clone(), Arc::new(host));
+    }
+
+    fn assemble(&self, id: &HostId) -> Option<Host> {
+        let (claim, node) = match id {
+            HostId::Claim(name) => {
+                let claim = self.claims.get(name)?;
+                (Some(claim), claim.status.provider_id.as_ref().and_then(|id| self.nodes_with_provider(id).next()))
+            }
+            HostId::Node(name) => (None, Some(name)),
+        };
+        let node = node.filter(|name| self.host_of_node.get(*name) == Some(id)).and_then(|name| self.nodes.get(name));
+        if claim.is_none() && node.is_none() {
+            return None;
+        }
+        let load = |loads: &OrdMap<Name, Load>| node.and_then(|node| loads.get(&node.meta.name)).cloned();
+        Some(Host {
+            id: id.clone(),
+            claim: claim.cloned(),
+            node: node.cloned(),
+            expected: claim.and_then(|_| self.expected.get(id.name())).cloned(),
+            bound: load(&self.bound).unwrap_or_default(),
+            preempting: load(&self.preempting).unwrap_or_default(),
+            nominated: Load::default(),
+            disrupting: claim.is_some() && self.disrupting.contains(id.name()),
+            free: crate::Resources::default(),
+        })
+    }
+}
+
+fn unload<K: Ord + Clone>(loads: &mut OrdMap<K, Load>, key: &K, pod: &ObjectName) {
+    if let Some(load) = loads.get_mut(key) {
+        load.remove(pod);
+        if load.pods.is_empty() {
+            loads.remove(key);
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! A place where pods run or will run: a claim, a Node, or both.
+
+use std::fmt;
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{Claim, Labels, Machine, Name, Node, ObjectName, Pod, Resources, Taint, TaintEffect, keys};
+
+/// A host goes by its claim from the plan to the end, and by its Node only when it has no claim.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum HostId {
+    Claim(Name),
+    Node(Name),
+}
+
+impl HostId {
+    pub fn name(&self) -> &Name {
+        let (Self::Claim(name) | Self::Node(name)) = self;
+        name
+    }
+}
+
+impl fmt::Display for HostId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Claim(name) => write!(f, "nodeclaim/{name}"),
+            Self::Node(name) => write!(f, "node/{name}"),
+        }
+    }
+}
+
+/// Some pods and the sum of their requests.
+#[derive(Clone, Debug, Default)]
+pub struct Load {
+    pub pods: OrdMap<ObjectName, Arc<Pod>>,
+    pub requests: Resources,
+}
+
+impl Load {
+    pub(super) fn insert(&mut self, pod: &Arc<Pod>) {
+        self.requests.add(&pod.shape.requests);
+        self.pods.insert(pod.name.clone(), pod.clone());
+    }
+
+    pub(super) fn remove(&mut self, name: &ObjectName) {
+        if let Some(pod) = self.pods.remove(name) {
+            self.requests.subtract(&pod.shape.requests);
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Host {
+    pub id: HostId,
+    pub claim: Option<Arc<Claim>>,
+    pub node: Option<Arc<Node>>,
+    /// What the plan expects of a claim that has not launched yet.
+    pub expected: Option<Arc<Machine>>,
+    /// Bound pods that have not finished. Terminating ones still take room.
+    pub bound: Load,
+    /// Pods that Tenon has planned for it.
+    pub nominated: Load,
+    /// Pods that kube-scheduler is preempting for.
+    pub preempting: Load,
+    /// A command has picked it.
+    pub disrupting: bool,
+    /// Allocatable less all three loads. Daemons still to come are not taken off.
+    pub free: Resources,
+}
+
+impl Host {
+    /// The Node's name, or the claim's until there is one.
+    pub fn name(&self) -> &Name {
+        self.node.as_ref().map_or(self.id.name(), |node| &node.meta.name)
+    }
+
+    /// The pool of its claim. A Node without a claim is not Tenon's, whatever its labels say.
+    pub fn pool(&self) -> Option<&Name> {
+        self.claim.as_ref()?.pool()
+    }
+
+    /// A Node without a claim has nothing to wait for.
+    pub fn is_initialized(&self) -> bool {
+        self.node.is_some() && self.claim.as_ref().is_none_or(|claim| claim.is_initialized())
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.claim.as_ref().is_some_and(|claim| claim.meta.deleted.is_some())
+            || self.node.as_ref().is_some_and(|node| node.meta.deleted.is_some())
+    }
+
+    /// Deleting, or about to be. It takes no new pods.
+    pub fn is_leaving(&self) -> bool {
+        self.disrupting || self.is_deleting()
+    }
+
+    /// The Node, once it carries its claim's labels and taints.
+    fn registered_node(&self) -> Option<&Node> {
+        self.node.as_deref().filter(|node| self.claim.is_none() || node.meta.labels.contains_key(keys::REGISTERED))
+    }
+
+    /// Until it is initialized, it lacks the labels that come with that, and perhaps its hostname.
+    pub fn labels(&self) -> &Labels {
+        static NONE: Labels = Labels::new();
+        let from_node = self.registered_node().map(|node| &node.meta.labels);
+        let expected = self.expected.as_ref().map(|machine| &machine.labels);
+        from_node.or(expected).or(self.claim.as_ref().map(|claim| &claim.meta.labels)).unwrap_or(&NONE)
+    }
+
+    /// The taints that a pod must tolerate in the long run, with one for a cordon.
+    pub fn taints(&self) -> Vec<Taint> {
+        let Some(node) = self.registered_node() else {
+            return self.claim.as_ref().map(|claim| claim.spec.taints.clone()).unwrap_or_default();
+        };
+        let booting = self.claim.as_ref().filter(|claim| !claim.is_initialized());
+        let passes = |taint: &Taint| {
+            // The cordon is read from its field, which the taint follows only with a delay.
+            &*taint.key == keys::UNSCHEDULABLE_TAINT
+                || booting.is_some_and(|claim| {
+                    taint.is_ephemeral() || claim.spec.startup_taints.iter().any(|startup| startup.same_as(taint))
+                })
+        };
+        let cordoned = node.unschedulable && !node.is_held();
+        let cordon = cordoned.then(|| Taint::new(keys::UNSCHEDULABLE_TAINT, TaintEffect::NoSchedule));
+        node.taints.iter().filter(|taint| !passes(taint)).cloned().chain(cordon).collect()
+    }
+
+    pub fn capacity(&self) -> Resources {
+        self.size(|node| &node.capacity, |claim| &claim.status.capacity, |machine| &machine.capacity)
+    }
+
+    pub fn allocatable(&self) -> Resources {
+        self.size(|node| &node.allocatable, |claim| &claim.status.allocatable, |machine| &machine.allocatable)
+    }
+
+    /// A booting node has not registered all of its resources, so the claim fills in for those.
+    fn size(
+        &self,
+        of_node: fn(&Node) -> &Resources,
+        of_claim: fn(&Claim) -> &Resources,
+        of_machine: fn(&Machine) -> &Resources,
+    ) -> Resources {
+        let mut size = self.node.as_deref().map(of_node).cloned().unwrap_or_default();
+        if !self.is_initialized() {
+            let promised = self.expected.as_deref().map(of_machine).or(self.claim.as_deref().map(of_claim));
+            for (name, amount) in promised.into_iter().flat_map(Resources::iter) {
+                if size.get(name) == 0 {
+                    size.set(name, amount);
+                }
+            }
+        }
+        size
+    }
+}

@@ -1,0 +1,97 @@
+//! The cluster as the journal knows it at one position.
+//!
+//! It is built from persistent collections, so a clone costs next to nothing and never changes afterwards.
+
+mod fold;
+mod host;
+mod image;
+mod query;
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+use serde::{Deserialize, Serialize};
+
+pub use host::{Host, HostId, Load};
+pub use image::ViewImage;
+pub use query::PoolUsage;
+
+use crate::{
+    Buffer, Catalog, Claim, CsiNode, DaemonSet, Kind, Machine, Name, Namespace, Node, NodeClass, ObjectName,
+    OfferingKey, Overlay, Pdb, Pod, PodShape, Policy, Pool, Service, Settings, StorageClass, Timestamp, Volume,
+    VolumeAttachment, VolumeClaim, Workload,
+};
+
+/// Room that Tenon keeps for a pod. It ends when the pod binds or goes, or the host starts to leave.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Nomination {
+    pub host: HostId,
+    pub since: Timestamp,
+}
+
+/// Where the pods of one shape are.
+#[derive(Clone, Debug, Default)]
+pub struct ShapeUse {
+    /// Active bound pods by Node name: the ones that spread constraints count.
+    pub active: OrdMap<Name, u32>,
+    /// Terminating bound pods by Node name. Affinity and anti-affinity count these as well.
+    pub terminating: OrdMap<Name, u32>,
+    pods: usize,
+}
+
+/// The fields are for reading. Change it through its methods, which keep the indexes true.
+#[derive(Clone, Debug, Default)]
+pub struct ClusterView {
+    pub settings: Arc<Settings>,
+    pub catalog: Arc<Catalog>,
+
+    pub pods: OrdMap<ObjectName, Arc<Pod>>,
+    pub nodes: OrdMap<Name, Arc<Node>>,
+    /// Includes the claims that are decided but do not [exist](Claim::exists) yet.
+    pub claims: OrdMap<Name, Arc<Claim>>,
+    pub pools: OrdMap<Name, Arc<Pool>>,
+    pub node_classes: OrdMap<Name, Arc<NodeClass>>,
+    pub policies: OrdMap<Name, Arc<Policy>>,
+    pub overlays: OrdMap<Name, Arc<Overlay>>,
+    pub buffers: OrdMap<ObjectName, Arc<Buffer>>,
+    pub daemon_sets: OrdMap<ObjectName, Arc<DaemonSet>>,
+    pub pdbs: OrdMap<ObjectName, Arc<Pdb>>,
+    pub volume_claims: OrdMap<ObjectName, Arc<VolumeClaim>>,
+    pub volumes: OrdMap<Name, Arc<Volume>>,
+    pub storage_classes: OrdMap<Name, Arc<StorageClass>>,
+    pub csi_nodes: OrdMap<Name, Arc<CsiNode>>,
+    pub attachments: OrdMap<Name, Arc<VolumeAttachment>>,
+    pub namespaces: OrdMap<Name, Arc<Namespace>>,
+    /// Watched only when there are default spread constraints.
+    pub services: OrdMap<ObjectName, Arc<Service>>,
+    /// Watched only when there are default spread constraints, or buffers are on.
+    pub workloads: OrdMap<(Kind, ObjectName), Arc<Workload>>,
+
+    pub nominations: OrdMap<ObjectName, Nomination>,
+    /// Offerings that the cloud recently had no capacity for.
+    pub unavailable: OrdSet<OfferingKey>,
+    /// Claims that a command has picked.
+    pub disrupting: OrdSet<Name>,
+    /// Hosts that keep room for a CapacityBuffer.
+    pub buffer_hosts: OrdSet<HostId>,
+    expected: OrdMap<Name, Arc<Machine>>,
+
+    pub hosts: OrdMap<HostId, Arc<Host>>,
+    /// Pods for which [`Pod::is_provisionable`] holds.
+    pub provisionable: OrdSet<ObjectName>,
+    /// Every shape in use. Pods with equal shapes share one allocation, so pointers tell shapes apart.
+    pub shapes: OrdMap<Arc<PodShape>, ShapeUse>,
+    host_of_node: OrdMap<Name, HostId>,
+    claim_of_provider: OrdMap<Name, Name>,
+    /// Provider id and Node name. Several Nodes with one id are a fault, but one that happens.
+    nodes_of_provider: OrdSet<(Name, Name)>,
+    bound: OrdMap<Name, Load>,
+    preempting: OrdMap<Name, Load>,
+    nominated: OrdMap<HostId, Load>,
+}
+
+impl ClusterView {
+    pub fn new(settings: Arc<Settings>, catalog: Arc<Catalog>) -> Self {
+        Self { settings, catalog, ..Self::default() }
+    }
+}

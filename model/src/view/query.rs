@@ -1,0 +1,119 @@
+//! Questions that several parts ask of the view.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{ClusterView, Host, HostId};
+use crate::keys::condition;
+use crate::{ConditionStatus, Name, NodeClass, ObjectName, Pdb, Placement, Pod, Policy, Pool, Resources};
+
+/// What a pool's claims add up to. Launching ones count, and deleting ones do not.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PoolUsage {
+    pub nodes: u32,
+    pub capacity: Resources,
+    /// How many of `nodes` a command has picked. It may still be rolled back.
+    pub disrupting: u32,
+    /// Claims being deleted, which are not among `nodes`.
+    pub deleting: u32,
+}
+
+impl ClusterView {
+    pub fn host_of_claim(&self, claim: &Name) -> Option<&Arc<Host>> {
+        self.hosts.get(&HostId::Claim(claim.clone()))
+    }
+
+    pub fn host_of_node(&self, node: &str) -> Option<&Arc<Host>> {
+        self.hosts.get(self.host_of_node.get(node)?)
+    }
+
+    pub fn claim_with_provider(&self, provider_id: &str) -> Option<&Name> {
+        self.claim_of_provider.get(provider_id)
+    }
+
+    pub fn nodes_with_provider<'a>(&'a self, provider_id: &'a Name) -> impl Iterator<Item = &'a Name> {
+        let from = (provider_id.clone(), Name::default());
+        self.nodes_of_provider.range(from..).take_while(move |(id, _)| id == provider_id).map(|(_, node)| node)
+    }
+
+    pub fn pdbs_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Pdb>> {
+        let namespace = &pod.name.namespace;
+        let in_namespace = self.pdbs.range(ObjectName::new(namespace.clone(), Name::default())..);
+        in_namespace
+            .take_while(move |(name, _)| name.namespace == *namespace)
+            .map(|(_, pdb)| pdb)
+            .filter(|pdb| pdb.covers(pod))
+    }
+
+    /// Visits every host, so ask once for all pools. A pool with no claims has no entry.
+    pub fn pool_usage(&self) -> BTreeMap<Name, PoolUsage> {
+        let mut usage = BTreeMap::<Name, PoolUsage>::new();
+        for host in self.hosts.values() {
+            let Some(pool) = host.pool() else { continue };
+            let usage = usage.entry(pool.clone()).or_default();
+            if host.is_deleting() {
+                usage.deleting += 1;
+            } else {
+                usage.nodes += 1;
+                usage.disrupting += u32::from(host.disrupting);
+                usage.capacity.add(&host.capacity());
+            }
+        }
+        usage
+    }
+
+    pub fn policies_of<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a Arc<Policy>> {
+        self.policies.values().filter(|policy| policy.selects(pool))
+    }
+
+    /// The fewest and the most nodes that a pool may have. Where they contradict each other, the most wins.
+    pub fn node_bounds(&self, pool: &Pool) -> (u32, Option<u32>) {
+        let limit = pool.limits.get(Pool::NODES).map(|nodes| u32::try_from(*nodes).unwrap_or(u32::MAX));
+        let most = self.policies_of(pool).filter_map(|policy| policy.max_replicas).chain(limit).min();
+        let fewest = pool.replicas.or_else(|| self.policies_of(pool).filter_map(|policy| policy.min_replicas).max());
+        (fewest.unwrap_or(0).min(most.unwrap_or(u32::MAX)), most)
+    }
+
+    /// Where policies disagree, kube-scheduler keeps the job.
+    pub fn placement_of(&self, pool: &Pool) -> Placement {
+        self.policies_of(pool).filter_map(|policy| policy.placement).min().unwrap_or(self.settings.placement)
+    }
+
+    /// The named class if it can launch, or else a condition's reason and message.
+    pub fn ready_class(&self, name: &Name) -> Result<&Arc<NodeClass>, (Name, String)> {
+        let Some(class) = self.node_classes.get(name) else {
+            return Err(("NodeClassNotFound".into(), format!("EC2NodeClass {name} does not exist")));
+        };
+        if class.meta.deleted.is_some() {
+            return Err(("NodeClassTerminating".into(), format!("EC2NodeClass {name} is being deleted")));
+        }
+        if let Some(problem) = &class.invalid {
+            return Err(("NodeClassValidationFailed".into(), format!("EC2NodeClass {name} is invalid: {problem}")));
+        }
+        match class.conditions.get(condition::READY).filter(|ready| ready.status == ConditionStatus::False) {
+            Some(ready) => Err((ready.reason.clone(), format!("EC2NodeClass {name} is not ready: {}", ready.message))),
+            None => Ok(class),
+        }
+    }
+
+    /// Why a pool is not valid under the present settings.
+    pub fn pool_fault(&self, pool: &Pool) -> Option<Name> {
+        let gated = pool.replicas.is_some() && !self.settings.gates.static_capacity;
+        pool.invalid.clone().or_else(|| gated.then(|| "spec.replicas: needs the feature gate StaticCapacity".into()))
+    }
+
+    /// The pool's class if the pool can launch nodes, or else why it cannot.
+    pub fn launchable(&self, pool: &Pool) -> Result<&Arc<NodeClass>, String> {
+        let class = &pool.template.node_class;
+        if !class.is_supported() {
+            return Err(format!("its node class is a {}.{}, not an EC2NodeClass", class.kind, class.group));
+        }
+        if pool.meta.deleted.is_some() {
+            return Err("it is being deleted".to_owned());
+        }
+        if let Some(fault) = self.pool_fault(pool) {
+            return Err(format!("it is invalid: {fault}"));
+        }
+        self.ready_class(&class.name).map_err(|(_, message)| message)
+    }
+}
