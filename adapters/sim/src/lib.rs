@@ -1,1 +1,6 @@
 //! A simulated EC2 and a simulated cluster.
+
+pub mod catalog;
+pub mod ec2;
+
+mod dice;

@@ -1,0 +1,58 @@
+//! One JSON object a line, with labels and allocatable resources as Karpenter's reference lists them.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use tenon_model::{Catalog, Resources, keys};
+
+use super::row::{Builder, Row};
+use super::{CatalogError, made_up_id, region_of};
+
+#[derive(Deserialize)]
+struct Entry {
+    name: String,
+    on_demand_usd: f64,
+    zones: Vec<String>,
+    #[serde(default)]
+    spot: bool,
+    #[serde(default)]
+    ipv4_per_eni: u32,
+    labels: BTreeMap<String, String>,
+    allocatable: BTreeMap<String, String>,
+}
+
+pub(super) fn parse(text: &str) -> Result<Catalog, CatalogError> {
+    let mut builder = Builder::default();
+    builder.catalog.source = "a JSON-lines file".into();
+    for (line, content) in (1..).zip(text.lines()).filter(|(_, content)| !content.trim().is_empty()) {
+        let entry: Entry =
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(content)).map_err(|error| {
+                let problem = error.inner().to_string().replace(" at line 1 column", " at character");
+                CatalogError { line, column: error.path().to_string(), problem }
+            })?;
+        for zone in &entry.zones {
+            builder.catalog.region = region_of(zone).into();
+            builder.catalog.zones.entry(zone.as_str().into()).or_insert_with(|| made_up_id(zone));
+        }
+
+        let (price, zones) = (format!("{:.6}", entry.on_demand_usd), entry.zones.join(","));
+        let addresses = entry.ipv4_per_eni.to_string();
+        let mut cells =
+            vec![("type", &*entry.name), ("on-demand", &*price), ("zones", &*zones), ("addresses", &*addresses)];
+        cells.extend(entry.spot.then_some(("spot", "synthetic")));
+        for (key, value) in &entry.labels {
+            let column = if key == keys::ARCH { Some("arch") } else { key.strip_prefix(keys::INSTANCE_PREFIX) };
+            cells.extend(column.map(|column| (column, &**value)));
+        }
+        for (resource, amount) in &entry.allocatable {
+            match &**resource {
+                Resources::CPU => cells.push(("allocatable-cpu", amount)),
+                Resources::MEMORY => cells.push(("allocatable-memory", amount)),
+                name if name == Resources::PODS || name.contains('/') => cells.push((name, amount)),
+                _ => {}
+            }
+        }
+        builder.add(&Row { line, cells })?;
+    }
+    builder.finish()
+}

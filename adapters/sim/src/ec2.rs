@@ -1,0 +1,275 @@
+//! A simulated EC2. It reads no clock and draws no random number: all that varies follows from the seed and the
+//! client token, so two copies that are given the same launch agree on its instance.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tenon_actors::message::{CloudEffect, Instance, Launch, Outcome};
+use tenon_model::{
+    CapacityType, Catalog, Duration, LaunchOption, Meta, Money, Name, Node, OfferingKey, Taint, TaintEffect, Timestamp,
+    keys,
+};
+
+use crate::dice;
+
+/// From a terminate call until the instance is gone.
+pub const SHUTDOWN: Duration = Duration::seconds(30);
+/// From an interruption warning until the instance is terminated.
+pub const INTERRUPTION_NOTICE: Duration = Duration::minutes(2);
+const SHORTEST_BILL: Duration = Duration::seconds(60);
+const LONGEST_NOT_READY: Duration = Duration::seconds(5);
+
+/// All that is known of one instance. It stays after the instance is gone, for its client token and its bill.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SimInstance {
+    pub provider_id: Name,
+    pub client_token: String,
+    pub claim_uid: Name,
+    pub offering: OfferingKey,
+    pub price: Money,
+    pub launched: Timestamp,
+    /// When its kubelet creates the Node, which is not ready yet.
+    pub joins: Timestamp,
+    pub ready: Timestamp,
+    /// When it starts to shut down. After an interruption warning this lies ahead.
+    pub terminated: Option<Timestamp>,
+    node: Arc<Node>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Booting,
+    NotReady,
+    Ready,
+    ShuttingDown,
+    Gone,
+}
+
+impl SimInstance {
+    /// The instance id, which is also the name of its Node.
+    pub fn id(&self) -> &Name {
+        &self.node.meta.name
+    }
+
+    /// The Node that its kubelet registers: not ready, tainted as such, and with no UID yet.
+    pub fn node(&self) -> &Node {
+        &self.node
+    }
+
+    pub fn gone(&self) -> Option<Timestamp> {
+        self.terminated.map(|terminated| terminated + SHUTDOWN)
+    }
+
+    pub fn phase(&self, now: Timestamp) -> Phase {
+        self.milestones().filter(|(time, _)| *time <= now).map(|(_, phase)| phase).max().unwrap_or(Phase::Booting)
+    }
+
+    /// The next time at which its phase may change by itself.
+    pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
+        self.milestones().map(|(time, _)| time).filter(|time| *time > now).min()
+    }
+
+    fn milestones(&self) -> impl Iterator<Item = (Timestamp, Phase)> {
+        let end = self.terminated.map(|time| [(time, Phase::ShuttingDown), (time + SHUTDOWN, Phase::Gone)]);
+        [(self.joins, Phase::NotReady), (self.ready, Phase::Ready)].into_iter().chain(end.into_iter().flatten())
+    }
+
+    /// By the second from launch until it is gone, and at least a minute.
+    pub fn billed(&self, now: Timestamp) -> Money {
+        let lifetime = (self.gone().map_or(now, |gone| gone.min(now)) - self.launched).max(SHORTEST_BILL);
+        let seconds = (i128::from(lifetime.0) + 999) / 1000;
+        Money(i64::try_from((seconds * i128::from(self.price.0) + 1800) / 3600).unwrap_or(i64::MAX))
+    }
+
+    fn describe(&self, now: Timestamp) -> Instance {
+        Instance {
+            provider_id: self.provider_id.clone(),
+            offering: self.offering.clone(),
+            image_id: "ami-simulated".into(),
+            claim_uid: self.claim_uid.clone(),
+            launched: self.launched,
+            shutting_down: self.phase(now) >= Phase::ShuttingDown,
+        }
+    }
+}
+
+/// Offerings that have no capacity for a while. An empty list stands for all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shortage {
+    pub zones: Vec<Name>,
+    pub instance_types: Vec<Name>,
+    pub capacity_type: Option<CapacityType>,
+    pub until: Timestamp,
+}
+
+impl Shortage {
+    fn covers(&self, key: &OfferingKey, now: Timestamp) -> bool {
+        let lists = |names: &[Name], name| names.is_empty() || names.contains(name);
+        now < self.until
+            && lists(&self.zones, &key.zone)
+            && lists(&self.instance_types, &key.instance_type)
+            && self.capacity_type.is_none_or(|kind| kind == key.capacity_type)
+    }
+}
+
+pub struct Ec2 {
+    catalog: Arc<Catalog>,
+    seed: u64,
+    boot_time: Duration,
+    /// By provider id.
+    instances: BTreeMap<Name, SimInstance>,
+    provider_of_token: BTreeMap<String, Name>,
+    shortages: Vec<Shortage>,
+}
+
+impl Ec2 {
+    /// `boot_time` is from launch to Ready. Each instance varies from it by up to a quarter.
+    pub fn new(catalog: Arc<Catalog>, seed: u64, boot_time: Duration) -> Self {
+        let (instances, provider_of_token, shortages) = Default::default();
+        Self { catalog, seed, boot_time, instances, provider_of_token, shortages }
+    }
+
+    pub fn perform(&mut self, now: Timestamp, effect: &CloudEffect) -> Outcome {
+        match effect {
+            CloudEffect::Launch(launch) => self.launch(now, launch),
+            CloudEffect::Terminate { provider_id } => self.end(now, provider_id, now),
+            CloudEffect::ListInstances => {
+                let live = self.instances().filter(|instance| instance.phase(now) != Phase::Gone);
+                Outcome::Instances(live.map(|instance| instance.describe(now)).collect())
+            }
+        }
+    }
+
+    /// Takes an instance back after [`INTERRUPTION_NOTICE`]. False if it is gone already.
+    pub fn interrupt(&mut self, now: Timestamp, provider_id: &str) -> bool {
+        self.end(now, provider_id, now + INTERRUPTION_NOTICE) == Outcome::Done
+    }
+
+    pub fn add_shortage(&mut self, shortage: Shortage) {
+        self.shortages.push(shortage);
+    }
+
+    pub fn instance(&self, provider_id: &str) -> Option<&SimInstance> {
+        self.instances.get(provider_id)
+    }
+
+    /// Those that are gone too.
+    pub fn instances(&self) -> impl Iterator<Item = &SimInstance> {
+        self.instances.values()
+    }
+
+    /// Adds an instance that was stored elsewhere, or replaces what is known of it.
+    pub fn restore(&mut self, instance: SimInstance) {
+        self.provider_of_token.insert(instance.client_token.clone(), instance.provider_id.clone());
+        self.instances.insert(instance.provider_id.clone(), instance);
+    }
+
+    /// Drops an instance and its client token.
+    pub fn forget(&mut self, provider_id: &str) -> Option<SimInstance> {
+        let instance = self.instances.remove(provider_id)?;
+        self.provider_of_token.remove(&instance.client_token);
+        Some(instance)
+    }
+
+    /// Takes in a Node that was running before the simulation began. `None` if its offering is not in the catalogue.
+    pub(crate) fn adopt(&mut self, now: Timestamp, node: Arc<Node>, claim_uid: Name) -> Option<()> {
+        let offering = OfferingKey::from_labels(&node.meta.labels)?;
+        self.restore(SimInstance {
+            provider_id: node.provider_id.clone()?,
+            client_token: format!("{claim_uid}-adopted"),
+            claim_uid,
+            price: self.catalog.offering(&offering).map_or(Money(0), |it| it.price),
+            offering,
+            launched: now,
+            joins: now,
+            ready: now,
+            terminated: None,
+            node,
+        });
+        Some(())
+    }
+
+    fn end(&mut self, now: Timestamp, provider_id: &str, at: Timestamp) -> Outcome {
+        match self.instances.get_mut(provider_id).filter(|instance| instance.phase(now) != Phase::Gone) {
+            Some(instance) => {
+                instance.terminated = Some(instance.terminated.map_or(at, |earlier| earlier.min(at)));
+                Outcome::Done
+            }
+            None => Outcome::Gone,
+        }
+    }
+
+    fn launch(&mut self, now: Timestamp, launch: &Launch) -> Outcome {
+        let mut unavailable = Vec::new();
+        if let Some(instance) = self.provider_of_token.get(&launch.client_token()).and_then(|id| self.instance(id)) {
+            return Outcome::Launched { instance: instance.describe(now), unavailable };
+        }
+        for option in &launch.options {
+            let Some(instance) = self.start(now, launch, option) else {
+                unavailable.push(option.offering.clone());
+                continue;
+            };
+            let outcome = Outcome::Launched { instance: instance.describe(now), unavailable };
+            self.restore(instance);
+            return outcome;
+        }
+        Outcome::NoCapacity { unavailable }
+    }
+
+    fn start(&self, now: Timestamp, launch: &Launch, option: &LaunchOption) -> Option<SimInstance> {
+        let key = &option.offering;
+        let offering = self.catalog.offering(key)?;
+        let in_use = || self.instances().filter(|it| it.offering == *key && it.phase(now) != Phase::Gone).count();
+        let used_up = offering.reservation.as_ref().is_some_and(|it| in_use() >= it.instances as usize);
+        if used_up || self.shortages.iter().any(|shortage| shortage.covers(key, now)) {
+            return None;
+        }
+
+        let client_token = launch.client_token();
+        let roll = |purpose| dice::roll(self.seed, &[purpose, &client_token]);
+        let id = Name::from(format!("i-0{:016x}", roll("id")));
+        let provider_id = Name::from(format!("aws:///{}/{id}", key.zone));
+        let spread = self.boot_time.0 / 4;
+        let ready = now + self.boot_time + Duration(dice::between(roll("boot"), -spread, spread));
+        let node = self.boot(launch, option, id, provider_id.clone())?;
+        Some(SimInstance {
+            provider_id,
+            client_token,
+            claim_uid: launch.claim.uid.clone(),
+            offering: key.clone(),
+            price: offering.price,
+            launched: now,
+            joins: ready - Duration(self.boot_time.0 / 8).min(LONGEST_NOT_READY),
+            ready,
+            terminated: None,
+            node: Arc::new(node),
+        })
+    }
+
+    fn boot(&self, launch: &Launch, option: &LaunchOption, name: Name, provider_id: Name) -> Option<Node> {
+        let mut machine = self.catalog.machine(&launch.class, &option.offering)?;
+        for (resource, amount) in option.added_capacity.iter() {
+            machine.capacity.set(resource, amount);
+            machine.allocatable.set(resource, amount);
+        }
+        let mut labels = launch.labels.clone();
+        labels.extend(machine.labels);
+        labels.insert(keys::HOSTNAME.into(), name.clone());
+        for (alias, key) in keys::ALIASES {
+            let value = labels.get(key).cloned();
+            labels.extend(value.map(|value| (alias.into(), value)));
+        }
+        let mut taints = launch.taints.clone();
+        taints.push(Taint::new(keys::NOT_READY_TAINT, TaintEffect::NoSchedule));
+        Some(Node {
+            meta: Meta { labels, ..Meta::named(name) },
+            provider_id: Some(provider_id),
+            taints,
+            unschedulable: false,
+            ready: false,
+            capacity: machine.capacity,
+            allocatable: machine.allocatable,
+        })
+    }
+}
