@@ -1,1 +1,21 @@
 //! An append-only, checksummed log of records and snapshots.
+//!
+//! A journal is a row of spans. Each span is a chain of entries: a head, a snapshot, then records. In a directory a
+//! span is a sled database of its own, and in an export it is a stretch of the one file.
+
+mod archive;
+mod codec;
+mod directory;
+mod entry;
+mod error;
+mod export;
+mod header;
+mod reader;
+mod span;
+mod store;
+mod writer;
+
+pub use error::Error;
+pub use reader::Reader;
+pub use span::{Identity, Span};
+pub use writer::Writer;

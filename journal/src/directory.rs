@@ -1,0 +1,159 @@
+//! The files of a journal directory.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::entry::Checksum;
+use crate::error::IoContext;
+use crate::header::Header;
+use crate::span::Mark;
+use crate::{Error, codec};
+
+const HEADER: &str = "tenon-journal.json";
+const TIP: &str = "tenon-journal.tip";
+const UNFINISHED: &str = "tenon-journal.new";
+const SPAN: &str = "span-";
+const ARCHIVE: &str = "archive-";
+
+#[derive(Clone)]
+pub struct Directory(pub PathBuf);
+
+/// Held until dropped, or until the process dies.
+pub struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that is being spawned shares the descriptor.
+        _ = self.0.unlock();
+    }
+}
+
+impl Directory {
+    pub fn span(&self, number: u64) -> PathBuf {
+        self.0.join(format!("{SPAN}{number:08}"))
+    }
+
+    pub fn archive(&self, number: u64) -> PathBuf {
+        self.0.join(format!("{ARCHIVE}{number:08}"))
+    }
+
+    pub fn spans(&self) -> Result<Vec<u64>, Error> {
+        self.numbers(SPAN)
+    }
+
+    pub fn archives(&self) -> Result<Vec<u64>, Error> {
+        self.numbers(ARCHIVE)
+    }
+
+    fn numbers(&self, prefix: &str) -> Result<Vec<u64>, Error> {
+        let mut numbers: Vec<u64> =
+            self.names()?.iter().filter_map(|name| name.strip_prefix(prefix)?.parse().ok()).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    fn names(&self) -> Result<Vec<String>, Error> {
+        fs::read_dir(&self.0)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect())
+            .cannot("list", &self.0)
+    }
+
+    pub fn lock_to_write(&self) -> Result<Lock, Error> {
+        // A reader holds the lock for an instant, to see whether there is a writer.
+        for _ in 0..20 {
+            match self.lock(File::try_lock) {
+                Err(Error::Locked { .. }) => std::thread::sleep(Duration::from_millis(10)),
+                other => return other,
+            }
+        }
+        self.lock(File::try_lock)
+    }
+
+    pub fn lock_to_read(&self) -> Result<Lock, Error> {
+        self.lock(File::try_lock_shared)
+    }
+
+    fn lock(&self, take: fn(&File) -> Result<(), TryLockError>) -> Result<Lock, Error> {
+        let file = File::open(&self.0).cannot("open", &self.0)?;
+        match take(&file) {
+            Ok(()) => Ok(Lock(file)),
+            Err(TryLockError::WouldBlock) => Err(Error::Locked { path: self.0.clone() }),
+            Err(TryLockError::Error(cause)) => Err(cause).cannot("lock", &self.0),
+        }
+    }
+
+    /// `None` if the directory is as good as empty.
+    pub fn header(&self, newest_format: u32) -> Result<Option<Header>, Error> {
+        let path = self.0.join(HEADER);
+        if path.is_file() {
+            return Header::read(File::open(&path).cannot("read", &path)?, &self.0, newest_format).map(Some);
+        }
+        let names = self.names()?;
+        match names.iter().filter(|name| !["lost+found", TIP, UNFINISHED].contains(&name.as_str())).min() {
+            None => Ok(None),
+            Some(_) if names.iter().any(|name| name == TIP) => {
+                Err(Error::damaged(&self.0, None, format!("{HEADER} is missing")))
+            }
+            Some(other) => Err(Error::foreign(&self.0, format!("it holds {other:?} and no {HEADER}"))),
+        }
+    }
+
+    pub fn write_header(&self, header: Header) -> io::Result<()> {
+        self.replace(&self.0.join(HEADER), header.line().as_bytes())
+    }
+
+    /// The tip names the last span, and a point that this span is known to reach.
+    pub fn tip(&self) -> Result<Mark, Error> {
+        let path = self.0.join(TIP);
+        let mut bytes = Vec::new();
+        if path.is_file() {
+            File::open(&path).and_then(|file| file.take(256).read_to_end(&mut bytes)).cannot("read", &path)?;
+        }
+        decode_tip(&bytes).ok_or_else(|| Error::damaged(&self.0, None, format!("{TIP} is missing or was changed")))
+    }
+
+    pub fn commit_tip(&self, tip: Mark) -> io::Result<()> {
+        self.replace(&self.0.join(TIP), &encode_tip(tip)?)
+    }
+
+    /// Within a span a stale tip does no harm, so this is one small write in place, and is not synced.
+    pub fn advance_tip(&self, tip: Mark) -> io::Result<()> {
+        File::options().write(true).open(self.0.join(TIP))?.write_all(&encode_tip(tip)?)
+    }
+
+    /// After a crash the file is either as it was or whole.
+    pub fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let unfinished = self.0.join(UNFINISHED);
+        fs::write(&unfinished, bytes)?;
+        sync(&unfinished)?;
+        fs::rename(&unfinished, path)?;
+        sync(&self.0)
+    }
+}
+
+pub const TIP_BYTES: usize = 80;
+
+/// Always `TIP_BYTES` long.
+pub fn encode_tip(tip: Mark) -> io::Result<Vec<u8>> {
+    let mut bytes = codec::encode(&(tip.span.to_le_bytes(), tip.next_position.to_le_bytes(), tip.checksum))?;
+    bytes.extend(blake3::hash(&bytes).as_bytes());
+    Ok(bytes)
+}
+
+pub fn decode_tip(bytes: &[u8]) -> Option<Mark> {
+    let (fields, hash) = bytes.split_last_chunk::<32>()?;
+    let (span, next_position, checksum): ([u8; 8], [u8; 8], Checksum) = codec::decode(fields).ok()?;
+    let tip = Mark { span: u64::from_le_bytes(span), next_position: u64::from_le_bytes(next_position), checksum };
+    (blake3::hash(fields) == *hash && tip.span < u64::MAX).then_some(tip)
+}
+
+pub fn sync(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+pub fn size(path: &Path) -> io::Result<u64> {
+    let metadata = fs::symlink_metadata(path)?;
+    if metadata.is_dir() { fs::read_dir(path)?.map(|entry| size(&entry?.path())).sum() } else { Ok(metadata.len()) }
+}

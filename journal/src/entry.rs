@@ -1,0 +1,118 @@
+//! The chain of entries that spans and archives are made of.
+//!
+//! An entry is a kind (1 byte), a length (8, little-endian), that many bytes, and the first 8 bytes of its checksum:
+//! the BLAKE3 hash of the previous checksum, the kind and the bytes.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+const FRAMING_BYTES: u64 = 17;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Head = 1,
+    Snapshot = 2,
+    Record = 3,
+    /// Closes an archive.
+    End = 4,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checksum([u8; 32]);
+
+impl Checksum {
+    /// Adds an entry to `out`, and moves on to that entry's checksum.
+    pub fn write(&mut self, kind: Kind, bytes: &[u8], out: &mut Vec<u8>) {
+        out.push(kind as u8);
+        out.extend((bytes.len() as u64).to_le_bytes());
+        out.extend_from_slice(bytes);
+        out.extend(self.advance(kind, bytes));
+    }
+
+    fn advance(&mut self, kind: Kind, bytes: &[u8]) -> [u8; 8] {
+        self.0 = blake3::Hasher::new().update(&self.0).update(&[kind as u8]).update(bytes).finalize().into();
+        std::array::from_fn(|index| self.0[index])
+    }
+}
+
+/// A stretch of a file. Clones read independently.
+#[derive(Clone)]
+pub struct Region {
+    pub file: Arc<File>,
+    pub offset: u64,
+    pub length: u64,
+}
+
+impl Region {
+    pub fn whole(file: File) -> io::Result<Self> {
+        Ok(Self { length: file.metadata()?.len(), offset: 0, file: Arc::new(file) })
+    }
+}
+
+impl Read for Region {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = self.length.min(buffer.len() as u64) as usize;
+        let read = self.file.read_at(&mut buffer[..wanted], self.offset)?;
+        self.offset += read as u64;
+        self.length -= read as u64;
+        Ok(read)
+    }
+}
+
+pub enum Fault {
+    Damage(&'static str),
+    Io(io::Error),
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::UnexpectedEof { Self::Damage("it is cut short") } else { Self::Io(error) }
+    }
+}
+
+/// Reads entries and verifies their chain.
+pub struct Entries {
+    input: BufReader<Region>,
+    remaining: u64,
+    /// Of the entry last read.
+    pub checksum: Checksum,
+    pub bytes: Vec<u8>,
+}
+
+impl Entries {
+    pub fn new(region: Region) -> Self {
+        let remaining = region.length;
+        Self { input: BufReader::with_capacity(64 << 10, region), remaining, checksum: <_>::default(), bytes: vec![] }
+    }
+
+    pub fn advance(&mut self) -> Result<Option<Kind>, Fault> {
+        if self.remaining == 0 {
+            return Ok(None);
+        }
+        let [kind] = self.read()?;
+        let kind = [Kind::Head, Kind::Snapshot, Kind::Record, Kind::End]
+            .into_iter()
+            .find(|known| *known as u8 == kind)
+            .ok_or(Fault::Damage("an entry is of no known kind"))?;
+        let length = u64::from_le_bytes(self.read()?);
+        self.remaining =
+            self.remaining.checked_sub(length.saturating_add(FRAMING_BYTES)).ok_or(Fault::Damage("it is cut short"))?;
+        self.bytes.clear();
+        self.input.by_ref().take(length).read_to_end(&mut self.bytes)?;
+        let mut checksum = self.checksum;
+        if self.read()? != checksum.advance(kind, &self.bytes) {
+            return Err(Fault::Damage("a checksum does not match"));
+        }
+        self.checksum = checksum;
+        Ok(Some(kind))
+    }
+
+    fn read<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.input.read_exact(&mut bytes).map(|()| bytes)
+    }
+}

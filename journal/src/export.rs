@@ -1,0 +1,75 @@
+//! A journal as one file: the header line, the tip, then the archives and the spans.
+//!
+//! Each of those parts is a tag (1 byte), its span's number and its length (8 each, little-endian), and its entries.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+
+use crate::directory::{TIP_BYTES, decode_tip, encode_tip};
+use crate::entry::Region;
+use crate::error::IoContext;
+use crate::header::Header;
+use crate::reader::{Contents, Part, Source};
+use crate::{Error, Reader, Span};
+
+const ARCHIVE: u8 = b'A';
+const SPAN: u8 = b'S';
+
+pub fn write(reader: &Reader, contents: &Contents, to: &Path) -> Result<(), Error> {
+    let folder = to.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut file = tempfile::Builder::new().prefix(".tenon-export-").tempfile_in(folder).cannot("write", to)?;
+    let mut out = BufWriter::with_capacity(64 << 10, file.as_file_mut());
+    out.write_all(contents.header.line().as_bytes()).cannot("write", to)?;
+    encode_tip(contents.tip).and_then(|tip| out.write_all(&tip)).cannot("write", to)?;
+    for (tag, part) in reader.archives().map(|it| (ARCHIVE, it)).chain(reader.spans().map(|it| (SPAN, it))) {
+        write_part(tag, part?, &mut out).cannot("write", to)?;
+    }
+    out.into_inner().map_err(io::Error::from).and_then(|file| file.sync_all()).cannot("write", to)?;
+    file.persist(to).map(drop).map_err(io::Error::from).cannot("write", to)
+}
+
+fn write_part(tag: u8, mut span: Span, out: &mut impl Write) -> io::Result<()> {
+    out.write_all(&[tag])?;
+    out.write_all(&span.number.to_le_bytes())?;
+    out.write_all(&span.region.length.to_le_bytes())?;
+    io::copy(&mut span.region, out).map(drop)
+}
+
+pub fn read(path: &Path, newest_format: u32) -> Result<Contents, Error> {
+    let mut rest = File::open(path).and_then(Region::whole).cannot("read", path)?;
+    let header = Header::read(rest.clone(), path, newest_format)?;
+    split_off(&mut rest, header.line().len() as u64);
+    let tip = take::<TIP_BYTES>(&mut rest).cannot("read", path)?.and_then(|bytes| decode_tip(&bytes));
+    let tip = tip.ok_or_else(|| Error::damaged(path, None, "its start was changed or cut short"))?;
+
+    // What comes before any damage stays readable, so the damage is only noted here.
+    let mut contents = Contents { header, tip, archives: Vec::new(), spans: Vec::new(), ragged: false };
+    let mut last = 0;
+    while rest.length > 0 && !contents.ragged {
+        let tag = take::<1>(&mut rest).cannot("read", path)?;
+        let number = take(&mut rest).cannot("read", path)?.map(u64::from_le_bytes).filter(|number| *number > last);
+        let length = take(&mut rest).cannot("read", path)?.map(u64::from_le_bytes).filter(|length| *length > 0);
+        let (Some([tag @ (ARCHIVE | SPAN)]), Some(number), Some(length)) = (tag, number, length) else {
+            contents.ragged = true;
+            break;
+        };
+        contents.ragged = length > rest.length || (last > 0 && number - 1 != last);
+        last = number;
+        let parts = if tag == ARCHIVE { &mut contents.archives } else { &mut contents.spans };
+        parts.push(Part { number, source: Source::Region(split_off(&mut rest, length)) });
+    }
+    Ok(contents)
+}
+
+fn split_off(rest: &mut Region, length: u64) -> Region {
+    let front = Region { length: length.min(rest.length), ..rest.clone() };
+    rest.offset += front.length;
+    rest.length -= front.length;
+    front
+}
+
+fn take<const N: usize>(rest: &mut Region) -> io::Result<Option<[u8; N]>> {
+    let mut bytes = [0; N];
+    if rest.length < N as u64 { Ok(None) } else { rest.read_exact(&mut bytes).map(|()| Some(bytes)) }
+}

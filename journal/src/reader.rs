@@ -1,0 +1,224 @@
+//! Reading a directory or an export, without changing it.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+
+use crate::directory::Directory;
+use crate::entry::Region;
+use crate::error::IoContext;
+use crate::header::Header;
+use crate::span::{Cursor, Mark, until_error};
+use crate::{Error, Span, archive, export, store};
+
+pub(crate) enum Source {
+    Database(PathBuf),
+    File(PathBuf),
+    Region(Region),
+}
+
+/// A span or an archive that is not loaded yet.
+pub(crate) struct Part {
+    pub number: u64,
+    pub source: Source,
+}
+
+pub(crate) struct Contents {
+    pub header: Header,
+    pub tip: Mark,
+    pub archives: Vec<Part>,
+    pub spans: Vec<Part>,
+    /// The parts do not end where they should.
+    pub ragged: bool,
+}
+
+pub struct Reader {
+    path: PathBuf,
+    newest_format: u32,
+    contents: Contents,
+}
+
+impl Reader {
+    /// Holds no lock afterwards, so a long replay never keeps a controller from starting.
+    pub fn open(path: &Path, newest_format: u32) -> Result<Self, Error> {
+        let missing = || Error::Missing { path: path.into() };
+        let metadata = match fs::metadata(path) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Err(missing()),
+            other => other.cannot("read", path),
+        }?;
+        if metadata.is_file() {
+            return Ok(Self { path: path.into(), newest_format, contents: export::read(path, newest_format)? });
+        }
+        if !metadata.is_dir() {
+            return Err(Error::foreign(path, "it is neither a directory nor a regular file"));
+        }
+        let directory = Directory(path.into());
+        let header = directory.header(newest_format)?.ok_or_else(missing)?;
+        let _lock = directory.lock_to_read()?;
+        Self::of_directory(&directory, header, directory.tip()?, newest_format)
+    }
+
+    pub(crate) fn of_directory(dir: &Directory, header: Header, tip: Mark, newest_format: u32) -> Result<Self, Error> {
+        let (archives, spans) = (dir.archives()?, dir.spans()?);
+        let archived = archives.last().copied().unwrap_or(0);
+        let contents = Contents {
+            header,
+            tip,
+            // A crash can leave one span that was begun and never committed.
+            ragged: spans.last().is_some_and(|last| last.saturating_sub(1) > tip.span),
+            spans: (spans.into_iter().filter(|number| archived < *number && *number <= tip.span))
+                .map(|number| Part { number, source: Source::Database(dir.span(number)) })
+                .collect(),
+            archives: archives
+                .into_iter()
+                .map(|number| Part { number, source: Source::File(dir.archive(number)) })
+                .collect(),
+        };
+        Ok(Self { path: dir.0.clone(), newest_format, contents })
+    }
+
+    /// Names the journal by something else in errors, such as the URL that it was fetched from.
+    pub fn known_as(self, name: impl Into<PathBuf>) -> Self {
+        Self { path: name.into(), ..self }
+    }
+
+    pub fn span_count(&self) -> usize {
+        self.contents.spans.len()
+    }
+
+    /// The position of the last record that is known to have reached the disk, or 0. A crash may have left more.
+    pub fn flushed_position(&self) -> u64 {
+        self.contents.tip.next_position.saturating_sub(1)
+    }
+
+    /// Oldest first. Each span is checked against the next, and the last against the tip, so the journal is verified
+    /// only once this has ended. It ends after the first error.
+    pub fn spans(&self) -> impl Iterator<Item = Result<Span, Error>> + '_ {
+        let mut parts = self.contents.spans.iter();
+        let mut previous: Option<Span> = None;
+        until_error(move || {
+            let before = previous.take();
+            let expected = before.as_ref().map_or(self.last_archived(), |span| span.number).saturating_add(1);
+            let Some(part) = parts.next() else { return self.check_end(before.as_ref()).map(|_| None) };
+            if part.number != expected {
+                return Err(self.damaged_after(before.as_ref(), format!("span {expected} is missing")));
+            }
+            let span = self.load(part).map_err(|error| match error {
+                Error::Damaged { position: None, detail, .. } => self.damaged_after(before.as_ref(), detail),
+                other => other,
+            })?;
+            if let Some(before) = before
+                && before.end(span.head.previous)?.next_position > span.first_position()
+            {
+                return Err(Error::damaged(&self.path, Some(span.first_position()), "two spans overlap"));
+            }
+            previous = Some(span.clone());
+            Ok(Some(span))
+        })
+    }
+
+    /// The records that retention kept from dropped spans, oldest first. They all come before the first span.
+    pub fn archived<R: DeserializeOwned>(&self) -> impl Iterator<Item = Result<R, Error>> + use<'_, R> {
+        let mut archives = self.archives();
+        let mut current: Option<(u32, Cursor)> = None;
+        until_error(move || {
+            loop {
+                if let Some((format, cursor)) = &mut current
+                    && cursor.next_record()?
+                {
+                    if *format != self.newest_format {
+                        return Err(Error::Older { path: self.path.clone(), found: *format });
+                    }
+                    return cursor.decode().map(Some);
+                }
+                let Some(archive) = archives.next().transpose()? else { return Ok(None) };
+                current = Some((archive.identity().format, archive.cursor()));
+            }
+        })
+    }
+
+    /// Verifies everything and writes it as one file, which appears whole or not at all.
+    pub fn export(&self, to: &Path) -> Result<(), Error> {
+        export::write(self, &self.contents, to)
+    }
+
+    pub(crate) fn archives(&self) -> impl Iterator<Item = Result<Span, Error>> + '_ {
+        let mut parts = self.contents.archives.iter();
+        let mut expected = None;
+        until_error(move || {
+            let Some(part) = parts.next() else { return Ok(None) };
+            if let Some(number) = expected.filter(|number| *number != part.number) {
+                return Err(Error::damaged(&self.path, None, format!("the archive of span {number} is missing")));
+            }
+            expected = part.number.checked_add(1);
+            let archive = self.load(part)?;
+            archive::verify(&archive, &self.path).map(|()| Some(archive))
+        })
+    }
+
+    pub(crate) fn format(&self) -> u32 {
+        self.newest_format
+    }
+
+    pub(crate) fn span_numbers(&self) -> impl Iterator<Item = u64> {
+        self.contents.spans.iter().map(|part| part.number)
+    }
+
+    /// The last span, verified, and the point where it ends.
+    pub(crate) fn last(&self) -> Result<(Option<Span>, Mark), Error> {
+        let span = self.contents.spans.last().map(|part| self.load(part)).transpose()?;
+        let end = self.check_end(span.as_ref())?;
+        Ok((span, end))
+    }
+
+    /// Takes a copy of the last span now, so that a writer can go on adding to it.
+    pub(crate) fn pin_last(&mut self) -> Result<(), Error> {
+        let span = self.contents.spans.last().map(|part| self.load(part)).transpose()?;
+        if let Some((part, span)) = self.contents.spans.last_mut().zip(span) {
+            part.source = Source::Region(span.region);
+        }
+        Ok(())
+    }
+
+    fn last_archived(&self) -> u64 {
+        self.contents.archives.last().map_or(0, |part| part.number)
+    }
+
+    fn load(&self, part: &Part) -> Result<Span, Error> {
+        let region = match &part.source {
+            Source::Database(path) => store::extract(path, |detail| Error::damaged(&self.path, None, detail))?,
+            Source::File(path) => File::open(path).and_then(Region::whole).cannot("read", path)?,
+            Source::Region(region) => region.clone(),
+        };
+        let span = Span::open(&self.path, part.number, region)?;
+        match span.identity().format {
+            found if found > self.newest_format => {
+                Err(Error::Newer { path: self.path.clone(), found, supported: self.newest_format })
+            }
+            _ => Ok(span),
+        }
+    }
+
+    fn check_end(&self, last: Option<&Span>) -> Result<Mark, Error> {
+        let tip = self.contents.tip;
+        let end = match last {
+            Some(span) if span.number == tip.span => span.end(tip)?,
+            None if tip.span == 0 => tip,
+            _ => return Err(self.damaged_after(last, format!("it is cut short, and span {} is missing", tip.span))),
+        };
+        if self.contents.ragged {
+            return Err(Error::damaged(&self.path, Some(end.next_position), "it does not end where it should"));
+        }
+        Ok(end)
+    }
+
+    /// Damage that starts where `span` ends, unless the span has some of its own.
+    fn damaged_after(&self, span: Option<&Span>, detail: String) -> Error {
+        match span.map(Span::next_position).transpose() {
+            Ok(position) => Error::damaged(&self.path, position.or((self.last_archived() == 0).then_some(1)), detail),
+            Err(earlier) => earlier,
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! One span, read back.
+
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::entry::{Checksum, Entries, Fault, Kind, Region};
+use crate::{Error, codec};
+
+/// Says what wrote a span.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// The version of the journaled types.
+    pub format: u32,
+    /// The version of the code that decides.
+    pub logic: u32,
+    /// A description of the journaled types, so that a later format can migrate by field name.
+    pub schema: String,
+}
+
+/// A point in the chain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    /// Spans are numbered from 1.
+    pub span: u64,
+    pub next_position: u64,
+    pub checksum: Checksum,
+}
+
+impl Mark {
+    pub fn origin() -> Self {
+        Self { span: 0, next_position: 1, checksum: Checksum::default() }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Head {
+    pub identity: Identity,
+    pub first_position: u64,
+    /// How much of the span before was known to be on disk. After a failed write, that span may hold more.
+    pub previous: Mark,
+}
+
+/// A snapshot and the records that follow it.
+#[derive(Clone)]
+pub struct Span {
+    journal: PathBuf,
+    pub(crate) number: u64,
+    pub(crate) head: Head,
+    pub(crate) region: Region,
+}
+
+impl Span {
+    pub(crate) fn open(journal: &Path, number: u64, region: Region) -> Result<Self, Error> {
+        let mut entries = Entries::new(region.clone());
+        let head = match entries.advance().map_err(|fault| explain(fault, journal, None))? {
+            Some(Kind::Head) => codec::decode::<Head>(&entries.bytes).ok(),
+            _ => None,
+        };
+        let head = head
+            .filter(|head| head.previous.span.checked_add(1) == Some(number))
+            .ok_or_else(|| Error::damaged(journal, None, format!("span {number} lacks its head")))?;
+        Ok(Self { journal: journal.into(), number, head, region })
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.head.identity
+    }
+
+    pub fn first_position(&self) -> u64 {
+        self.head.first_position
+    }
+
+    pub fn snapshot<S: DeserializeOwned>(&self) -> Result<S, Error> {
+        let mut cursor = self.cursor();
+        let mut bytes = Vec::new();
+        // Damage in the first record is no reason to withhold the snapshot, so an empty entry closes it.
+        while let Some(kind) = cursor.advance()? {
+            match kind {
+                Kind::Head => {}
+                Kind::Snapshot if !cursor.bytes().is_empty() => bytes.extend_from_slice(cursor.bytes()),
+                _ => break,
+            }
+        }
+        codec::decode(&bytes).map_err(|error| {
+            Error::damaged(&self.journal, Some(self.first_position()), format!("a snapshot does not decode ({error})"))
+        })
+    }
+
+    /// Ends after the first error.
+    pub fn records<R: DeserializeOwned>(&self) -> impl Iterator<Item = Result<R, Error>> + use<R> {
+        let mut cursor = self.cursor();
+        until_error(move || if cursor.next_record()? { cursor.decode().map(Some) } else { Ok(None) })
+    }
+
+    /// Verifies the whole span, and that it reaches `promised`. sled takes damage for a torn write and silently drops
+    /// the rest, so only a mark that is kept elsewhere shows such a loss.
+    pub(crate) fn end(&self, promised: Mark) -> Result<Mark, Error> {
+        let mut cursor = self.cursor();
+        let mut reached = false;
+        while cursor.advance()?.is_some() {
+            reached |= cursor.mark == promised;
+        }
+        let (position, detail) = match cursor.mark.next_position {
+            _ if reached => return Ok(cursor.mark),
+            next if next < promised.next_position => {
+                (next, format!("the records from there to {} are lost", promised.next_position - 1))
+            }
+            _ => (self.first_position(), format!("span {} is not the one that was written", self.number)),
+        };
+        Err(Error::damaged(&self.journal, Some(position), detail))
+    }
+
+    pub(crate) fn next_position(&self) -> Result<u64, Error> {
+        let mut cursor = self.cursor();
+        while cursor.advance()?.is_some() {}
+        Ok(cursor.mark.next_position)
+    }
+
+    pub(crate) fn cursor(&self) -> Cursor {
+        Cursor {
+            journal: self.journal.clone(),
+            entries: Entries::new(self.region.clone()),
+            mark: Mark { span: self.number, next_position: self.first_position(), checksum: Checksum::default() },
+        }
+    }
+}
+
+/// Walks a span's entries and counts positions.
+pub(crate) struct Cursor {
+    journal: PathBuf,
+    entries: Entries,
+    mark: Mark,
+}
+
+impl Cursor {
+    pub fn advance(&mut self) -> Result<Option<Kind>, Error> {
+        let position = Some(self.mark.next_position);
+        let kind = self.entries.advance().map_err(|fault| explain(fault, &self.journal, position))?;
+        self.mark.checksum = self.entries.checksum;
+        self.mark.next_position = self.mark.next_position.saturating_add(u64::from(kind == Some(Kind::Record)));
+        Ok(kind)
+    }
+
+    pub fn next_record(&mut self) -> Result<bool, Error> {
+        while let Some(kind) = self.advance()? {
+            if kind == Kind::Record {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.entries.bytes
+    }
+
+    pub fn decode<R: DeserializeOwned>(&self) -> Result<R, Error> {
+        codec::decode(self.bytes()).map_err(|error| {
+            let position = self.mark.next_position.saturating_sub(1);
+            Error::damaged(&self.journal, Some(position), format!("the record does not decode ({error})"))
+        })
+    }
+}
+
+fn explain(fault: Fault, journal: &Path, position: Option<u64>) -> Error {
+    match fault {
+        Fault::Damage(detail) => Error::damaged(journal, position, detail),
+        Fault::Io(cause) => Error::Io { path: journal.into(), action: "read", cause },
+    }
+}
+
+pub(crate) fn until_error<T>(
+    mut next: impl FnMut() -> Result<Option<T>, Error>,
+) -> impl Iterator<Item = Result<T, Error>> {
+    let mut failed = false;
+    std::iter::from_fn(move || if failed { None } else { next().inspect_err(|_| failed = true).transpose() }).fuse()
+}

@@ -1,0 +1,121 @@
+//! A span's bytes in a sled database.
+//!
+//! Keys count up from 0. A value is a flag and a few kilobytes of entries; the flag says that a step ends with this
+//! value. sled recovers a prefix of what was inserted, so dropping what follows the last flag makes steps atomic.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use crate::Error;
+use crate::directory::sync;
+use crate::entry::Region;
+use crate::error::IoContext;
+
+/// Small enough that no page outgrows sled's log. Pages that do go to files of their own, which it does not sync.
+pub const VALUE_BYTES: usize = 6 << 10;
+
+fn config(path: &Path) -> sled::Config {
+    sled::Config::new().path(path).cache_capacity(2 << 20).flush_every_ms(None)
+}
+
+/// sled panics on some I/O errors and on some damage.
+fn guarded<T>(work: impl FnOnce() -> sled::Result<T>) -> sled::Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(sled::Error::ReportableBug("sled panicked".into())))
+}
+
+/// A database being written. It is never opened in place again, so nobody waits for sled to let go of its lock.
+pub struct Store {
+    db: Option<sled::Db>,
+    log: File,
+    next_key: u64,
+}
+
+impl Store {
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let db = guarded(|| config(path).open())?;
+        let store = Self { db: Some(db), log: File::open(path.join("db"))?, next_key: 0 };
+        sync(&path.join("conf"))?;
+        sync(path)?;
+        Ok(store)
+    }
+
+    /// All of these bytes survive a crash, or none.
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut pieces = bytes.chunks(VALUE_BYTES).peekable();
+        while let Some(piece) = pieces.next() {
+            let value = [&[u8::from(pieces.peek().is_none())], piece].concat();
+            self.with_db(|db| db.insert(self.next_key.to_be_bytes(), value))?;
+            self.next_key += 1;
+        }
+        Ok(())
+    }
+
+    pub fn flush(&self) -> io::Result<()> {
+        self.with_db(|db| db.flush())?;
+        // sled often settles for sync_file_range, which leaves the data in the disk's own cache.
+        self.log.sync_data()
+    }
+
+    fn with_db<T>(&self, work: impl FnOnce(&sled::Db) -> sled::Result<T>) -> io::Result<T> {
+        let db = self.db.as_ref().ok_or(io::ErrorKind::NotConnected)?;
+        Ok(guarded(|| work(db))?)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        let db = self.db.take();
+        _ = catch_unwind(AssertUnwindSafe(|| drop(db)));
+    }
+}
+
+/// Makes durable whatever a killed writer left in the page cache.
+pub fn settle(path: &Path) -> io::Result<()> {
+    sync(&path.join("db"))
+}
+
+/// The span's whole steps, in a nameless temporary file. Opening a database changes it, so this opens a copy.
+pub fn extract(path: &Path, damaged: impl Fn(String) -> Error) -> Result<Region, Error> {
+    let scratch = std::env::temp_dir();
+    let copy = tempfile::Builder::new().prefix("tenon-span-").tempdir().cannot("write in", &scratch)?;
+    copy_files(path, copy.path()).cannot("make a temporary copy of", path)?;
+    let file = tempfile::tempfile().cannot("write in", &scratch)?;
+    let length = guarded(|| {
+        let db = config(copy.path()).temporary(true).open()?;
+        let mut out = BufWriter::with_capacity(64 << 10, &file);
+        let (mut written, mut whole) = (0, 0);
+        for key in 0u64.. {
+            let Some(value) = db.get(key.to_be_bytes())? else { break };
+            let Some((ends_step, bytes)) = value.split_first() else { break };
+            out.write_all(bytes)?;
+            written += bytes.len() as u64;
+            if *ends_step == 1 {
+                whole = written;
+            }
+        }
+        out.flush()?;
+        Ok(whole)
+    });
+    match length {
+        Ok(length) => Ok(Region { file: file.into(), offset: 0, length }),
+        Err(sled::Error::Io(cause)) if cause.raw_os_error().is_some() => Err(cause).cannot("read a copy of", path),
+        Err(error) => Err(damaged(format!("{} does not open ({error})", path.display()))),
+    }
+}
+
+/// Not `fs::copy`, which would carry over a read-only mode.
+fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let target = to.join(entry.file_name());
+        if entry.file_type()?.is_dir() {
+            fs::create_dir(&target)?;
+            copy_files(&entry.path(), &target)?;
+        } else if entry.path().is_file() {
+            io::copy(&mut File::open(entry.path())?, &mut File::create(target)?)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,241 @@
+//! Appending to a journal directory.
+
+use std::fs;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::directory::{Directory, Lock, sync};
+use crate::entry::{Checksum, Kind};
+use crate::error::IoContext;
+use crate::header::Header;
+use crate::span::{Head, Mark};
+use crate::store::{self, Store, VALUE_BYTES};
+use crate::{Error, Identity, Reader, Span, archive, codec};
+
+const SNAPSHOT_CHUNK_BYTES: usize = 64 << 10;
+
+/// The one writer of a journal. After opening, and after a failed write, it takes records only once a span has begun.
+pub struct Writer {
+    directory: Directory,
+    identity: Identity,
+    header: Header,
+    /// Covers every record that was accepted.
+    accepted: Mark,
+    /// Covers every record that is known to be on disk.
+    durable: Mark,
+    store: Option<Store>,
+    /// Whole steps that the store has not seen yet.
+    buffer: Vec<u8>,
+    span_bytes: u64,
+    _lock: Lock,
+}
+
+impl Writer {
+    /// Creates the journal, or continues it if its last span is sound.
+    pub fn open(dir: &Path, identity: Identity) -> Result<Self, Error> {
+        if dir.exists() && !dir.is_dir() {
+            return Err(Error::foreign(dir, "it is a file, and only a directory can be written to"));
+        }
+        fs::create_dir_all(dir).cannot("create", dir)?;
+        let directory = Directory(dir.into());
+        let lock = directory.lock_to_write()?;
+        let header = match directory.header(identity.format)? {
+            Some(header) => header,
+            None => {
+                let header = Header { format: identity.format, logic: identity.logic };
+                directory
+                    .commit_tip(Mark::origin())
+                    .and_then(|()| directory.write_header(header))
+                    .cannot("write", dir)?;
+                header
+            }
+        };
+        let (last, end) = Reader::of_directory(&directory, header, directory.tip()?, identity.format)?.last()?;
+        if last.is_some() {
+            store::settle(&directory.span(end.span)).cannot("sync", dir)?;
+        }
+        let (accepted, durable) = (end, end);
+        Ok(Self {
+            directory,
+            identity,
+            header,
+            accepted,
+            durable,
+            store: None,
+            buffer: vec![],
+            span_bytes: 0,
+            _lock: lock,
+        })
+    }
+
+    /// The position that the next record takes.
+    pub fn next_position(&self) -> u64 {
+        self.accepted.next_position
+    }
+
+    /// The size of the current span's records. Its snapshot does not count.
+    pub fn span_bytes(&self) -> u64 {
+        self.span_bytes
+    }
+
+    /// With at least the records that were flushed.
+    pub fn last_span(&self) -> Result<Option<Span>, Error> {
+        Ok(self.listing()?.last()?.0)
+    }
+
+    pub fn begin_span(&mut self, snapshot: &impl Serialize) -> Result<(), Error> {
+        self.begin_span_at(self.next_position(), snapshot)
+    }
+
+    /// Leaves the positions before `position` unwritten. The span is on disk on return.
+    pub fn begin_span_at(&mut self, position: u64, snapshot: &impl Serialize) -> Result<(), Error> {
+        if position < self.next_position() {
+            return self.refuse(format!("position {position} is already taken"));
+        }
+        self.flush_if_open()?;
+        self.store = None;
+        self.create_span(position, snapshot).cannot("begin a span in", &self.directory.0)
+    }
+
+    fn create_span(&mut self, first_position: u64, snapshot: &impl Serialize) -> io::Result<()> {
+        let header = Header { format: self.identity.format, logic: self.identity.logic };
+        if header != self.header {
+            self.directory.write_header(header)?;
+            self.header = header;
+        }
+        let number = self.durable.span + 1;
+        let path = self.directory.span(number);
+        if path.exists() {
+            // An attempt that failed at its very end may have left the tip naming this span.
+            if self.directory.tip().is_ok_and(|tip| tip.span == number) {
+                self.directory.commit_tip(self.durable)?;
+            }
+            fs::remove_dir_all(&path)?;
+        }
+        let mut start = SpanStart { store: Store::create(&path)?, checksum: Checksum::default() };
+        let head = Head { identity: self.identity.clone(), first_position, previous: self.durable };
+        start.entry(Kind::Head, &codec::encode(&head)?)?;
+        let mut chunks = BufWriter::with_capacity(SNAPSHOT_CHUNK_BYTES, &mut start);
+        codec::encode_into(snapshot, &mut chunks)?;
+        chunks.into_inner()?;
+        start.entry(Kind::Snapshot, &[])?;
+        start.store.flush()?;
+        sync(&self.directory.0)?;
+
+        // The span exists from the moment that the tip names it.
+        let tip = Mark { span: number, next_position: first_position, checksum: start.checksum };
+        self.directory.commit_tip(tip)?;
+        (self.accepted, self.durable, self.store, self.span_bytes) = (tip, tip, Some(start.store), 0);
+        Ok(())
+    }
+
+    /// All of these records survive a crash, or none. If the disk fails, their positions are taken all the same.
+    pub fn append<R: Serialize>(&mut self, step: &[R]) -> Result<(), Error> {
+        self.require_span()?;
+        let Some(next_position) = self.accepted.next_position.checked_add(step.len() as u64) else {
+            return self.refuse("it has run out of positions".into());
+        };
+        let records: Vec<_> = step
+            .iter()
+            .map(codec::encode)
+            .collect::<io::Result<_>>()
+            .cannot("encode a record for", &self.directory.0)?;
+        let before = self.buffer.len();
+        records.iter().for_each(|record| self.accepted.checksum.write(Kind::Record, record, &mut self.buffer));
+        self.accepted.next_position = next_position;
+        self.span_bytes += (self.buffer.len() - before) as u64;
+        if self.buffer.len() >= VALUE_BYTES * 2 / 3 { self.write_out(|_| Ok(())) } else { Ok(()) }
+    }
+
+    /// Everything appended is on disk on return.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        if self.durable == self.accepted {
+            return Ok(());
+        }
+        self.require_span()?;
+        self.write_out(Store::flush)?;
+        self.durable = self.accepted;
+        self.directory.advance_tip(self.durable).cannot("write", &self.directory.0)
+    }
+
+    /// Drops the oldest spans until the rest take at most `max_bytes` of disk, but never the last one. The records that
+    /// `keep` picks from them stay, in the archive.
+    pub fn retain<R: DeserializeOwned>(&mut self, max_bytes: u64, keep: impl FnMut(&R) -> bool) -> Result<(), Error> {
+        self.flush_if_open()?;
+        archive::retain(&self.directory, &self.listing()?, max_bytes, keep)
+    }
+
+    /// The journal as it is now, for another thread to read or export while this one writes on. It fails on a span
+    /// that retention has dropped in the meantime.
+    pub fn reader(&mut self) -> Result<Reader, Error> {
+        self.flush_if_open()?;
+        let mut reader = self.listing()?;
+        reader.pin_last()?;
+        Ok(reader)
+    }
+
+    pub fn export(&mut self, to: &Path) -> Result<(), Error> {
+        self.reader()?.export(to)
+    }
+
+    fn listing(&self) -> Result<Reader, Error> {
+        Reader::of_directory(&self.directory, self.header, self.durable, self.identity.format)
+    }
+
+    fn flush_if_open(&mut self) -> Result<(), Error> {
+        if self.store.is_some() { self.flush() } else { Ok(()) }
+    }
+
+    /// sled is of no use after an error, so a failure closes the span.
+    fn write_out(&mut self, then: impl FnOnce(&Store) -> io::Result<()>) -> Result<(), Error> {
+        let buffer = std::mem::take(&mut self.buffer);
+        let Some(store) = &mut self.store else { return self.require_span() };
+        let written = store.write(&buffer).and_then(|()| then(store));
+        written.inspect_err(|_| self.store = None).cannot("write", &self.directory.0)
+    }
+
+    fn require_span(&self) -> Result<(), Error> {
+        if self.store.is_some() { Ok(()) } else { self.refuse("no span is open".into()) }
+    }
+
+    fn refuse(&self, reason: String) -> Result<(), Error> {
+        Err(io::Error::other(reason)).cannot("write", &self.directory.0)
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        _ = self.flush_if_open();
+    }
+}
+
+/// Writes a new span's head, and its snapshot in chunks.
+struct SpanStart {
+    store: Store,
+    checksum: Checksum,
+}
+
+impl SpanStart {
+    fn entry(&mut self, kind: Kind, bytes: &[u8]) -> io::Result<()> {
+        let mut entry = Vec::new();
+        self.checksum.write(kind, bytes, &mut entry);
+        self.store.write(&entry)
+    }
+}
+
+impl Write for SpanStart {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let chunk = &bytes[..bytes.len().min(SNAPSHOT_CHUNK_BYTES)];
+        if !chunk.is_empty() {
+            self.entry(Kind::Snapshot, chunk)?;
+        }
+        Ok(chunk.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
