@@ -1,1 +1,2 @@
 //! Turns Kubernetes objects into facts, and effects into API calls.
+pub mod reduce;

@@ -1,0 +1,303 @@
+//! A cursor over an object that notes what is wrong and carries on, so that one odd field never hides the rest.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::ptr;
+
+use serde_json::Value;
+use tenon_model::{Duration, Labels, Name, Resources, Timestamp};
+
+/// A field that is wrong, and how.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{path}: {message}")]
+pub struct FieldError {
+    /// Such as `spec.containers[0].resources.requests.cpu`.
+    pub path: String,
+    pub message: String,
+}
+
+impl FieldError {
+    pub fn new(path: impl Into<String>, message: impl Display) -> Self {
+        Self { path: path.into(), message: message.to_string() }
+    }
+}
+
+/// A field that Tenon does not know. In a cluster it comes from a newer release; in a file it may be a slip.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stray {
+    pub path: String,
+    pub key: String,
+    /// The known field that it resembles.
+    pub meant: Option<&'static str>,
+}
+
+pub struct Reader<'a> {
+    root: &'a Value,
+    fault: RefCell<Option<FieldError>>,
+    /// `None` when nobody asks for them.
+    strays: Option<RefCell<Vec<Stray>>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(root: &'a Value) -> Self {
+        Self { root, fault: RefCell::default(), strays: None }
+    }
+
+    pub fn noting_strays(root: &'a Value) -> Self {
+        Self { strays: Some(RefCell::default()), ..Self::new(root) }
+    }
+
+    pub fn root(&'a self) -> Field<'a> {
+        Field { reader: self, nearest: self.root, missing: None }
+    }
+
+    /// The first thing that was wrong.
+    pub fn fault(&self) -> Option<FieldError> {
+        self.fault.borrow().clone()
+    }
+
+    pub fn strays(&self) -> Vec<Stray> {
+        self.strays.as_ref().map(RefCell::take).unwrap_or_default()
+    }
+}
+
+/// A field that may be absent. Null counts as absent. Paths are worked out only for faults, which keeps reading cheap.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    reader: &'a Reader<'a>,
+    /// The field's value, or that of its nearest ancestor when it is missing.
+    nearest: &'a Value,
+    missing: Option<&'a str>,
+}
+
+impl<'a> Field<'a> {
+    pub fn value(self) -> Option<&'a Value> {
+        (self.missing.is_none() && !self.nearest.is_null()).then_some(self.nearest)
+    }
+
+    pub fn is_set(self) -> bool {
+        self.value().is_some()
+    }
+
+    /// For fields that are only read when they are there.
+    pub fn if_set(self) -> Option<Self> {
+        self.is_set().then_some(self)
+    }
+
+    fn child(self, value: &'a Value) -> Self {
+        Self { nearest: value, ..self }
+    }
+
+    pub fn get(self, key: &'a str) -> Self {
+        match self.expect("a map", Value::as_object).and_then(|map| map.get(key)) {
+            Some(value) => self.child(value),
+            None => Self { missing: self.missing.or(Some(key)), ..self },
+        }
+    }
+
+    pub fn path(self) -> String {
+        let mut path = String::new();
+        find(self.reader.root, self.nearest, &mut path);
+        if let Some(key) = self.missing {
+            path = format!("{path}.{key}");
+        }
+        path.trim_start_matches('.').to_owned()
+    }
+
+    pub fn fail(self, message: impl Display) {
+        self.reader.fault.borrow_mut().get_or_insert_with(|| FieldError::new(self.path(), message));
+    }
+
+    pub fn check(self, holds: bool, message: impl Display) {
+        if !holds {
+            self.fail(message);
+        }
+    }
+
+    /// The first fault anywhere in the object so far, as text for a condition.
+    pub fn first_fault(self) -> Option<Name> {
+        self.reader.fault().map(|fault| fault.to_string().into())
+    }
+
+    pub fn required(self) -> Self {
+        self.check(self.value().is_some_and(|value| value != ""), "is required");
+        self
+    }
+
+    pub fn accept<T>(self, result: Result<T, impl Display>) -> Option<T> {
+        result.map_err(|problem| self.fail(problem)).ok()
+    }
+
+    fn expect<T>(self, what: &str, read: impl FnOnce(&'a Value) -> Option<T>) -> Option<T> {
+        let value = self.value()?;
+        let result = read(value);
+        if result.is_none() {
+            match value {
+                Value::Array(_) => self.fail(format_args!("must be {what}, not a list")),
+                Value::Object(_) => self.fail(format_args!("must be {what}, not a map")),
+                Value::Number(_) | Value::Bool(_) if what == "a string" => {
+                    self.fail(format_args!("must be a string, so write \"{value}\" in quotes"));
+                }
+                _ => self.fail(format_args!("must be {what}, not {value}")),
+            }
+        }
+        result
+    }
+
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        self.expect("a list", Value::as_array).into_iter().flatten().map(move |item| self.child(item))
+    }
+
+    /// A list of at most so many items.
+    pub fn at_most(self, most: usize) -> impl Iterator<Item = Self> {
+        self.check(self.items().count() <= most, format_args!("may have at most {most} entries"));
+        self.items()
+    }
+
+    pub fn entries(self) -> impl Iterator<Item = (&'a str, Self)> {
+        let entries = self.expect("a map", Value::as_object).into_iter().flatten();
+        entries.map(move |(key, value)| (key.as_str(), self.child(value)))
+    }
+
+    /// Notes the keys that are not among the space-separated `names`.
+    pub fn known(self, names: &'static str) -> Self {
+        if let Some(strays) = &self.reader.strays {
+            for (key, field) in self.unknown(names) {
+                let meant = resembling(key, names.split_ascii_whitespace());
+                strays.borrow_mut().push(Stray { path: field.path(), key: key.to_owned(), meant });
+            }
+        }
+        self
+    }
+
+    /// Refuses the keys that are not among the space-separated `names`.
+    pub fn only(self, names: &'static str) -> Self {
+        if let Some((_, field)) = self.unknown(names).next() {
+            field.fail(format_args!("unknown field; the fields here are {}", listed(names)));
+        }
+        self
+    }
+
+    pub fn unknown(self, names: &'static str) -> impl Iterator<Item = (&'a str, Self)> {
+        self.entries().filter(|(key, _)| !names.split_ascii_whitespace().any(|name| name == *key))
+    }
+
+    pub fn text(self) -> Option<&'a str> {
+        self.expect("a string", Value::as_str)
+    }
+
+    /// Kubernetes takes an empty string for an absent one.
+    pub fn name(self) -> Option<Name> {
+        self.text().filter(|text| !text.is_empty()).map(Name::from)
+    }
+
+    pub fn name_or_empty(self) -> Name {
+        self.name().unwrap_or_default()
+    }
+
+    pub fn names(self) -> Vec<Name> {
+        self.items().map(Self::name_or_empty).collect()
+    }
+
+    /// A string or a number, as text.
+    pub fn scalar(self) -> Option<String> {
+        self.expect("a number or a string", |value| match value {
+            Value::String(text) => Some(text.clone()),
+            Value::Number(number) if number.is_f64() => number.as_f64().map(|number| number.to_string()),
+            Value::Number(number) => Some(number.to_string()),
+            _ => None,
+        })
+    }
+
+    /// kubectl reads YAML 1.1, where `yes` and `on` are booleans too.
+    pub fn flag(self) -> bool {
+        let read = |value: &Value| match value.as_str().map(str::to_ascii_lowercase).as_deref() {
+            Some("y" | "yes" | "on") => Some(true),
+            Some("n" | "no" | "off") => Some(false),
+            _ => value.as_bool(),
+        };
+        self.expect("true or false", read).unwrap_or(false)
+    }
+
+    pub fn integer<T: TryFrom<i64>>(self, least: i64, most: i64) -> Option<T> {
+        let whole = |value: &Value| value.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < 9e15);
+        let number = self.expect("a whole number", |value| value.as_i64().or_else(|| Some(whole(value)? as i64)))?;
+        self.check(number >= least, format_args!("must be at least {least}, not {number}"));
+        self.check(number <= most, format_args!("must be at most {most}, not {number}"));
+        T::try_from(number).ok().filter(|_| (least..=most).contains(&number))
+    }
+
+    pub fn count(self) -> Option<u32> {
+        self.integer(0, i32::MAX.into())
+    }
+
+    pub fn int32(self) -> Option<i32> {
+        self.integer(i32::MIN.into(), i32::MAX.into())
+    }
+
+    pub fn one_of<T: Copy>(self, choices: &[(&str, T)]) -> Option<T> {
+        let text = self.text().filter(|text| !text.is_empty())?;
+        let choice = choices.iter().find(|(name, _)| *name == text).map(|(_, choice)| *choice);
+        if choice.is_none() {
+            let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+            self.fail(format_args!("{text:?} is not one of {}", names.join(", ")));
+        }
+        choice
+    }
+
+    pub fn time(self) -> Option<Timestamp> {
+        self.expect("an RFC 3339 time", |value| value.as_str()?.parse().ok())
+    }
+
+    pub fn duration(self) -> Option<Duration> {
+        self.accept(self.scalar()?.parse())
+    }
+
+    pub fn labels(self) -> Labels {
+        self.entries().map(|(key, value)| (key.into(), value.name_or_empty())).collect()
+    }
+
+    /// A quantity in the unit of the named resource.
+    pub fn amount(self, resource: &str) -> Option<i64> {
+        self.accept(Resources::parse_amount(resource, self.scalar()?.trim()))
+    }
+
+    /// A resource list with its zeros.
+    pub fn amounts(self) -> BTreeMap<Name, i64> {
+        self.entries().filter_map(|(name, field)| Some((name.into(), field.amount(name)?))).collect()
+    }
+
+    pub fn resources(self) -> Resources {
+        self.entries().fold(Resources::default(), |all, (name, field)| all.with(name, field.amount(name).unwrap_or(0)))
+    }
+}
+
+fn find(within: &Value, wanted: &Value, path: &mut String) -> bool {
+    let mut step = |child: &Value, step: std::fmt::Arguments<'_>| {
+        let found = find(child, wanted, path);
+        if found {
+            path.insert_str(0, &step.to_string());
+        }
+        found
+    };
+    ptr::eq(within, wanted)
+        || match within {
+            Value::Object(map) => map.iter().any(|(key, child)| step(child, format_args!(".{key}"))),
+            Value::Array(items) => {
+                items.iter().enumerate().any(|(index, child)| step(child, format_args!("[{index}]")))
+            }
+            _ => false,
+        }
+}
+
+pub fn listed(names: &str) -> String {
+    names.split_ascii_whitespace().collect::<Vec<_>>().join(", ")
+}
+
+/// The name that `word` is a likely slip for.
+pub fn resembling<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_ascii_lowercase();
+    let distances = names.into_iter().map(|name| (strsim::osa_distance(&word, &name.to_ascii_lowercase()), name));
+    distances.filter(|(distance, name)| *distance <= 1 + usize::from(name.len() > 6)).min().map(|(_, name)| name)
+}

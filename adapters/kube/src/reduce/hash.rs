@@ -1,0 +1,63 @@
+//! Version 3 of Karpenter's template hash, which is Go's `hashstructure` over its `NodeClaimTemplate` type.
+//!
+//! Any other value would drift every node that Karpenter launched. `None` stands for Go's zero values, which it skips.
+
+use tenon_model::{ClaimSpec, Duration, Labels, Name, Taint};
+
+use super::field::Field;
+
+pub fn template_hash(template: Field<'_>, spec: &ClaimSpec) -> Name {
+    // A map or list that is present but empty is not a zero value.
+    let labels = |key| template.get("metadata").get(key).if_set().map(|field| map(&field.labels()));
+    let taints = |key, taints: &[Taint]| {
+        template.get("spec").get(key).if_set().map(|_| taints.iter().map(taint).fold(0, |all, one| all ^ one))
+    };
+    let metadata = [("Labels", labels("labels")), ("Annotations", labels("annotations"))];
+    let metadata = metadata.iter().any(|(_, hash)| hash.is_some()).then(|| structure("ObjectMeta", &metadata));
+    let class = &spec.node_class;
+    let class = [("Kind", text(&class.kind)), ("Name", text(&class.name)), ("Group", text(&class.group))];
+    let grace = |period| structure("Duration", &[("Duration", (period != Duration::ZERO).then(|| duration(period)))]);
+    let expiry = |after| structure("NillableDuration", &[("Duration", Some(duration(after)))]);
+    let spec = [
+        ("Taints", taints("taints", &spec.taints)),
+        ("StartupTaints", taints("startupTaints", &spec.startup_taints)),
+        ("NodeClassRef", Some(structure("NodeClassReference", &class))),
+        ("TerminationGracePeriod", spec.termination_grace_period.map(grace)),
+        ("ExpireAfter", spec.expire_after.map(expiry)),
+    ];
+    let spec = structure("NodeClaimTemplateSpec", &spec);
+    structure("NodeClaimTemplate", &[("ObjectMeta", metadata), ("Spec", Some(spec))]).to_string().into()
+}
+
+/// FNV-1, not FNV-1a.
+fn fnv(bytes: impl IntoIterator<Item = u8>) -> u64 {
+    bytes
+        .into_iter()
+        .fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| hash.wrapping_mul(0x100_0000_01b3) ^ u64::from(byte))
+}
+
+fn pair(first: u64, second: u64) -> u64 {
+    fnv(first.to_le_bytes().into_iter().chain(second.to_le_bytes()))
+}
+
+fn text(text: &str) -> Option<u64> {
+    (!text.is_empty()).then(|| fnv(text.bytes()))
+}
+
+fn duration(duration: Duration) -> u64 {
+    fnv(duration.0.saturating_mul(1_000_000).to_le_bytes())
+}
+
+fn map(labels: &Labels) -> u64 {
+    fnv(labels.iter().fold(0, |all, (key, value)| all ^ pair(fnv(key.bytes()), fnv(value.bytes()))).to_le_bytes())
+}
+
+fn taint(taint: &Taint) -> u64 {
+    let effect = text(&taint.effect.to_string());
+    structure("Taint", &[("Key", text(&taint.key)), ("Value", text(&taint.value)), ("Effect", effect)])
+}
+
+fn structure(name: &str, fields: &[(&str, Option<u64>)]) -> u64 {
+    let present = fields.iter().filter_map(|(field, hash)| Some(pair(fnv(field.bytes()), (*hash)?)));
+    present.fold(fnv(name.bytes()), |hash, field| fnv((hash ^ field).to_le_bytes()))
+}

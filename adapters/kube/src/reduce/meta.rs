@@ -1,0 +1,64 @@
+//! Names, metadata and conditions.
+
+use tenon_model::{Condition, ConditionStatus, Conditions, Meta, ObjectName, keys};
+
+use super::field::{Field, FieldError};
+
+pub const OBJECT_FIELDS: &str = "apiVersion kind metadata spec status";
+pub const METADATA_FIELDS: &str = "name namespace labels annotations uid resourceVersion creationTimestamp generation \
+    generateName ownerReferences finalizers deletionTimestamp deletionGracePeriodSeconds managedFields selfLink";
+
+pub fn object_name(object: Field<'_>, namespaced: bool) -> Result<ObjectName, FieldError> {
+    let metadata = object.get("metadata").known(METADATA_FIELDS);
+    let name = metadata.get("name");
+    let name = name.name().ok_or_else(|| {
+        FieldError::new(
+            "metadata.name",
+            if name.is_set() { "must be a string that is not empty" } else { "is required" },
+        )
+    })?;
+    Ok(match namespaced {
+        true => ObjectName::new(metadata.get("namespace").name().unwrap_or_else(|| "default".into()), name),
+        false => ObjectName::cluster(name),
+    })
+}
+
+/// With only the annotations that Karpenter and Tenon define.
+pub fn meta(object: Field<'_>) -> Meta {
+    meta_keeping(object, |key| key.starts_with("karpenter.sh/") || key.starts_with("tenon.sh/"))
+}
+
+pub fn meta_keeping(object: Field<'_>, keep_annotation: impl Fn(&str) -> bool) -> Meta {
+    let metadata = object.known(OBJECT_FIELDS).get("metadata");
+    let annotations = metadata.get("annotations").entries().filter(|(key, _)| keep_annotation(key));
+    Meta {
+        name: metadata.get("name").name_or_empty(),
+        uid: metadata.get("uid").name_or_empty(),
+        generation: metadata.get("generation").integer(0, i64::MAX).unwrap_or(0),
+        created: metadata.get("creationTimestamp").time().unwrap_or_default(),
+        deleted: metadata.get("deletionTimestamp").time(),
+        labels: metadata.get("labels").labels(),
+        annotations: annotations.map(|(key, value)| (key.into(), value.name_or_empty())).collect(),
+        finalizer: metadata.get("finalizers").items().any(|finalizer| finalizer.text() == Some(keys::FINALIZER)),
+    }
+}
+
+pub fn conditions(object: Field<'_>) -> Conditions {
+    let read = |condition: Field<'_>| {
+        let status = match condition.get("status").text() {
+            Some("True") => ConditionStatus::True,
+            Some("False") => ConditionStatus::False,
+            _ => ConditionStatus::Unknown,
+        };
+        let text = |key| condition.get(key).text().unwrap_or_default();
+        let since = condition.get("lastTransitionTime").time().unwrap_or_default();
+        Some((condition.get("type").name()?, Condition::new(status, text("reason"), text("message"), since)))
+    };
+    Conditions(object.get("status").get("conditions").items().filter_map(read).collect())
+}
+
+/// The condition of this type, if it has this status.
+pub fn condition<'a>(object: Field<'a>, kind: &str, status: &str) -> Option<Field<'a>> {
+    let mut conditions = object.get("status").get("conditions").items();
+    conditions.find(|it| it.get("type").text() == Some(kind) && it.get("status").text() == Some(status))
+}

@@ -1,0 +1,124 @@
+//! EC2NodeClasses.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tenon_model::{AmiFamily, Kubelet, Money, Name, NodeClass, Resources, Threshold, VolumeSpec, keys};
+
+use super::field::Field;
+use super::meta;
+
+const SPEC_FIELDS: &str = "subnetSelectorTerms securityGroupSelectorTerms amiSelectorTerms amiFamily role \
+    instanceProfile capacityReservationSelectorTerms placementGroupSelector tags metadataOptions blockDeviceMappings \
+    instanceStorePolicy networkInterfaces connectionTracking cpuOptions userData associatePublicIPAddress \
+    ipPrefixCount detailedMonitoring context kubelet";
+const KUBELET_FIELDS: &str = "clusterDNS maxPods podsPerCore kubeReserved systemReserved evictionHard evictionSoft \
+    evictionSoftGracePeriod evictionMaxPodGracePeriod imageGCHighThresholdPercent imageGCLowThresholdPercent cpuCFSQuota";
+const SIGNALS: &str =
+    "memory.available pid.available nodefs.available nodefs.inodesFree imagefs.available imagefs.inodesFree";
+const FAMILIES: [(&str, AmiFamily); 7] = [
+    ("AL2023", AmiFamily::Al2023),
+    ("AL2", AmiFamily::Al2),
+    ("Bottlerocket", AmiFamily::Bottlerocket),
+    ("Windows2019", AmiFamily::Windows2019),
+    ("Windows2022", AmiFamily::Windows2022),
+    ("Windows2025", AmiFamily::Windows2025),
+    ("Custom", AmiFamily::Custom),
+];
+
+/// Subnets, security groups and the role change no decision, so a class may leave them out.
+pub fn node_class(object: Field<'_>) -> NodeClass {
+    let spec = object.get("spec").known(SPEC_FIELDS);
+    let both = spec.get("role").is_set() && spec.get("instanceProfile").is_set();
+    spec.get("instanceProfile").check(!both, "excludes role");
+    for (key, tag) in spec.get("tags").entries() {
+        let taken = ["", "eks:eks-cluster-name", keys::NODE_POOL, "karpenter.sh/nodeclaim", keys::NODE_CLASS];
+        tag.check(!taken.contains(&key) && !key.starts_with("kubernetes.io/cluster"), "this tag is restricted");
+    }
+    let mappings = spec.get("blockDeviceMappings");
+    let volumes: Vec<_> = mappings.at_most(50).map(volume).collect();
+    mappings.check(volumes.iter().filter(|volume| volume.root).count() <= 1, "only one can be the rootVolume");
+    let subnets = object.get("status").get("subnets").items();
+    NodeClass {
+        meta: meta::meta(object),
+        family: family(spec),
+        kubelet: kubelet(spec.get("kubelet").known(KUBELET_FIELDS)),
+        volumes,
+        instance_store_raid0: spec.get("instanceStorePolicy").one_of(&[("RAID0", ())]).is_some(),
+        uses_reservations: spec.get("capacityReservationSelectorTerms").items().next().is_some(),
+        zones: subnets.filter_map(|subnet| subnet.get("zone").name()).collect::<BTreeSet<_>>().into_iter().collect(),
+        conditions: meta::conditions(object),
+        invalid: object.first_fault(),
+    }
+}
+
+fn family(spec: Field<'_>) -> AmiFamily {
+    let (stated, terms) = (spec.get("amiFamily"), spec.get("amiSelectorTerms"));
+    let family = stated.one_of(&FAMILIES);
+    let mut aliases = terms.at_most(30).map(|term| term.known("alias id name owner tags ssmParameter").get("alias"));
+    let Some(alias) = aliases.find(|alias| alias.is_set()) else {
+        stated.check(family.is_some() || !terms.is_set(), "is required when amiSelectorTerms has no alias");
+        return family.unwrap_or_default();
+    };
+    terms.check(terms.items().count() == 1, "an alias must be the only term");
+    let (name, version) = alias.text().and_then(|text| text.split_once('@')).unwrap_or_default();
+    let of_alias = FAMILIES.iter().find(|(known, it)| *it != AmiFamily::Custom && known.to_lowercase() == name);
+    let Some((_, of_alias)) = of_alias.filter(|_| !version.is_empty()) else {
+        alias.fail("must be family@version, with al2, al2023, bottlerocket, windows2019, windows2022 or windows2025");
+        return family.unwrap_or_default();
+    };
+    alias.check(!name.starts_with("windows") || version == "latest", "Windows has only the version latest");
+    let agrees = family.is_none_or(|family| family == *of_alias || family == AmiFamily::Custom);
+    stated.check(agrees, "must be Custom or the family of the alias");
+    family.unwrap_or(*of_alias)
+}
+
+fn kubelet(field: Field<'_>) -> Kubelet {
+    let hard = field.get("evictionHard").only(SIGNALS);
+    Kubelet {
+        max_pods: field.get("maxPods").count().map(i64::from),
+        pods_per_core: field.get("podsPerCore").count().map(i64::from),
+        kube_reserved: reserved(field.get("kubeReserved")),
+        system_reserved: reserved(field.get("systemReserved")),
+        memory_eviction: threshold(hard.get("memory.available")),
+        storage_eviction: threshold(hard.get("nodefs.available")),
+    }
+}
+
+fn reserved(field: Field<'_>) -> BTreeMap<Name, i64> {
+    let mut amounts = field.only("cpu memory ephemeral-storage pid").amounts();
+    amounts.remove("pid");
+    amounts
+}
+
+/// A percentage without its sign, in millionths of the whole.
+pub fn millionths(percent: &str) -> Option<i64> {
+    Money::parse(percent).map(|millionths_of_a_percent| millionths_of_a_percent.0 / 100)
+}
+
+fn threshold(field: Field<'_>) -> Option<Threshold> {
+    let Some(percent) = field.scalar()?.strip_suffix('%').map(millionths) else {
+        return field.amount(Resources::MEMORY).map(Threshold::Bytes);
+    };
+    let share = percent.filter(|share| *share <= 1_000_000).ok_or("must be a percentage from 0% to 100%");
+    field.accept(share).map(Threshold::Millionths)
+}
+
+fn volume(mapping: Field<'_>) -> VolumeSpec {
+    let ebs = mapping.known("deviceName rootVolume ebs").get("ebs").known(
+        "volumeSize volumeType iops throughput encrypted kmsKeyID deleteOnTermination snapshotID \
+        volumeInitializationRate",
+    );
+    let size = ebs.get("volumeSize");
+    size.check(size.is_set() || ebs.get("snapshotID").is_set() || !ebs.is_set(), "is required without a snapshotID");
+    let has_unit = size.scalar().is_none_or(|size| size.trim_end_matches('i').ends_with(['G', 'T']));
+    size.check(has_unit, "must be in G, Gi, T or Ti");
+    let types = ["standard", "io1", "io2", "gp2", "gp3", "sc1", "st1"].map(|name| (name, name));
+    VolumeSpec {
+        device: mapping.get("deviceName").name_or_empty(),
+        root: mapping.get("rootVolume").flag(),
+        bytes: size.amount(Resources::EPHEMERAL_STORAGE),
+        volume_type: ebs.get("volumeType").one_of(&types).map(Name::from),
+        iops: ebs.get("iops").count().map(i64::from),
+        throughput: ebs.get("throughput").count().map(i64::from),
+    }
+}

@@ -1,0 +1,86 @@
+//! Pods.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tenon_model::{DoNotDisrupt, Duration, Name, ObjectName, Owner, OwnerKind, Pod, PodPhase, PodVolume, keys};
+
+use super::field::Field;
+use super::{meta, shape};
+
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+const MIRROR: &str = "kubernetes.io/config.mirror";
+
+pub fn pod(name: ObjectName, object: Field<'_>) -> Pod {
+    let (metadata, spec, status) =
+        (object.known(meta::OBJECT_FIELDS).get("metadata"), object.get("spec"), object.get("status"));
+    let annotations = metadata.get("annotations");
+    let node = spec.get("nodeName").name();
+    let mirrored = annotations.get(MIRROR).is_set();
+    let static_owner = node.clone().filter(|_| mirrored).map(|name| Owner { kind: OwnerKind::Node, name });
+    let unscheduled = meta::condition(object, "PodScheduled", "False");
+    Pod {
+        uid: metadata.get("uid").name_or_empty(),
+        volumes: spec.get("volumes").items().filter_map(|field| volume(&name.name, field)).collect(),
+        owner: owner(metadata).or(static_owner),
+        node,
+        nominated_node: status.get("nominatedNodeName").name(),
+        phase: match status.get("phase").text() {
+            Some("Succeeded" | "Failed") => PodPhase::Finished,
+            None | Some("Pending") => PodPhase::Pending,
+            Some(_) => PodPhase::Running,
+        },
+        unschedulable: unscheduled.is_some_and(|it| it.get("reason").text() == Some("Unschedulable")),
+        gated: spec.get("schedulingGates").items().next().is_some(),
+        ready: meta::condition(object, "Ready", "True").is_some(),
+        created: metadata.get("creationTimestamp").time().unwrap_or_default(),
+        started: status.get("startTime").time(),
+        deleted: metadata.get("deletionTimestamp").time(),
+        grace_period: grace_period(spec),
+        do_not_disrupt: do_not_disrupt(annotations.get(keys::DO_NOT_DISRUPT)),
+        deletion_cost: annotations.get(DELETION_COST).text().and_then(|cost| cost.parse().ok()).unwrap_or(0),
+        // Last, so that it holds any fault in the fields above.
+        shape: Arc::new(shape::shape(&name.namespace, object)),
+        name,
+    }
+}
+
+fn grace_period(spec: Field<'_>) -> Duration {
+    let seconds = spec.get("terminationGracePeriodSeconds").integer(i64::MIN, i64::MAX).unwrap_or(30);
+    Duration::seconds(if seconds < 0 { 1 } else { seconds })
+}
+
+fn do_not_disrupt(annotation: Field<'_>) -> Option<DoNotDisrupt> {
+    match annotation.text() {
+        Some("true") => Some(DoNotDisrupt::Always),
+        Some(text) => text.parse().ok().filter(|duration| *duration > Duration::ZERO).map(DoNotDisrupt::For),
+        None => (annotation.value() == Some(&Value::Bool(true))).then_some(DoNotDisrupt::Always),
+    }
+}
+
+fn volume(pod: &Name, field: Field<'_>) -> Option<PodVolume> {
+    if field.get("ephemeral").is_set() {
+        return Some(PodVolume { claim: format!("{pod}-{}", field.get("name").required().text()?).into() });
+    }
+    let claim = field.get("persistentVolumeClaim").if_set()?.known("claimName readOnly");
+    Some(PodVolume { claim: claim.get("claimName").required().name()? })
+}
+
+/// The controller, or else the first owner.
+pub fn owner(metadata: Field<'_>) -> Option<Owner> {
+    let references = || metadata.get("ownerReferences").items();
+    let reference = references().find(|it| it.get("controller").flag()).or_else(|| references().next())?;
+    // Other projects have a DaemonSet or a StatefulSet of their own, which behave in their own ways.
+    let kind = match (reference.get("apiVersion").text().unwrap_or_default(), reference.get("kind").text()?) {
+        ("apps/v1" | "", "DaemonSet") => OwnerKind::DaemonSet,
+        ("apps/v1" | "", "StatefulSet") => OwnerKind::StatefulSet,
+        ("apps/v1" | "", "ReplicaSet") => OwnerKind::ReplicaSet,
+        ("apps/v1" | "", "Deployment") => OwnerKind::Deployment,
+        ("batch/v1" | "", "Job") => OwnerKind::Job,
+        ("batch/v1" | "", "CronJob") => OwnerKind::CronJob,
+        ("v1" | "", "Node") => OwnerKind::Node,
+        ("v1" | "", "ReplicationController") => OwnerKind::ReplicationController,
+        _ => OwnerKind::Other,
+    };
+    Some(Owner { kind, name: reference.get("name").name_or_empty() })
+}

@@ -1,0 +1,120 @@
+//! NodePools.
+
+use std::collections::BTreeMap;
+
+use tenon_model::{
+    Budget, BudgetReason, BudgetSchedule, BudgetSize, CapacityType, ConsolidationPolicy, Duration, Name, Operator,
+    Pool, PoolStatus, Requirement, Resources, keys,
+};
+
+use super::claim::{claim_spec, duration_or_never, whole_duration};
+use super::field::Field;
+use super::{hash, meta, requests, syntax};
+
+const POLICIES: [(&str, ConsolidationPolicy); 3] = [
+    ("WhenEmptyOrUnderutilized", ConsolidationPolicy::WhenEmptyOrUnderutilized),
+    ("WhenEmpty", ConsolidationPolicy::WhenEmpty),
+    ("Balanced", ConsolidationPolicy::Balanced),
+];
+const REASONS: [(&str, BudgetReason); 3] = [
+    ("Underutilized", BudgetReason::Underutilized),
+    ("Empty", BudgetReason::Empty),
+    ("Drifted", BudgetReason::Drifted),
+];
+
+pub fn pool(object: Field<'_>) -> Pool {
+    let meta = meta::meta(object);
+    syntax::check_value(object.get("metadata").get("name"), &meta.name);
+    let spec = object.get("spec").required().known("template disruption limits weight replicas");
+    let template = spec.get("template").required().known("metadata spec");
+    let metadata = template.get("metadata").known("labels annotations");
+    let claim = template.get("spec").required();
+    claim.known("nodeClassRef requirements taints startupTaints expireAfter terminationGracePeriod");
+    let template_spec = claim_spec(claim);
+    check_labels(metadata.get("labels"));
+    claim.get("requirements").items().zip(&template_spec.requirements).for_each(check_requirement);
+    let disruption = spec.get("disruption").known("consolidationPolicy consolidateAfter budgets");
+    let budgets = disruption.get("budgets");
+    let mut pool = Pool {
+        meta,
+        template_labels: metadata.get("labels").labels(),
+        template_annotations: metadata.get("annotations").labels(),
+        template_hash: hash::template_hash(template, &template_spec),
+        template: template_spec,
+        consolidation_policy: disruption.get("consolidationPolicy").one_of(&POLICIES).unwrap_or_default(),
+        consolidate_after: duration_or_never(disruption.get("consolidateAfter"), Duration::ZERO),
+        budgets: if budgets.is_set() { budgets.at_most(50).map(budget).collect() } else { vec![Budget::default()] },
+        limits: limits(spec.get("limits")),
+        weight: spec.get("weight").integer(1, 100).unwrap_or(0),
+        replicas: spec.get("replicas").count(),
+        invalid: None,
+        status: status(object),
+    };
+    if pool.replicas.is_some() {
+        spec.get("weight").check(pool.weight == 0, "a pool with replicas has no weight");
+        for (_, limit) in spec.get("limits").unknown(Pool::NODES) {
+            limit.fail("a pool with replicas can limit only nodes");
+        }
+    }
+    pool.invalid = object.first_fault();
+    pool
+}
+
+fn check_labels(labels: Field<'_>) {
+    labels.check(labels.entries().count() <= 100, "may have at most 100 entries");
+    for (key, value) in labels.entries() {
+        syntax::check_key(value, key);
+        syntax::check_pool_key(value, key);
+        syntax::check_value(value, value.text().unwrap_or_default());
+    }
+}
+
+fn check_requirement((field, requirement): (Field<'_>, &Requirement)) {
+    syntax::check_pool_key(field.get("key"), &requirement.key);
+    if &*requirement.key == keys::CAPACITY_TYPE && requirement.operator == Operator::In {
+        let known = CapacityType::ALL.iter().filter(|kind| requirement.admits(Some(kind.as_str()))).count();
+        let needed = requirement.min_values.unwrap_or(1);
+        let message = format_args!("needs at least {needed} of reserved, spot and on-demand");
+        field.get("values").check(known >= needed as usize, message);
+    }
+}
+
+pub fn limits(field: Field<'_>) -> BTreeMap<Name, i64> {
+    field.unknown("nodes pods").for_each(|(name, limit)| requests::check_resource_name(limit, name));
+    field.amounts()
+}
+
+/// What cannot be read allows no disruption.
+fn budget(field: Field<'_>) -> Budget {
+    field.known("nodes schedule duration reasons");
+    let (cron, duration) = (field.get("schedule"), field.get("duration"));
+    field.check(cron.is_set() == duration.is_set(), "schedule and duration go together");
+    let schedule = cron.name().zip(whole_duration(duration)).map(|(cron, duration)| BudgetSchedule { cron, duration });
+    if let Some(schedule) = &schedule {
+        cron.accept(schedule.validate());
+        duration.check(schedule.duration.0 % 60_000 == 0, "must be in whole minutes");
+    }
+    let nodes = field.get("nodes");
+    let size = nodes.text().map_or(Some(Budget::default().size), |text| match text.strip_suffix('%') {
+        Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(BudgetSize::Percent),
+        None => text.parse().ok().map(BudgetSize::Nodes),
+    });
+    nodes.check(size.is_some(), "must be a count such as \"5\", or a percentage from 0% to 100%");
+    let reasons = field.get("reasons").items().filter_map(|reason| reason.one_of(&REASONS)).collect();
+    Budget { size: size.unwrap_or(BudgetSize::Nodes(0)), schedule, reasons }
+}
+
+/// Tenon writes the status, so nothing in it makes a pool invalid.
+fn status(object: Field<'_>) -> PoolStatus {
+    let reader = super::Reader::new(object.value().unwrap_or(&serde_json::Value::Null));
+    let status = reader.root().get("status");
+    let generations =
+        status.get("conditions").items().filter_map(|it| it.get("observedGeneration").integer(0, i64::MAX));
+    let resources: Resources = status.get("resources").resources();
+    PoolStatus {
+        resources: resources.with(Pool::NODES, 0),
+        nodes: status.get("nodes").count(),
+        conditions: meta::conditions(reader.root()),
+        observed_generation: generations.max().unwrap_or(0),
+    }
+}

@@ -1,0 +1,70 @@
+//! What Kubernetes and Karpenter allow in label keys and values.
+
+use tenon_model::keys;
+
+use super::field::{Field, resembling};
+
+/// The parts after `karpenter.k8s.aws/instance-` whose values are integers.
+pub const NUMERIC_DETAILS: &str = "cpu memory generation cpu-sustained-clock-speed-mhz ebs-bandwidth \
+    network-bandwidth local-nvme gpu-count gpu-memory accelerator-count";
+pub const TEXT_DETAILS: &str = "family size category capability-flex cpu-manufacturer hypervisor \
+    encryption-in-transit-supported gpu-name gpu-manufacturer accelerator-name accelerator-manufacturer tenancy";
+const OTHER_PROVIDER_LABELS: &str = "ec2nodeclass capacity-reservation-id capacity-reservation-type \
+    capacity-reservation-interruptible placement-group-id placement-group-partition nitro-sandbox";
+
+pub fn among(names: &str, name: &str) -> bool {
+    names.split_ascii_whitespace().any(|it| it == name)
+}
+
+pub fn details() -> impl Iterator<Item = &'static str> {
+    NUMERIC_DETAILS.split_ascii_whitespace().chain(TEXT_DETAILS.split_ascii_whitespace())
+}
+
+fn is_word(text: &str, inner: impl Fn(char) -> bool) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(alphanumeric) && text.ends_with(alphanumeric) && text.chars().all(inner)
+}
+
+fn is_label_name(text: &str) -> bool {
+    text.len() <= 63 && is_word(text, |c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+fn is_subdomain(text: &str) -> bool {
+    let is_part = |part| is_word(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    text.len() <= 253 && text.split('.').all(is_part)
+}
+
+pub fn check_key(field: Field<'_>, key: &str) {
+    let valid = match key.split_once('/') {
+        Some((prefix, name)) => is_subdomain(prefix) && is_label_name(name),
+        None => is_label_name(key),
+    };
+    field.check(valid, format_args!("{key:?} is not a label key such as team or example.com/team"));
+}
+
+pub fn check_value(field: Field<'_>, value: &str) {
+    let rule = "at most 63 letters, digits, '-', '_' and '.', starting and ending with a letter or digit";
+    field.check(value.is_empty() || is_label_name(value), format_args!("{value:?} is not a label value: {rule}"));
+}
+
+/// Refuses a key in the provider's domain that no node will ever carry.
+pub fn check_provider_key(field: Field<'_>, key: &str) {
+    let Some(name) = key.strip_prefix("karpenter.k8s.aws/") else { return };
+    let detail = name.strip_prefix("instance-");
+    if among(OTHER_PROVIDER_LABELS, name) || details().any(|known| Some(known) == detail) {
+        return;
+    }
+    match resembling(detail.unwrap_or(name), details()) {
+        Some(meant) => field.fail(format_args!("unknown label {key}; did you mean {}{meant}?", keys::INSTANCE_PREFIX)),
+        None => field.fail(format_args!("unknown label {key}; the domain karpenter.k8s.aws is restricted")),
+    }
+}
+
+/// Refuses the keys that a pool may not set or select on.
+pub fn check_pool_key(field: Field<'_>, key: &str) {
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    let karpenter = domain == "karpenter.sh" || domain.ends_with(".karpenter.sh");
+    let restricted = key == keys::HOSTNAME || (karpenter && key != keys::CAPACITY_TYPE);
+    field.check(!restricted, format_args!("the label {key} is restricted"));
+    check_provider_key(field, key);
+}

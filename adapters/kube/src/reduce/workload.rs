@@ -1,0 +1,102 @@
+//! The objects around pods: their controllers, budgets, services and namespaces.
+
+use std::sync::Arc;
+
+use tenon_model::{
+    DaemonSet, Kind, LabelSelector, Labels, Name, Namespace, ObjectName, Pdb, Service, TaintEffect, Toleration,
+    Workload, keys,
+};
+
+use super::field::Field;
+use super::selector::label_selector;
+use super::{meta, shape};
+
+/// What the DaemonSet controller lets its pods tolerate.
+const DAEMON_TOLERATIONS: [(&str, TaintEffect); 6] = [
+    (keys::NOT_READY_TAINT, TaintEffect::NoExecute),
+    ("node.kubernetes.io/unreachable", TaintEffect::NoExecute),
+    ("node.kubernetes.io/disk-pressure", TaintEffect::NoSchedule),
+    ("node.kubernetes.io/memory-pressure", TaintEffect::NoSchedule),
+    ("node.kubernetes.io/pid-pressure", TaintEffect::NoSchedule),
+    (keys::UNSCHEDULABLE_TAINT, TaintEffect::NoSchedule),
+];
+
+pub fn template(holder: Field<'_>) -> Field<'_> {
+    let template = holder.get("template").required().known("metadata spec");
+    template.get("metadata").known(meta::METADATA_FIELDS);
+    template
+}
+
+pub fn daemon_set(name: ObjectName, object: Field<'_>) -> DaemonSet {
+    let spec = object.known(meta::OBJECT_FIELDS).get("spec");
+    let template = template(spec.known("selector template updateStrategy minReadySeconds revisionHistoryLimit"));
+    let mut shape = shape::shape(&name.namespace, template);
+    let host_network = template.get("spec").get("hostNetwork").flag();
+    let network = host_network.then_some(("node.kubernetes.io/network-unavailable", TaintEffect::NoSchedule));
+    for (key, effect) in DAEMON_TOLERATIONS.into_iter().chain(network) {
+        let toleration = Toleration { key: key.into(), value: None, effect: Some(effect) };
+        if !shape.tolerations.contains(&toleration) {
+            shape.tolerations.push(toleration);
+        }
+    }
+    DaemonSet { name, shape: Arc::new(shape) }
+}
+
+pub fn workload(kind: Kind, name: ObjectName, object: Field<'_>) -> Workload {
+    let spec = match kind {
+        Kind::PodTemplate => object.known("apiVersion kind metadata template"),
+        _ => object.known(meta::OBJECT_FIELDS).get("spec").required().known(match kind {
+            Kind::Deployment => {
+                "replicas selector template strategy minReadySeconds revisionHistoryLimit paused progressDeadlineSeconds"
+            }
+            Kind::StatefulSet => {
+                "replicas selector template volumeClaimTemplates serviceName podManagementPolicy updateStrategy \
+                revisionHistoryLimit minReadySeconds persistentVolumeClaimRetentionPolicy ordinals"
+            }
+            _ => "replicas selector template minReadySeconds",
+        }),
+    };
+    let replicas = spec.get("replicas").count().unwrap_or(1);
+    let shape = shape::shape(&name.namespace, template(spec));
+    let selector = match (kind, spec.get("selector")) {
+        (Kind::PodTemplate, _) => None,
+        (Kind::ReplicationController, selector) => {
+            let labels = selector.labels();
+            Some(LabelSelector::from_labels(if labels.is_empty() { &shape.labels } else { &labels }))
+        }
+        (_, selector) => label_selector(selector),
+    };
+    Workload { name, replicas, selector, shape: Arc::new(shape) }
+}
+
+pub fn pdb(name: ObjectName, object: Field<'_>) -> Pdb {
+    let spec = object.known(meta::OBJECT_FIELDS).get("spec");
+    spec.known("selector minAvailable maxUnavailable unhealthyPodEvictionPolicy");
+    let status = object.get("status");
+    let generation = |field: Field<'_>| field.integer::<i64>(0, i64::MAX).unwrap_or(0);
+    // The Eviction API refuses until the PDB's controller has seen the latest spec.
+    let current = generation(status.get("observedGeneration")) >= generation(object.get("metadata").get("generation"));
+    let policies = [("AlwaysAllow", true), ("IfHealthyBudget", false)];
+    let pdb = Pdb {
+        name,
+        selector: label_selector(spec.get("selector")),
+        disruptions_allowed: status.get("disruptionsAllowed").int32().filter(|_| current).unwrap_or(0),
+        always_allow_unhealthy: spec.get("unhealthyPodEvictionPolicy").one_of(&policies).unwrap_or(false),
+        never_allows: matches!(spec.get("maxUnavailable").scalar().as_deref(), Some("0" | "0%"))
+            || spec.get("minAvailable").scalar().as_deref() == Some("100%"),
+    };
+    match object.first_fault() {
+        None => pdb,
+        // It may have been meant for any pod of its namespace.
+        Some(_) => Pdb { name: pdb.name, selector: Some(LabelSelector::default()), ..Pdb::default() },
+    }
+}
+
+pub fn namespace(name: Name, mut labels: Labels) -> Namespace {
+    labels.insert("kubernetes.io/metadata.name".into(), name.clone());
+    Namespace { name, labels }
+}
+
+pub fn service(name: ObjectName, object: Field<'_>) -> Service {
+    Service { name, selector: object.get("spec").get("selector").labels() }
+}
