@@ -1,7 +1,29 @@
-//! Bin packing by price, in integers.
+//! Bin packing by price, in integers. `docs/packing.md` describes the method.
+//!
+//! Whether something fits is decided in integers. Floats only guide the search and compute the bound, and only
+//! through `+ - * /` and comparisons, which give the same bits on every machine.
 
-mod greedy;
+mod catalog;
+mod construct;
+mod drafts;
+mod fleet;
+mod knapsack;
+mod landed;
+mod last_call;
+mod layout;
+mod needs;
+mod part;
+mod patterns;
+mod planned;
+mod prepare;
 mod problem;
+mod random;
+mod repair;
+mod scenario;
+mod scheduler;
+mod simplex;
+mod solve;
+mod split;
 
-pub use greedy::{lower_bound, pack};
 pub use problem::{Bin, BinKind, BinLimit, ItemClass, Objective, Packing, Problem};
+pub use solve::{lower_bound, pack};

@@ -1,0 +1,86 @@
+//! Fleets of mostly one shape. No item can take another's place in those, so they suit kube-scheduler.
+
+use crate::catalog::DIMS;
+use crate::construct::{buy_and_deal, complete};
+use crate::layout::Layout;
+use crate::needs::{BINS, Needs};
+use crate::part::Part;
+use crate::solve::each;
+
+/// A shape that looks this much dearer than the best is not tried.
+const MOST_EXCESS: f64 = 1.2;
+
+#[derive(Clone, Copy)]
+struct Outline {
+    shape: usize,
+    bins: usize,
+    /// A guess at the cost.
+    cost: f64,
+}
+
+/// Complete packings on the most promising shapes.
+pub fn drafts<'a>(part: &'a Part<'a>, needs: &Needs, parallel: bool) -> Vec<Layout<'a>> {
+    let empty = Layout::new(part);
+    let mut outlines: Vec<_> = part.shapes().flat_map(|shape| outlines(&empty, needs, shape)).collect();
+    outlines.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+    // The guess knows nothing of order, which favours some sizes over others, so sizes get a turn each.
+    let mut chosen: Vec<Outline> = Vec::new();
+    for outline in outlines.iter().take_while(|outline| outline.cost <= outlines[0].cost * MOST_EXCESS) {
+        let alike = |other: &&Outline| 2 * other.bins.max(outline.bins) < 3 * other.bins.min(outline.bins);
+        let room = if chosen.len() < 3 { 2 } else { 1 };
+        if chosen.len() < 6 && chosen.iter().filter(alike).count() < room {
+            chosen.push(*outline);
+        }
+    }
+    each(chosen, parallel, |Outline { shape, mut bins, .. }| {
+        let mut layout = Layout::new(part);
+        while bins > 0 && buy_and_deal(&mut layout, needs, vec![(shape, bins)]) {
+            bins = Fit::of(&layout, shape).bins as usize;
+        }
+        complete(&mut layout);
+        layout
+    })
+}
+
+/// How the items left would fill bins of one shape.
+struct Fit {
+    /// If the items were fluid.
+    bins: f64,
+    /// The factor lost to rounding if each class had bins to itself.
+    rounding: f64,
+    /// The worth of the items that it cannot hold.
+    refused: f64,
+}
+
+impl Fit {
+    fn of(layout: &Layout, shape: usize) -> Self {
+        let (part, kind) = (layout.part, &layout.part.kinds[shape]);
+        let (mut demand, mut exact, mut rounded, mut refused) = ([0.0; DIMS], 1e-30, 1e-30, 0.0);
+        for (index, (class, &left)) in part.classes.iter().zip(&layout.left).enumerate().filter(|(_, c)| *c.1 > 0) {
+            let left = f64::from(left);
+            if kind.twins.iter().any(|&twin| part.allows(index, twin)) {
+                let shares: [f64; DIMS] = std::array::from_fn(|d| class.size[d] as f64 * kind.per_room[d]);
+                let share = shares.into_iter().fold(1e-9, f64::max);
+                (0..DIMS).for_each(|d| demand[d] += shares[d] * left);
+                exact += left * share;
+                rounded += left / f64::from(((1.0 + 1e-9) / share) as u32);
+            } else {
+                refused += class.worth * left;
+            }
+        }
+        Self { bins: demand.into_iter().fold(0.0, f64::max) * (1.0 + 1e-9), rounding: rounded / exact, refused }
+    }
+}
+
+/// The shape with a tail of other bins, and the shape alone, evenly over the zones.
+fn outlines(empty: &Layout, needs: &Needs, shape: usize) -> impl Iterator<Item = Outline> + use<> {
+    let fit = Fit::of(empty, shape);
+    let price = empty.part.kinds[shape].price;
+    let zones = needs.zone_worth.iter().filter(|&&worth| worth > 0.0).count().max(1);
+    let likely = fit.bins * (1.0 + fit.rounding) / 2.0;
+    let whole = (likely.max(needs.regions[0].need[BINS]) - 0.01).ceil().max(1.0) as usize;
+    let whole = whole.next_multiple_of(zones);
+    let outline = |bins, paid: f64| Outline { shape, bins, cost: price * paid + 1.3 * fit.refused };
+    let tailed = (fit.bins >= zones as f64).then(|| outline(fit.bins as usize, likely + 0.25 * zones as f64));
+    tailed.into_iter().chain((whole <= 24).then(|| outline(whole, whole as f64)))
+}

@@ -1,0 +1,152 @@
+//! A fleet that strands nothing in any of many scenarios, harsh ones included.
+
+use std::collections::BTreeSet;
+
+use crate::catalog::{Amounts, Class, DIMS, fits};
+use crate::construct::complete;
+use crate::fleet::Market;
+use crate::layout::Layout;
+use crate::needs::{Needs, Relaxation};
+use crate::part::Part;
+use crate::random::Random;
+use crate::repair::repair;
+use crate::scenario::Scenario;
+use crate::scheduler::{Scheduler, Stranded};
+
+/// A search for savings finds the gaps between scenarios, so it needs this many, and as many again to check it.
+const LEAST_SCENARIOS_TO_TRIM: usize = 60;
+const MOST_GROWTHS: usize = 64;
+const STEPS_PER_DRAW: usize = 150;
+
+struct Trials<'a> {
+    scheduler: Scheduler<'a>,
+    /// The latest to strand something comes first.
+    scenarios: Vec<Scenario>,
+}
+
+impl Trials<'_> {
+    /// What the first scenario to fail strands.
+    fn failure(&mut self, fleet: &[usize]) -> Option<Vec<Stranded>> {
+        let runs = self.scenarios.iter().map(|scenario| self.scheduler.run(fleet, scenario));
+        let (index, stranded) = runs.enumerate().find(|(_, stranded)| !stranded.is_empty())?;
+        self.scenarios[..=index].rotate_right(1);
+        Some(stranded)
+    }
+
+    /// Grows the fleet until no scenario fails. Returns false if it cannot, or not below the price `limit`.
+    fn harden(&mut self, layout: &mut Layout, limit: f64) -> bool {
+        for _ in 0..MOST_GROWTHS {
+            if layout.price() >= limit {
+                return false;
+            }
+            let Some(stranded) = self.failure(&layout.fleet()) else { return true };
+            let mut options = [with_larger_bin(layout, &stranded), with_more_bins(layout, &stranded)];
+            let mut outlook = |grown: &Layout| {
+                let still = self.scheduler.run(&grown.fleet(), &self.scenarios[0]);
+                grown.price() + 3.0 * worth(layout.part, &still)
+            };
+            let judged = options.iter_mut().flatten().map(|grown| (outlook(grown), grown));
+            let Some((_, grown)) = judged.min_by(|a, b| a.0.total_cmp(&b.0)) else { return false };
+            std::mem::swap(layout, grown);
+        }
+        false
+    }
+}
+
+fn worth(part: &Part, stranded: &[Stranded]) -> f64 {
+    stranded.iter().map(|group| part.classes[group.class].worth * f64::from(group.count)).sum()
+}
+
+/// Hardens each draft and keeps the cheapest. If none can be hardened, the first is returned as it is.
+pub fn pack<'a>(part: &'a Part<'a>, needs: &Needs, relaxation: &Relaxation, drafts: Vec<Layout<'a>>) -> Layout<'a> {
+    let items = part.items as usize;
+    let count = (30_000 / items).clamp(14, 150).min(4 * items * items);
+    let scenarios = |from: usize| (from..from + count).map(|index| Scenario::harsh(part, index));
+    let mut trials = Trials { scheduler: Scheduler::new(part), scenarios: scenarios(0).collect() };
+    let mut best: Option<Layout> = None;
+    for mut draft in drafts.iter().cloned() {
+        if trials.harden(&mut draft, best.as_ref().map_or(f64::INFINITY, Layout::price)) {
+            best = Some(draft);
+        }
+    }
+    let Some(mut layout) = best else { return drafts.into_iter().next().unwrap_or_else(|| Layout::new(part)) };
+    if count >= LEAST_SCENARIOS_TO_TRIM.min(4 * items * items) {
+        trim(&mut layout, &mut Market::new(part, needs, relaxation), &mut trials, relaxation.total);
+    }
+    trials.scenarios.extend(scenarios(count));
+    trials.harden(&mut layout, f64::INFINITY);
+    layout
+}
+
+fn trim(layout: &mut Layout, market: &mut Market, trials: &mut Trials, floor: f64) {
+    let items = layout.part.items as usize;
+    let steps = trials.scheduler.steps + (items * items * 400).min(600_000);
+    let (mut random, mut tried, mut spent) = (Random::new(1), BTreeSet::new(), 0);
+    market.survey(layout, layout.price() - floor);
+    while spent + trials.scheduler.steps < steps {
+        spent += STEPS_PER_DRAW;
+        let least_saving = layout.price() * [0.005, 0.03][random.below(2)];
+        let Some(trade) = market.propose(layout, least_saving, &mut random) else { continue };
+        let fleet = trade.fleet_after(layout);
+        if tried.insert(fleet.clone()) && trials.failure(&fleet).is_none() {
+            let mut trial = layout.clone();
+            trade.apply(&mut trial);
+            let (repaired, taken) = repair(&mut trial, &mut random, 4_000);
+            spent += taken;
+            if repaired && trial.occupy_empty_bins() {
+                *layout = trial;
+                market.survey(layout, layout.price() - floor);
+            }
+        }
+    }
+}
+
+/// The cheapest change of one bin's kind that adds room for the dearest stranded item, or failing that, any room.
+fn with_larger_bin<'a>(layout: &Layout<'a>, stranded: &[Stranded]) -> Option<Layout<'a>> {
+    let part = layout.part;
+    let Stranded { class, zone, .. } = *stranded.first()?;
+    let size = &part.classes[class].size;
+    let mut seen = BTreeSet::new();
+    let in_zone = |bin: &usize| zone.is_none_or(|zone| zone == layout.zone(*bin));
+    let bins = (0..layout.bins.len()).filter(in_zone).filter(|&bin| seen.insert(layout.bins[bin].kind));
+    let upgrades = bins.filter_map(|bin| {
+        let (load, now) = (&layout.bins[bin], &part.kinds[layout.bins[bin].kind]);
+        let larger = |wanted: Amounts| {
+            part.sets[part.classes[class].set].ones().find(|&k| {
+                let kind = &part.kinds[k];
+                kind.cost > now.cost && kind.zone == now.zone && fits(&wanted, &kind.room) && load.suits(part, k)
+            })
+        };
+        let roomy = larger(std::array::from_fn::<_, DIMS, _>(|d| now.room[d].saturating_add(size[d])));
+        let kind = roomy.or_else(|| larger(now.room))?;
+        Some((roomy.is_none(), part.kinds[kind].cost - now.cost, bin, kind))
+    });
+    let (_, _, bin, kind) = upgrades.min()?;
+    let mut grown = layout.clone();
+    grown.bins[bin].change_kind(part, kind);
+    Some(grown)
+}
+
+/// The fleet together with a packing of the stranded items.
+fn with_more_bins<'a>(layout: &Layout<'a>, stranded: &[Stranded]) -> Option<Layout<'a>> {
+    let part = layout.part;
+    let class = |groups: &[Stranded]| {
+        let mut class = Class { count: 0, ..part.classes[groups[0].class].clone() };
+        class.quota.fill((0, 0));
+        for group in groups {
+            class.count += group.count;
+            group.zone.into_iter().for_each(|zone| class.quota[zone] = (group.count, group.count));
+        }
+        class
+    };
+    let rest = Part::new(part, stranded.chunk_by(|a, b| a.class == b.class).map(class).collect());
+    let mut extra = Layout::new(&rest);
+    complete(&mut extra);
+    let mut grown = layout.clone();
+    for kind in extra.fleet() {
+        grown.buy(kind);
+    }
+    grown.occupy_empty_bins();
+    grown.drop_empty_bins();
+    (grown.bins.len() > layout.bins.len()).then_some(grown)
+}

@@ -1,0 +1,165 @@
+//! A cheap model of kube-scheduler: as bins appear, it offers them to the whole queue, in order.
+
+use crate::catalog::DIMS;
+use crate::layout::Load;
+use crate::part::Part;
+use crate::scenario::Scenario;
+
+/// An item goes to the emptiest of this many bins.
+const WINDOW: usize = 8;
+
+/// Items of one class that found no bin.
+pub struct Stranded {
+    pub class: usize,
+    /// Where they must go, if the class has a quota.
+    pub zone: Option<usize>,
+    pub count: u32,
+}
+
+pub struct Scheduler<'a> {
+    part: &'a Part<'a>,
+    /// Only items with rules of their own are listed in a load.
+    loads: Vec<Load>,
+    /// The bins of each zone, and then all bins.
+    lists: Vec<Vec<usize>>,
+    /// Per class and list: the bins before this position have refused the class, and bins only get fuller.
+    cursors: Vec<usize>,
+    /// Per class and zone: how far it is below its most.
+    headroom: Vec<i64>,
+    /// Per class: the spread that its quota allows.
+    skew: Vec<i64>,
+    left: Vec<u32>,
+    refused: Vec<bool>,
+    pending: Vec<u32>,
+    pub steps: usize,
+}
+
+impl<'a> Scheduler<'a> {
+    pub fn new(part: &'a Part<'a>) -> Self {
+        let classes = part.classes.len();
+        let skew = |quota: &[(u32, u32)]| quota.iter().map(|range| i64::from(range.1 - range.0)).fold(1, i64::max);
+        Self {
+            part,
+            loads: Vec::new(),
+            lists: vec![Vec::new(); part.zones + 1],
+            cursors: vec![0; classes * (part.zones + 1)],
+            headroom: vec![0; classes * part.zones],
+            skew: part.classes.iter().map(|class| skew(&class.quota)).collect(),
+            left: vec![0; classes],
+            refused: vec![false; classes],
+            pending: Vec::new(),
+            steps: 0,
+        }
+    }
+
+    /// What a sorted fleet strands, dearest class first.
+    pub fn run(&mut self, fleet: &[usize], scenario: &Scenario) -> Vec<Stranded> {
+        let part = self.part;
+        self.reset();
+        let mut pending = std::mem::take(&mut self.pending);
+        pending.clone_from(&scenario.queue);
+        let (arrivals, wave) = scenario.arrivals(fleet);
+        let mut bins = 0;
+        for kinds in arrivals.chunks(wave.max(1)) {
+            for &kind in kinds {
+                match self.loads.get_mut(bins) {
+                    Some(load) => load.reset(part, kind),
+                    None => self.loads.push(Load::new(part, kind)),
+                }
+                self.lists[part.kinds[kind].zone].push(bins);
+                self.lists[part.zones].push(bins);
+                bins += 1;
+            }
+            self.refused.fill(false);
+            self.steps += pending.len() / 4 + 8 * kinds.len();
+            pending.retain(|&class| {
+                let class = class as usize;
+                self.refused[class] = self.refused[class] || !self.bind(class, scenario.zones_known);
+                self.refused[class]
+            });
+        }
+        self.pending = pending;
+        self.stranded()
+    }
+
+    fn reset(&mut self) {
+        self.lists.iter_mut().for_each(Vec::clear);
+        self.cursors.fill(0);
+        let state = self.left.iter_mut().zip(self.headroom.chunks_exact_mut(self.part.zones));
+        for (class, (left, headroom)) in self.part.classes.iter().zip(state) {
+            *left = class.count;
+            headroom.iter_mut().zip(&class.quota).for_each(|(headroom, range)| *headroom = range.1.into());
+        }
+    }
+
+    fn bind(&mut self, class: usize, zones_known: bool) -> bool {
+        let (part, zones) = (self.part, self.part.zones);
+        let rules = &part.classes[class];
+        let mut best = None;
+        if rules.quota.is_empty() {
+            self.look(class, zones, &mut best);
+        } else {
+            // The zone with the most headroom has the fewest items, and the skew is measured from it.
+            let counts = |zone: &usize| rules.quota[*zone].1 > 0 && (zones_known || !self.lists[*zone].is_empty());
+            let most = (0..zones).filter(counts).map(|zone| self.headroom[class * zones + zone]).max().unwrap_or(0);
+            for zone in 0..zones {
+                if self.headroom[class * zones + zone] > most - self.skew[class] {
+                    self.look(class, zone, &mut best);
+                }
+            }
+        }
+        let Some(bin) = best else { return false };
+        let load = &mut self.loads[bin];
+        if rules.has_bin_rules() {
+            load.add(part, class, 1);
+        } else {
+            (0..DIMS).for_each(|d| load.free[d] -= rules.size[d]);
+        }
+        self.headroom[class * zones + part.kinds[load.kind].zone] -= 1;
+        self.left[class] -= 1;
+        true
+    }
+
+    /// Replaces `best` by any emptier bin of the list that takes the class.
+    fn look(&mut self, class: usize, list: usize, best: &mut Option<usize>) {
+        let (part, loads) = (self.part, &self.loads);
+        let cursor = &mut self.cursors[class * (part.zones + 1) + list];
+        let bins = &self.lists[list][*cursor..];
+        let refusing = bins.iter().take_while(|&&bin| !loads[bin].takes(part, class)).count();
+        *cursor += refusing;
+        let emptiness = |bin: usize| {
+            let (load, kind) = (&loads[bin], &part.kinds[loads[bin].kind]);
+            (0..DIMS).map(|d| load.free[d] as f64 * kind.per_room[d]).sum::<f64>()
+        };
+        self.steps += 2 + refusing;
+        for (seen, &bin) in bins[refusing..].iter().take(WINDOW).enumerate() {
+            self.steps += 1;
+            if (seen == 0 || loads[bin].takes(part, class)) && best.is_none_or(|best| emptiness(bin) > emptiness(best))
+            {
+                *best = Some(bin);
+            }
+        }
+    }
+
+    fn stranded(&mut self) -> Vec<Stranded> {
+        let zones = self.part.zones;
+        let mut stranded = Vec::new();
+        for (class, &count) in self.left.iter().enumerate().filter(|(_, left)| **left > 0) {
+            if self.part.classes[class].quota.is_empty() {
+                stranded.push(Stranded { class, zone: None, count });
+                continue;
+            }
+            let headroom = &mut self.headroom[class * zones..][..zones];
+            let first = stranded.len();
+            for _ in 0..count {
+                let zone = (0..zones).max_by_key(|&zone| headroom[zone]).unwrap_or(0);
+                headroom[zone] -= 1;
+                match stranded[first..].iter_mut().find(|known| known.zone == Some(zone)) {
+                    Some(known) => known.count += 1,
+                    None => stranded.push(Stranded { class, zone: Some(zone), count: 1 }),
+                }
+            }
+        }
+        stranded
+    }
+}

@@ -1,0 +1,110 @@
+mod check;
+mod generate;
+
+use check::{assert_valid, cost, optimum};
+use generate::{OBJECTIVES, class, cloud, even_quota, extreme, plain, tangled};
+use tenon_packer::{BinLimit, Packing, Problem, lower_bound, pack};
+
+fn packed(problem: &Problem) -> Packing {
+    let packing = pack(problem);
+    assert_valid(problem, &packing);
+    assert!(u128::from(lower_bound(problem)) <= cost(problem, &packing));
+    packing
+}
+
+fn check_seeds(seeds: u64, problem: impl Fn(u64) -> Problem) {
+    for seed in 0..seeds {
+        println!("seed {seed}");
+        for objective in OBJECTIVES {
+            packed(&Problem { objective, ..problem(seed) });
+        }
+    }
+}
+
+#[test]
+fn every_rule_is_kept() {
+    check_seeds(300, |seed| tangled(seed, 8, 12));
+    check_seeds(12, |seed| tangled(seed, 40, 60));
+}
+
+#[test]
+fn every_rule_is_kept_when_a_problem_is_split() {
+    check_seeds(6, |seed| tangled(seed, 6, 30_000));
+    check_seeds(1, |seed| cloud(seed, 2_500, 2));
+}
+
+#[test]
+fn extreme_values_are_packed_like_any_others() {
+    check_seeds(150, extreme);
+}
+
+#[test]
+fn tiny_problems_are_bounded_from_below_and_nearly_always_solved_exactly() {
+    let (mut compared, mut exact) = (0, 0);
+    for seed in 0..600 {
+        let problem = tangled(seed, 3, 2);
+        let Some(optimum) = optimum(&problem) else { continue };
+        let packing = packed(&problem);
+        assert!(packing.left.is_empty(), "seed {seed}");
+        assert!(u128::from(packing.lower_bound.max(lower_bound(&problem))) <= optimum, "seed {seed}");
+        compared += 1;
+        exact += usize::from(cost(&problem, &packing) == optimum);
+    }
+    assert!(compared > 300 && exact * 100 >= compared * 97, "{exact} of {compared}");
+}
+
+#[test]
+fn services_pack_close_to_the_bound() {
+    for seed in 0..4 {
+        let problem = cloud(seed, 60, 20);
+        let cost = cost(&problem, &packed(&problem));
+        assert!(cost * 100 <= u128::from(lower_bound(&problem)) * 103, "seed {seed}");
+    }
+}
+
+#[test]
+fn large_items_are_paired_exactly() {
+    // 6+4 and 7+3 fill a bin, and nothing else does.
+    let classes = [7, 6, 4, 3].map(|size| class(100, &[size]));
+    let problem = plain(1, &[(1000, &[10])], classes.into());
+    let packing = packed(&problem);
+    assert_eq!((cost(&problem, &packing), packing.lower_bound), (200_000, 200_000));
+}
+
+#[test]
+fn equal_costs_go_to_fewer_bins() {
+    let problem = plain(1, &[(100, &[1]), (200, &[2]), (800, &[8])], vec![class(16, &[1])]);
+    assert_eq!(packed(&problem).bins.iter().map(|bin| (bin.kind, bin.copies)).collect::<Vec<_>>(), [(2, 2)]);
+}
+
+#[test]
+fn the_bound_counts_the_bins_that_rules_force() {
+    let kinds: [(u64, &[i64]); 2] = [(100, &[10]), (150, &[100])];
+    let mut spread = plain(3, &kinds, vec![class(3, &[1])]);
+    spread.classes[0].zone_quota = even_quota(3, 3);
+    assert_eq!(lower_bound(&spread), 300);
+    let mut apart = plain(1, &kinds, vec![class(3, &[1]), class(2, &[2])]);
+    apart.limits.push(BinLimit { classes: vec![0, 1], most: 1 });
+    assert_eq!(lower_bound(&apart), 500);
+}
+
+#[test]
+fn items_that_fit_nothing_are_left_and_not_counted() {
+    let problem = plain(1, &[(100, &[10])], vec![class(2, &[11]), class(1, &[10])]);
+    assert_eq!((packed(&problem).left, lower_bound(&problem)), (vec![(0, 2)], 100));
+    assert_eq!(packed(&plain(1, &[], vec![class(2, &[1])])).left, [(0, 2)]);
+    assert_eq!(packed(&plain(1, &[(100, &[10])], Vec::new())), Packing::default());
+}
+
+#[test]
+fn the_number_of_threads_changes_nothing() {
+    for objective in OBJECTIVES {
+        for problem in [cloud(1, 60, 20), cloud(2, 2_100, 1), cloud(3, 20, 2_000)] {
+            let problem = Problem { objective, ..problem };
+            let on = |threads| {
+                rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| pack(&problem))
+            };
+            assert_eq!(on(1), on(5));
+        }
+    }
+}
