@@ -1,6 +1,7 @@
 //! The `tenon` command.
 
 mod commands;
+mod journal_source;
 
 use std::process::ExitCode;
 
@@ -15,9 +16,14 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Print, check or export a journal
+    Journal(commands::journal::Args),
+}
 
 fn main() -> ExitCode {
-    let answer: anyhow::Result<commands::Answer> = match Cli::parse().command {};
+    let answer: anyhow::Result<commands::Answer> = match Cli::parse().command {
+        Command::Journal(args) => commands::journal::run(args),
+    };
     commands::exit_code(answer)
 }

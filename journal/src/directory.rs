@@ -84,10 +84,14 @@ impl Directory {
         }
     }
 
+    pub fn has_header(&self) -> bool {
+        self.0.join(HEADER).is_file()
+    }
+
     /// `None` if the directory is as good as empty.
     pub fn header(&self, newest_format: u32) -> Result<Option<Header>, Error> {
         let path = self.0.join(HEADER);
-        if path.is_file() {
+        if self.has_header() {
             return Header::read(File::open(&path).cannot("read", &path)?, &self.0, newest_format).map(Some);
         }
         let names = self.names()?;

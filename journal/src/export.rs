@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
-use crate::directory::{TIP_BYTES, decode_tip, encode_tip};
+use crate::directory::{Directory, TIP_BYTES, decode_tip, encode_tip};
 use crate::entry::Region;
 use crate::error::IoContext;
 use crate::header::Header;
@@ -18,6 +18,12 @@ const SPAN: u8 = b'S';
 
 pub fn write(reader: &Reader, contents: &Contents, to: &Path) -> Result<(), Error> {
     let folder = to.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    if to.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
+        return Err(io::Error::other("it exists, and is not a regular file")).cannot("write", to);
+    }
+    if Directory(folder.into()).has_header() {
+        return Err(io::Error::other("it is inside a journal directory")).cannot("write", to);
+    }
     let mut file = tempfile::Builder::new().prefix(".tenon-export-").tempfile_in(folder).cannot("write", to)?;
     let mut out = BufWriter::with_capacity(64 << 10, file.as_file_mut());
     out.write_all(contents.header.line().as_bytes()).cannot("write", to)?;
@@ -36,8 +42,8 @@ fn write_part(tag: u8, mut span: Span, out: &mut impl Write) -> io::Result<()> {
     io::copy(&mut span.region, out).map(drop)
 }
 
-pub fn read(path: &Path, newest_format: u32) -> Result<Contents, Error> {
-    let mut rest = File::open(path).and_then(Region::whole).cannot("read", path)?;
+pub fn read(file: File, path: &Path, newest_format: u32) -> Result<Contents, Error> {
+    let mut rest = Region::whole(file).cannot("read", path)?;
     let header = Header::read(rest.clone(), path, newest_format)?;
     split_off(&mut rest, header.line().len() as u64);
     let tip = take::<TIP_BYTES>(&mut rest).cannot("read", path)?.and_then(|bytes| decode_tip(&bytes));

@@ -49,7 +49,7 @@ impl Reader {
             other => other.cannot("read", path),
         }?;
         if metadata.is_file() {
-            return Ok(Self { path: path.into(), newest_format, contents: export::read(path, newest_format)? });
+            return Self::open_as(path, path, newest_format);
         }
         if !metadata.is_dir() {
             return Err(Error::foreign(path, "it is neither a directory nor a regular file"));
@@ -79,9 +79,14 @@ impl Reader {
         Ok(Self { path: dir.0.clone(), newest_format, contents })
     }
 
-    /// Names the journal by something else in errors, such as the URL that it was fetched from.
-    pub fn known_as(self, name: impl Into<PathBuf>) -> Self {
-        Self { path: name.into(), ..self }
+    /// Opens an export that errors call by another name, such as the URL that it was fetched from.
+    pub fn open_as(export: &Path, name: &Path, newest_format: u32) -> Result<Self, Error> {
+        let file = File::open(export).cannot("read", export)?;
+        Ok(Self { path: name.into(), newest_format, contents: export::read(file, name, newest_format)? })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn span_count(&self) -> usize {

@@ -1,5 +1,8 @@
 //! One module per command, and what their output has in common.
 
+pub mod journal;
+mod moment;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -37,7 +40,8 @@ pub fn exit_code(answer: anyhow::Result<Answer>) -> ExitCode {
         }
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::from(2)
+            let damaged = matches!(error.downcast_ref(), Some(tenon_journal::Error::Damaged { .. }));
+            ExitCode::from(if damaged { 1 } else { 2 })
         }
     }
 }

@@ -67,3 +67,16 @@ fn a_lost_header_or_tip_is_damage() {
         assert_refused(dir.path(), |error| matches!(error, Error::Damaged { .. }));
     }
 }
+
+#[test]
+fn an_export_replaces_neither_a_journals_own_file_nor_a_link() {
+    let (dir, other) = (journal(&[1]), TempDir::new().unwrap());
+    let link = other.path().join("link");
+    std::os::unix::fs::symlink("elsewhere", &link).unwrap();
+    let reader = Reader::open(dir.path(), FORMAT).unwrap();
+    for to in [&dir.path().join("tenon-journal.json"), &link, other.path()] {
+        assert!(matches!(reader.export(to), Err(Error::Io { .. })));
+    }
+    assert!(link.is_symlink());
+    assert_eq!(positions(dir.path()).unwrap(), [1]);
+}

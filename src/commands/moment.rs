@@ -1,0 +1,32 @@
+//! A point in a journal, as given on the command line.
+
+use std::cmp::Ordering;
+use std::str::FromStr;
+
+use tenon_actors::message::{Position, Record};
+use tenon_model::Timestamp;
+
+#[derive(Clone, Copy)]
+pub enum Moment {
+    Position(Position),
+    Time(Timestamp),
+}
+
+impl Moment {
+    /// Whether the record comes before, at or after this moment.
+    pub fn place(self, record: &Record) -> Ordering {
+        match self {
+            Self::Position(position) => record.position.cmp(&position),
+            Self::Time(time) => record.time.cmp(&time),
+        }
+    }
+}
+
+impl FromStr for Moment {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        (text.parse().map(Self::Position).or_else(|_| text.parse().map(Self::Time)))
+            .map_err(|_| "give a position such as 812, or a time such as 2026-01-01T00:10:15Z")
+    }
+}

@@ -1,0 +1,85 @@
+//! The `JOURNAL` argument: a directory, an exported file, or a running controller's admin port.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use axum::body::Bytes;
+use axum::http::Uri;
+use http_body_util::{BodyExt, Empty};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use tenon_journal::Reader;
+use tokio::time::timeout;
+
+use crate::commands::progress;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+pub const HELP: &str = "A journal directory, an exported file, or http://HOST:PORT of a controller's admin port";
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+/// A controller verifies and packs its whole journal before it sends the first byte.
+const READ_PATIENCE: Duration = Duration::from_secs(600);
+
+pub fn open(journal: &Path) -> anyhow::Result<Reader> {
+    let Some(url) = journal.to_str().filter(|text| text.contains("://")) else {
+        return Ok(Reader::open(journal, FORMAT_VERSION)?);
+    };
+    let uri = export_uri(url)?;
+    // The reader keeps the file open, so it outlives its name.
+    let mut copy = tempfile::NamedTempFile::new().context("cannot create a temporary file")?;
+    fetch(uri, copy.as_file_mut()).with_context(|| format!("cannot fetch the journal from {url}"))?;
+    Ok(Reader::open_as(copy.path(), journal, FORMAT_VERSION)?)
+}
+
+fn export_uri(url: &str) -> anyhow::Result<Uri> {
+    let base = url.trim_end_matches('/');
+    let base = base.strip_suffix("/journal").filter(|rest| !rest.ends_with('/')).unwrap_or(base);
+    let uri = format!("{base}/journal").parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("http"));
+    uri.with_context(|| format!("{url} is not the URL of an admin port, which has the form http://HOST:PORT"))
+}
+
+/// On a thread of its own, so that it does not matter whether the caller is within a runtime.
+fn fetch(uri: Uri, to: &mut File) -> anyhow::Result<()> {
+    let _spinner = progress("fetching the journal", None);
+    let work = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(download(uri, to));
+    std::thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|_| Err(anyhow!("the download panicked")))
+}
+
+async fn download(uri: Uri, to: &mut File) -> anyhow::Result<()> {
+    const SILENT: &str = "the controller stopped answering";
+    let mut connector = HttpConnector::new();
+    connector.set_connect_timeout(Some(CONNECT_PATIENCE));
+    let client = Client::builder(TokioExecutor::new()).build::<_, Empty<Bytes>>(connector);
+    let response = timeout(READ_PATIENCE, client.get(uri)).await.context(SILENT)??;
+    let status = response.status();
+    ensure!(!status.is_client_error(), "it answered {status}; is that the controller's admin port?");
+    let mut body = response.into_body();
+    while let Some(frame) = timeout(READ_PATIENCE, body.frame()).await.context(SILENT)? {
+        let data = frame?.into_data().unwrap_or_default();
+        if !status.is_success() {
+            let reason = String::from_utf8_lossy(&data[..data.len().min(1000)]);
+            bail!("it answered {status}: {}", crate::commands::printable(reason.trim()));
+        }
+        to.write_all(&data).context("cannot write a temporary file")?;
+    }
+    ensure!(status.is_success(), "it answered {status}");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_path_of_the_export_is_optional() {
+        for url in ["http://journal", "http://journal/", "http://journal/journal"] {
+            assert_eq!(export_uri(url).unwrap(), "http://journal/journal");
+        }
+        assert!(export_uri("https://journal").is_err());
+    }
+}
