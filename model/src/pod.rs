@@ -14,10 +14,23 @@ pub struct NodeTerm {
     pub names: Vec<Requirement>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Weighted<T> {
     pub weight: i32,
     pub term: T,
+}
+
+// Stored as a pair, because the journal's schema cannot give one name to two shapes.
+impl<T: Serialize> Serialize for Weighted<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.weight, &self.term).serialize(serializer)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Weighted<T> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Deserialize::deserialize(deserializer).map(|(weight, term)| Self { weight, term })
+    }
 }
 
 /// A pod affinity or anti-affinity term.

@@ -90,6 +90,8 @@ pub enum Message {
     },
     /// The journal cannot be written, so voluntary disruption stops. Only memory holds this record.
     JournalFailed,
+    /// Every actor has answered every record before this one. It comes before a snapshot and a clean stop.
+    CaughtUp,
     Fact(Fact),
     /// Asks to be woken at this time, in place of any earlier request by the same actor.
     WakeAt(Timestamp),
