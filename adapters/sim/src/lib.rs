@@ -4,3 +4,6 @@ pub mod catalog;
 pub mod ec2;
 
 mod dice;
+mod scheduler;
+
+pub use scheduler::fits;

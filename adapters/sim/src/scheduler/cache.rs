@@ -1,0 +1,251 @@
+//! What the scheduler knows of nodes and placed pods. Work that depends only on a pod's shape is done once per shape.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+use tenon_model::{Labels, Name, Node, Object, ObjectName, Pod, PodShape, Resources, Spread, keys};
+
+use super::filter::{is_cordoned_for, selects_node, tolerates_node};
+use super::score::scored_requests;
+use super::topology::{Domains, Relations};
+use super::volumes::Storage;
+
+pub(super) type SlotId = usize;
+pub(super) type ClassId = usize;
+
+/// A node's name and what is on it. Pods may be bound to a name that no Node has.
+#[derive(Default)]
+pub(super) struct Slot {
+    pub name: Name,
+    pub node: Option<Arc<Node>>,
+    pub pods: BTreeMap<ObjectName, Arc<Pod>>,
+    /// Pods that others were preempted for.
+    pub nominated: BTreeMap<ObjectName, Arc<Pod>>,
+    pub free: Resources,
+    /// CPU and memory as the score counts them.
+    pub scored: (i64, i64),
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Count {
+    pub all: i64,
+    pub terminating: i64,
+}
+
+/// The pods of one shape.
+#[derive(Default)]
+pub(super) struct Class {
+    pub shape: Arc<PodShape>,
+    pub on_slot: BTreeMap<SlotId, Count>,
+    /// Nodes that match its selector and required node affinity.
+    pub selected: FixedBitSet,
+    pub tolerated: FixedBitSet,
+    /// Selected, tolerated and not cordoned.
+    pub open: FixedBitSet,
+    /// How much of [`Cache::changed_slots`] the three sets reflect.
+    changes_seen: usize,
+    pub relations: Relations,
+    /// The cache's version when such a pod last fitted nowhere.
+    pub failed_at: Option<u64>,
+}
+
+impl Class {
+    pub fn minds_other_pods(&self) -> bool {
+        super::topology::has_rules(&self.shape) || !self.relations.inverse.is_empty()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Cache {
+    pub slots: Vec<Slot>,
+    /// Slots that have a Node, oldest first.
+    pub live: Vec<SlotId>,
+    pub classes: Vec<Class>,
+    /// Classes with a pod affinity or anti-affinity of any kind.
+    pub opinionated: Vec<ClassId>,
+    pub domains: BTreeMap<Name, Domains>,
+    pub namespaces: BTreeMap<Name, Labels>,
+    pub default_spreads: Vec<Spread>,
+    pub storage: Storage,
+    /// How many placed pods have each priority.
+    pub priorities: BTreeMap<i32, usize>,
+    /// Goes up with every change.
+    pub version: u64,
+    slot_of_name: HashMap<Name, SlotId>,
+    class_of_shape: HashMap<Arc<PodShape>, ClassId>,
+    placed: HashMap<ObjectName, (SlotId, ClassId)>,
+    nominations: HashMap<ObjectName, SlotId>,
+    changed_slots: Vec<SlotId>,
+}
+
+impl Cache {
+    pub fn new(default_spreads: Vec<Spread>) -> Self {
+        let mut cache = Self { default_spreads, ..Self::default() };
+        let keys = cache.default_spreads.iter().map(|spread| spread.topology_key.clone());
+        for key in keys.chain([keys::HOSTNAME.into(), keys::ZONE.into()]).collect::<Vec<_>>() {
+            cache.track_key(&key);
+        }
+        cache
+    }
+
+    pub fn find(&self, node: &str) -> Option<SlotId> {
+        self.slot_of_name.get(node).copied().filter(|slot| self.slots[*slot].node.is_some())
+    }
+
+    fn slot_of(&mut self, name: &Name) -> SlotId {
+        *self.slot_of_name.entry(name.clone()).or_insert_with(|| {
+            self.slots.push(Slot { name: name.clone(), ..Slot::default() });
+            self.slots.len() - 1
+        })
+    }
+
+    pub fn class_of(&mut self, shape: &Arc<PodShape>) -> ClassId {
+        if let Some(class) = self.class_of_shape.get(shape) {
+            return *class;
+        }
+        let class = self.classes.len();
+        self.class_of_shape.insert(shape.clone(), class);
+        self.classes.push(Class { shape: shape.clone(), ..Class::default() });
+        self.introduce(class);
+        class
+    }
+
+    pub fn put_node(&mut self, node: &Arc<Node>) -> (SlotId, Option<Arc<Node>>) {
+        let slot = self.slot_of(&node.meta.name);
+        let old = self.set_node(slot, Some(node.clone()));
+        if old.is_none() {
+            self.live.push(slot);
+        }
+        (slot, old)
+    }
+
+    pub fn remove_node(&mut self, name: &str) {
+        if let Some(slot) = self.find(name) {
+            self.set_node(slot, None);
+            self.live.retain(|live| *live != slot);
+        }
+    }
+
+    fn set_node(&mut self, id: SlotId, node: Option<Arc<Node>>) -> Option<Arc<Node>> {
+        self.version += 1;
+        self.changed_slots.push(id);
+        for (key, domains) in &mut self.domains {
+            domains.set(id, node.as_ref().and_then(|node| node.meta.labels.get(key)));
+        }
+        let slot = &mut self.slots[id];
+        slot.free = node.as_ref().map(|node| node.allocatable.clone()).unwrap_or_default();
+        slot.pods.values().for_each(|pod| slot.free.subtract(&pod.shape.requests));
+        std::mem::replace(&mut slot.node, node)
+    }
+
+    /// Whether the object is of a kind that matters.
+    pub fn set_other(&mut self, object: &Object, exists: bool) -> bool {
+        match object {
+            Object::Namespace(it) if exists => drop(self.namespaces.insert(it.name.clone(), it.labels.clone())),
+            Object::Namespace(it) => drop(self.namespaces.remove(&it.name)),
+            _ => return self.storage.set(object, exists),
+        }
+        self.version += 1;
+        self.classes.iter_mut().for_each(|class| class.relations = Relations::default());
+        true
+    }
+
+    pub fn is_placed(&self, pod: &ObjectName) -> bool {
+        self.placed.contains_key(pod)
+    }
+
+    /// Adds or updates a pod on a node. True if that changes what other pods see.
+    pub fn place(&mut self, pod: &Arc<Pod>, node: &Name) -> bool {
+        let id = self.slot_of(node);
+        if let Some(old) = self.slots[id].pods.get_mut(&pod.name)
+            && old.deleted.is_some() == pod.deleted.is_some()
+            && old.shape == pod.shape
+        {
+            *old = pod.clone();
+            return false;
+        }
+        self.unplace(&pod.name);
+        let class = self.class_of(&pod.shape);
+        self.placed.insert(pod.name.clone(), (id, class));
+        self.slots[id].pods.insert(pod.name.clone(), pod.clone());
+        self.slots[id].free.subtract(&pod.shape.requests);
+        self.count(pod, id, class, 1);
+        true
+    }
+
+    pub fn unplace(&mut self, name: &ObjectName) -> Option<(Arc<Pod>, SlotId)> {
+        let (id, class) = self.placed.remove(name)?;
+        let pod = self.slots[id].pods.remove(name)?;
+        self.slots[id].free.add(&pod.shape.requests);
+        self.count(&pod, id, class, -1);
+        Some((pod, id))
+    }
+
+    fn count(&mut self, pod: &Pod, id: SlotId, class: ClassId, sign: i64) {
+        self.version += 1;
+        let (cpu, memory) = scored_requests(&pod.shape);
+        let scored = &mut self.slots[id].scored;
+        *scored = (scored.0.saturating_add(sign * cpu), scored.1.saturating_add(sign * memory));
+
+        let on_slot = &mut self.classes[class].on_slot;
+        let count = on_slot.entry(id).or_default();
+        count.all += sign;
+        count.terminating += sign * i64::from(pod.deleted.is_some());
+        if count.all == 0 {
+            on_slot.remove(&id);
+        }
+        let peers = self.priorities.entry(pod.shape.priority).or_default();
+        *peers = if sign > 0 { *peers + 1 } else { *peers - 1 };
+        if *peers == 0 {
+            self.priorities.remove(&pod.shape.priority);
+        }
+        self.storage.count_user(pod, sign);
+    }
+
+    /// Sets or clears a pod's nomination, and gives the slot that it left.
+    pub fn nominate(&mut self, name: &ObjectName, to: Option<(&Arc<Pod>, &Name)>) -> Option<SlotId> {
+        let left = self.nominations.remove(name);
+        if let Some(slot) = left {
+            self.slots[slot].nominated.remove(name);
+            self.version += 1;
+        }
+        if let Some((pod, node)) = to {
+            let slot = self.slot_of(node);
+            self.slots[slot].nominated.insert(name.clone(), pod.clone());
+            self.nominations.insert(name.clone(), slot);
+        }
+        left
+    }
+
+    /// Unlike [`Class::open`], this needs no [`Self::prepare`].
+    pub fn is_open(&self, class: ClassId, slot: SlotId) -> bool {
+        let shape = &self.classes[class].shape;
+        let opens = |node: &Node| tolerates_node(shape, node) && !is_cordoned_for(shape, node);
+        self.slots[slot].node.as_deref().is_some_and(|node| opens(node) && selects_node(shape, node))
+    }
+
+    /// Brings what is remembered for a class up to date.
+    pub fn prepare(&mut self, id: ClassId) {
+        self.relate(id);
+        let class = &mut self.classes[id];
+        let changed = &self.changed_slots[class.changes_seen..];
+        class.changes_seen = self.changed_slots.len();
+        let afresh = changed.len() > self.live.len();
+        for set in [&mut class.selected, &mut class.tolerated, &mut class.open] {
+            set.grow(self.slots.len());
+            if afresh {
+                set.clear();
+            }
+        }
+        for &slot in if afresh { &self.live } else { changed } {
+            let node = self.slots[slot].node.as_deref();
+            let selected = node.is_some_and(|node| selects_node(&class.shape, node));
+            let tolerated = node.is_some_and(|node| tolerates_node(&class.shape, node));
+            let cordoned = node.is_some_and(|node| is_cordoned_for(&class.shape, node));
+            class.selected.set(slot, selected);
+            class.tolerated.set(slot, tolerated);
+            class.open.set(slot, selected && tolerated && !cordoned);
+        }
+    }
+}

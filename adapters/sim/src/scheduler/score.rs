@@ -1,0 +1,135 @@
+//! Which of the nodes that fit is best, by the default plugins and their weights. Images play no part.
+
+use std::collections::BTreeSet;
+
+use rand::Rng;
+use tenon_model::{Node, OwnerKind, Pod, PodShape, TaintEffect, keys};
+
+use super::cache::{Cache, Class, ClassId, Slot, SlotId};
+use super::filter::term_admits;
+use super::topology::{Tally, preferences};
+
+const BEST: i64 = 100;
+/// The keys and `maxSkew` of the constraints that a pod with an owner gets when nothing else is configured.
+const SYSTEM_SPREADS: [(&str, u32); 2] = [(keys::HOSTNAME, 3), (keys::ZONE, 5)];
+
+/// A pod that requests nothing still counts for something.
+pub(super) fn scored_requests(shape: &PodShape) -> (i64, i64) {
+    let or = |amount, default| if amount == 0 { default } else { amount };
+    (or(shape.requests.cpu, 100), or(shape.requests.memory, 200 << 20))
+}
+
+pub(super) fn best(cache: &Cache, id: ClassId, pod: &Pod, feasible: &[SlotId], rng: &mut impl Rng) -> Option<SlotId> {
+    if feasible.len() < 2 {
+        return feasible.first().copied();
+    }
+    let class = &cache.classes[id];
+    let shape = &class.shape;
+    let nodes = || feasible.iter().filter_map(|slot| cache.slots[*slot].node.as_deref());
+    let mut totals: Vec<i64> = feasible.iter().map(|slot| resources(shape, &cache.slots[*slot])).collect();
+    let mut add = |weight: i64, scores: Vec<i64>| totals.iter_mut().zip(scores).for_each(|(it, n)| *it += weight * n);
+
+    add(-3, share_of_highest(nodes().map(|node| untolerated_preferences(shape, node)).collect()));
+    if !shape.preferred_node_affinity.is_empty() {
+        add(2, share_of_highest(nodes().map(|node| preferred_weight(shape, node)).collect()));
+    }
+    add(2, spread(cache, class, pod, feasible));
+    add(2, affinity(cache, class, feasible));
+
+    let highest = totals.iter().max()?;
+    let tied: Vec<_> = feasible.iter().zip(&totals).filter(|(_, total)| *total == highest).collect();
+    Some(*tied[rng.random_range(0..tied.len())].0)
+}
+
+/// `LeastAllocated` plus `BalancedAllocation`.
+fn resources(shape: &PodShape, slot: &Slot) -> i64 {
+    let Some(node) = &slot.node else { return 0 };
+    let (whole, (cpu, memory)) = (&node.allocatable, scored_requests(shape));
+    let used = |before: i64, added: i64, whole: i64| ((before as f64 + added as f64) / whole.max(1) as f64).min(1.0);
+    let left = |before, added, whole| ((1.0 - used(before, added, whole)) * 100.0) as i64;
+    let least = (left(slot.scored.0, cpu, whole.cpu) + left(slot.scored.1, memory, whole.memory)) / 2;
+    if shape.requests.cpu == 0 && shape.requests.memory == 0 {
+        return least;
+    }
+    let cpu = used(whole.cpu.saturating_sub(slot.free.cpu), shape.requests.cpu, whole.cpu);
+    let memory = used(whole.memory.saturating_sub(slot.free.memory), shape.requests.memory, whole.memory);
+    least + ((1.0 - (cpu - memory).abs() / 2.0) * 100.0) as i64
+}
+
+fn untolerated_preferences(shape: &PodShape, node: &Node) -> i64 {
+    let soft = node.taints.iter().filter(|taint| taint.effect == TaintEffect::PreferNoSchedule);
+    soft.filter(|taint| !shape.tolerates(taint)).count() as i64
+}
+
+fn preferred_weight(shape: &PodShape, node: &Node) -> i64 {
+    shape.preferred_node_affinity.iter().filter(|it| term_admits(&it.term, node)).map(|it| i64::from(it.weight)).sum()
+}
+
+fn share_of_highest(mut scores: Vec<i64>) -> Vec<i64> {
+    let highest = scores.iter().copied().max().unwrap_or(0).max(1);
+    scores.iter_mut().for_each(|score| *score = BEST * *score / highest);
+    scores
+}
+
+fn spread(cache: &Cache, class: &Class, pod: &Pod, feasible: &[SlotId]) -> Vec<i64> {
+    let replicated = [OwnerKind::ReplicaSet, OwnerKind::Deployment, OwnerKind::StatefulSet];
+    let by_default = class.relations.spreads.is_empty() && replicated.into_iter().any(|kind| pod.is_owned_by(kind));
+    let mut tallies = Vec::new();
+    for (key, max_skew) in SYSTEM_SPREADS.into_iter().filter(|_| by_default) {
+        let mut tally = Tally::new(cache, key);
+        for (slot, count) in class.on_slot.iter().filter(|(slot, _)| class.selected.contains(**slot)) {
+            tally.add(*slot, count.all - count.terminating);
+        }
+        tallies.push((tally, max_skew, key == keys::HOSTNAME));
+    }
+    for (spread, counted) in class.relations.spreads.iter().filter(|(spread, _)| !spread.required) {
+        let by_host = &*spread.topology_key == keys::HOSTNAME;
+        tallies.push((cache.spread_tally(class, spread, counted).0, spread.max_skew, by_host));
+    }
+    if tallies.is_empty() {
+        return Vec::new();
+    }
+
+    let counts = |slot: &SlotId| by_default || tallies.iter().all(|(tally, ..)| tally.at(*slot).is_some());
+    let counted: Vec<SlotId> = feasible.iter().copied().filter(counts).collect();
+    let weight = |(tally, _, by_host): &(Tally, u32, bool)| {
+        let distinct = || {
+            counted.iter().fold(BTreeSet::new(), |mut seen, slot| {
+                seen.insert(tally.domains.of(*slot));
+                seen
+            })
+        };
+        ((if *by_host { counted.len() } else { distinct().len() } + 2) as f64).ln()
+    };
+    let weights: Vec<f64> = tallies.iter().map(weight).collect();
+    let crowding = |slot: &SlotId| {
+        let parts = tallies.iter().zip(&weights).filter_map(|((tally, max_skew, _), weight)| {
+            Some(tally.at(*slot)? as f64 * weight + f64::from(*max_skew) - 1.0)
+        });
+        counts(slot).then(|| parts.sum::<f64>().round() as i64)
+    };
+    let crowding: Vec<Option<i64>> = feasible.iter().map(crowding).collect();
+    let (least, most) = extremes(crowding.iter().flatten());
+    let score = |own: i64| if most == 0 { BEST } else { BEST * (most + least - own) / most };
+    crowding.iter().map(|own| own.map_or(0, score)).collect()
+}
+
+fn affinity(cache: &Cache, class: &Class, feasible: &[SlotId]) -> Vec<i64> {
+    let relations = &class.relations;
+    let own = preferences(&class.shape).zip(&relations.preferred);
+    let own = own.map(|((term, weight), of)| Tally::new(cache, &term.topology_key).with_pods(cache, of, weight));
+    let inverse = relations.inverse.iter();
+    let inverse =
+        inverse.filter_map(|it| it.weight.map(|n| Tally::new(cache, &it.key).with_pods(cache, &[it.class], n)));
+    let tallies: Vec<Tally> = own.chain(inverse).collect();
+    if tallies.is_empty() {
+        return Vec::new();
+    }
+    let pull: Vec<i64> = feasible.iter().map(|slot| tallies.iter().filter_map(|it| it.at(*slot)).sum()).collect();
+    let (least, most) = extremes(pull.iter());
+    pull.iter().map(|own| BEST * (own - least) / (most - least).max(1)).collect()
+}
+
+fn extremes<'a>(values: impl Iterator<Item = &'a i64> + Clone) -> (i64, i64) {
+    (values.clone().min().copied().unwrap_or(0), values.max().copied().unwrap_or(0))
+}
