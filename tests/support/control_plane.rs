@@ -17,16 +17,20 @@ use super::{Process, binaries, credentials, wait_for};
 static SLOTS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(thread::available_parallelism().map_or(1, |cores| cores.get().min(4))));
 
+const SCHEDULER_FLAGS: &str = "--config=scheduler.json --secure-port=0";
+
 pub struct Options {
     /// Without it, pods need no service account, and a new Node gets no `not-ready` taint.
     pub controller_manager: bool,
     /// A KubeSchedulerConfiguration's `profiles`.
     pub scheduler_profiles: Option<serde_json::Value>,
+    /// Likewise its `extenders`.
+    pub scheduler_extenders: Option<serde_json::Value>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { controller_manager: true, scheduler_profiles: None }
+        Self { controller_manager: true, scheduler_profiles: None, scheduler_extenders: None }
     }
 }
 
@@ -117,9 +121,17 @@ impl ControlPlane {
             "clientConnection": {"kubeconfig": self.kubeconfig, "qps": 2000, "burst": 4000},
             "leaderElection": {"leaderElect": false},
             "profiles": options.scheduler_profiles,
+            "extenders": options.scheduler_extenders,
         });
         fs::write(self.dir().join("scheduler.json"), config.to_string()).unwrap();
-        self.spawn("kube-scheduler", "--config=scheduler.json --secure-port=0");
+        self.spawn("kube-scheduler", SCHEDULER_FLAGS);
+    }
+
+    pub fn restart_scheduler(&mut self) {
+        // It was started after etcd and the API server.
+        self.processes[2].kill();
+        self.spawn("kube-scheduler", SCHEDULER_FLAGS);
+        self.processes.swap_remove(2);
     }
 
     fn spawn(&mut self, name: &str, flags: &str) {
