@@ -25,6 +25,7 @@ pub fn summary(message: &Message) -> String {
             Effect::Cloud(effect) => of_cloud_effect(effect),
         },
         Message::Outcome(_, outcome) => of_outcome(outcome),
+        Message::CaughtUp => "every actor has caught up".into(),
     }
 }
 
