@@ -1,2 +1,3 @@
 //! Turns Kubernetes objects into facts, and effects into API calls.
+pub mod live;
 pub mod reduce;

@@ -1,0 +1,143 @@
+//! Changes to claims, Nodes, pools and other statuses.
+
+use serde_json::{Value, json};
+use tenon_actors::message::{ClaimPatch, MetaPatch, NodePatch, Target};
+use tenon_model::keys::{self, condition};
+use tenon_model::{Conditions, Kind, Labels, ObjectName, Pool, PoolStatus, Resources};
+
+use crate::live::api::{Api, ApiError, Part};
+use crate::live::edit::{edit_list, field};
+use crate::live::raw::Resource;
+use crate::live::render;
+
+/// The conditions that Tenon writes on pools, policies, overlays and buffers. Any other is somebody else's.
+const OWN_CONDITIONS: [&str; 6] = [
+    condition::READY,
+    condition::VALIDATION_SUCCEEDED,
+    condition::NODE_CLASS_READY,
+    condition::NODE_REGISTRATION_HEALTHY,
+    condition::READY_FOR_PROVISIONING,
+    condition::PROVISIONING,
+];
+
+pub(super) async fn claim(api: &Api, target: &Target, patch: &ClaimPatch) -> Result<(), ApiError> {
+    let resource = Resource::Of(Kind::NodeClaim);
+    let claim = api.get_exactly(resource, &target.name, &target.uid).await?;
+    let claim = api.edit(resource, claim, Part::Main, |claim| change_meta(claim, &patch.meta)).await?;
+    match api.edit(resource, claim, Part::Status, |claim| change_claim_status(claim, patch)).await {
+        // It went with its finalizer.
+        Err(ApiError::NotFound) if patch.meta.finalizer == Some(false) => Ok(()),
+        other => other.map(drop),
+    }
+}
+
+pub(super) async fn node(api: &Api, target: &Target, patch: &NodePatch) -> Result<(), ApiError> {
+    let resource = Resource::Of(Kind::Node);
+    let node = api.get_exactly(resource, &target.name, &target.uid).await?;
+    api.edit(resource, node, Part::Main, |node| change_node(node, patch)).await.map(drop)
+}
+
+pub(super) async fn pool(
+    api: &Api,
+    target: &Target,
+    annotations: &Labels,
+    status: Option<&PoolStatus>,
+) -> Result<(), ApiError> {
+    let resource = Resource::Of(Kind::NodePool);
+    let annotations = annotations.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect();
+    let meta = MetaPatch { annotations, ..MetaPatch::default() };
+    let pool = api.get_exactly(resource, &target.name, &target.uid).await?;
+    let pool = api.edit(resource, pool, Part::Main, |pool| change_meta(pool, &meta)).await?;
+    if let Some(status) = status {
+        api.edit(resource, pool, Part::Status, |pool| change_pool_status(pool, status)).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn status(
+    api: &Api,
+    kind: Kind,
+    name: &ObjectName,
+    conditions: &Conditions,
+    replicas: Option<u32>,
+) -> Result<(), ApiError> {
+    let resource = Resource::Of(kind);
+    let change = |object: &mut Value| {
+        replace_conditions(object, conditions, &object["metadata"]["generation"].clone());
+        if kind == Kind::CapacityBuffer {
+            *field(object, &["status", "replicas"]) = json!(replicas);
+        }
+    };
+    api.edit(resource, api.get(resource, name).await?, Part::Status, change).await.map(drop)
+}
+
+fn change_meta(object: &mut Value, patch: &MetaPatch) {
+    for (key, value) in &patch.labels {
+        *field(object, &["metadata", "labels", key]) = json!(value);
+    }
+    for (key, value) in &patch.annotations {
+        *field(object, &["metadata", "annotations", key]) = json!(value);
+    }
+    edit_list(object, &["metadata", "finalizers"], |finalizers| match patch.finalizer {
+        Some(true) if !finalizers.contains(&keys::FINALIZER.into()) => finalizers.push(keys::FINALIZER.into()),
+        Some(false) => finalizers.retain(|finalizer| finalizer != keys::FINALIZER),
+        _ => {}
+    });
+}
+
+fn change_node(node: &mut Value, patch: &NodePatch) {
+    change_meta(node, &patch.meta);
+    edit_list(node, &["metadata", "ownerReferences"], |owners| {
+        let new = patch.owner.as_ref().filter(|claim| !owners.iter().any(|owner| owner["uid"] == *claim.uid));
+        owners.extend(new.map(|claim| render::owner(Kind::NodeClaim, claim)));
+    });
+    edit_list(node, &["spec", "taints"], |taints| {
+        taints.retain(|entry| !patch.remove_taints.iter().any(|taint| render::is_taint(entry, taint)));
+        for taint in &patch.add_taints {
+            if !taints.iter().any(|entry| render::is_taint(entry, taint)) {
+                taints.push(render::taint(taint));
+            }
+        }
+    });
+    if let Some(unschedulable) = patch.unschedulable {
+        *field(node, &["spec", "unschedulable"]) = json!(unschedulable.then_some(true));
+    }
+}
+
+fn change_claim_status(claim: &mut Value, patch: &ClaimPatch) {
+    let text = |name: &tenon_model::Name| json!(name);
+    for (key, value) in [
+        ("providerID", patch.provider_id.as_ref().map(text)),
+        ("nodeName", patch.node_name.as_ref().map(text)),
+        ("imageID", patch.image_id.as_ref().map(text)),
+        ("capacity", patch.capacity.as_ref().map(render::resources)),
+        ("allocatable", patch.allocatable.as_ref().map(render::resources)),
+        ("lastPodEventTime", patch.last_pod_event.map(render::time)),
+    ] {
+        if let Some(value) = value {
+            *field(claim, &["status", key]) = value;
+        }
+    }
+    let generation = claim["metadata"]["generation"].clone();
+    for (kind, condition) in &patch.conditions {
+        render::set_condition(claim, kind, condition.as_ref(), &generation);
+    }
+}
+
+fn change_pool_status(pool: &mut Value, status: &PoolStatus) {
+    let nodes = status.nodes.unwrap_or(0);
+    let mut resources = render::resources(&status.resources);
+    for name in [Resources::CPU, Resources::MEMORY, Resources::PODS, Resources::EPHEMERAL_STORAGE] {
+        resources[name] = Resources::format_amount(name, status.resources.get(name)).into();
+    }
+    resources[Pool::NODES] = nodes.to_string().into();
+    *field(pool, &["status", "resources"]) = resources;
+    *field(pool, &["status", "nodes"]) = nodes.into();
+    replace_conditions(pool, &status.conditions, &status.observed_generation.into());
+}
+
+fn replace_conditions(object: &mut Value, conditions: &Conditions, generation: &Value) {
+    for kind in OWN_CONDITIONS {
+        render::set_condition(object, kind, conditions.get(kind), generation);
+    }
+}

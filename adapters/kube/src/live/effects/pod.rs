@@ -1,0 +1,52 @@
+//! Evictions and bindings.
+
+use serde_json::{Value, json};
+use tenon_actors::message::{Outcome, Target};
+use tenon_model::Kind;
+
+use crate::live::api::{Api, ApiError};
+use crate::live::raw::Resource;
+
+pub(super) async fn evict(api: &Api, pod: &Target) -> Result<Outcome, ApiError> {
+    let eviction = json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"namespace": pod.name.namespace, "name": pod.name.name},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+    });
+    match post(api, pod, "eviction", &eviction).await {
+        Err(ApiError::Status(status)) => {
+            // A budget's refusal shares 429 with throttling, and that of overlapping budgets shares 500 with faults.
+            let mut causes = status.details.iter().flat_map(|details| &details.causes);
+            let budget = causes.find(|cause| cause.reason == "DisruptionBudget").map(|cause| &cause.message);
+            let overlap = Some(&status.message).filter(|it| it.contains("more than one PodDisruptionBudget"));
+            match budget.or(overlap) {
+                Some(reason) => Ok(Outcome::Refused(reason.as_str().into())),
+                None => Err(ApiError::Status(status)),
+            }
+        }
+        other => other,
+    }
+}
+
+pub(super) async fn bind(api: &Api, pod: &Target, node: &str) -> Result<Outcome, ApiError> {
+    let binding = json!({
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"namespace": pod.name.namespace, "name": pod.name.name, "uid": pod.uid},
+        "target": {"apiVersion": "v1", "kind": "Node", "name": node},
+    });
+    match post(api, pod, "binding", &binding).await {
+        Err(error) if error.is_conflict() => Ok(Outcome::Refused(error.to_string().into())),
+        other => other,
+    }
+}
+
+async fn post(api: &Api, pod: &Target, subresource: &str, body: &Value) -> Result<Outcome, ApiError> {
+    let pods = Resource::Of(Kind::Pod);
+    match api.post(pods, &pod.name, subresource, body).await {
+        // Only a read tells a failed UID precondition from other conflicts.
+        Err(error) if error.is_conflict() => api.get_exactly(pods, &pod.name, &pod.uid).await.and(Err(error)),
+        other => other.map(|_| Outcome::Done),
+    }
+}

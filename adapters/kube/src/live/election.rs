@@ -1,0 +1,144 @@
+//! Leader election on a Lease, with client-go's rules and times, so that Tenon and Karpenter exclude each other.
+
+use std::time::Duration;
+
+use kube::api::Patch;
+use serde_json::{Value, json};
+use tenon_model::ObjectName;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::api::{Api, ApiError, Part};
+use super::raw::{Resource, text};
+use super::{now, render};
+
+const LEASE_SECONDS: u64 = 15;
+/// Shorter than the lease, so that a leader stops before another can start.
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+const RETRY_PERIOD: Duration = Duration::from_secs(2);
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+pub enum LeadershipLost {
+    #[error("the lease is now held by {0:?}")]
+    Taken(String),
+    #[error("the lease was not renewed within {RENEW_DEADLINE:?}")]
+    NotRenewed,
+}
+
+pub struct Election {
+    api: Api,
+    lease: ObjectName,
+    identity: String,
+    /// The lease as somebody else last wrote it, and when that was first seen. Others' clocks are not trusted.
+    observed: Option<(Value, Instant)>,
+    renewed: Instant,
+}
+
+enum Attempt {
+    Won,
+    HeldBy(String),
+}
+
+impl Election {
+    pub fn new(api: &Api, lease: ObjectName, identity: String) -> Self {
+        Self { api: api.lane(1), lease, identity, observed: None, renewed: Instant::now() }
+    }
+
+    /// Waits for the lease, except that it takes it at once from `dead`, a holder that is known to have ended.
+    /// `standing_by` is called whenever somebody else turns out to hold it.
+    pub async fn acquire(&mut self, dead: Option<&str>, mut standing_by: impl FnMut()) {
+        let mut leader = None;
+        loop {
+            match self.attempt(dead).await {
+                Some(Attempt::Won) => return tracing::info!(lease = %self.lease, "acquired lease"),
+                Some(Attempt::HeldBy(holder)) if leader.as_ref() != Some(&holder) => {
+                    standing_by();
+                    tracing::info!(lease = %self.lease, holder, "standing by");
+                    leader = Some(holder);
+                }
+                _ => {}
+            }
+            sleep(RETRY_PERIOD).await;
+        }
+    }
+
+    /// Renews the lease for as long as it can.
+    pub async fn hold(&mut self) -> LeadershipLost {
+        loop {
+            let deadline = self.renewed + RENEW_DEADLINE;
+            let renewal = async {
+                sleep(RETRY_PERIOD).await;
+                self.attempt(None).await
+            };
+            match timeout_at(deadline, renewal).await {
+                Ok(Some(Attempt::HeldBy(holder))) => return LeadershipLost::Taken(holder),
+                Ok(_) if Instant::now() < deadline => {}
+                _ => return LeadershipLost::NotRenewed,
+            }
+        }
+    }
+
+    /// Lets a standby take over without waiting for the lease to run out.
+    pub async fn release(self) {
+        let release = async {
+            let lease = self.api.get(Resource::Lease, &self.lease).await?;
+            let give_up = |lease: &mut Value| {
+                if lease["spec"]["holderIdentity"] == self.identity {
+                    lease["spec"]["holderIdentity"] = "".into();
+                }
+            };
+            self.api.edit(Resource::Lease, lease, Part::Main, give_up).await
+        };
+        if let Err(error) = super::api::within(ATTEMPT_TIMEOUT, release).await {
+            tracing::error!(lease = %self.lease, %error, "failed releasing lease");
+        }
+    }
+
+    async fn attempt(&mut self, dead: Option<&str>) -> Option<Attempt> {
+        let started = Instant::now();
+        match timeout(ATTEMPT_TIMEOUT, self.write(dead)).await {
+            Ok(Ok(Attempt::Won)) => {
+                self.renewed = started;
+                return Some(Attempt::Won);
+            }
+            Ok(Ok(held)) => return Some(held),
+            // Somebody else wrote first. The next read says who.
+            Ok(Err(error)) if error.is_conflict() => {}
+            Ok(Err(error)) => tracing::error!(lease = %self.lease, %error, "failed writing lease"),
+            Err(error) => tracing::error!(lease = %self.lease, %error, "failed writing lease"),
+        }
+        None
+    }
+
+    async fn write(&mut self, dead: Option<&str>) -> Result<Attempt, ApiError> {
+        let time = render::micro_time(now());
+        let mut spec =
+            json!({"holderIdentity": self.identity, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": time});
+        let lease = match self.api.get(Resource::Lease, &self.lease).await {
+            Err(ApiError::NotFound) => {
+                spec["acquireTime"] = time;
+                let metadata = json!({"namespace": self.lease.namespace, "name": self.lease.name});
+                self.api.create(Resource::Lease, json!({"metadata": metadata, "spec": spec})).await?;
+                return Ok(Attempt::Won);
+            }
+            other => other?,
+        };
+        let holder = text(&lease["spec"]["holderIdentity"]);
+        if holder != self.identity {
+            if !holder.is_empty() && Some(holder) != dead && !self.has_run_out(&lease["spec"]) {
+                return Ok(Attempt::HeldBy(holder.into()));
+            }
+            spec["acquireTime"] = time;
+            spec["leaseTransitions"] = lease["spec"]["leaseTransitions"].as_i64().map_or(1, |n| n + 1).into();
+        }
+        let patch = json!({"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": spec});
+        self.api.patch(Resource::Lease, &self.lease, Part::Main, &Patch::Merge(patch)).await?;
+        Ok(Attempt::Won)
+    }
+
+    fn has_run_out(&mut self, spec: &Value) -> bool {
+        let since = self.observed.take().filter(|(seen, _)| seen == spec).map_or_else(Instant::now, |(_, since)| since);
+        self.observed = Some((spec.clone(), since));
+        since.elapsed() > Duration::from_secs(spec["leaseDurationSeconds"].as_u64().unwrap_or(LEASE_SECONDS))
+    }
+}

@@ -1,0 +1,77 @@
+//! Starts and stops the pods of simulated nodes, at once and without running anything.
+
+use kube::api::Patch;
+use kube::runtime::watcher;
+use serde_json::{Value, json};
+use tenon_model::{Kind, Name, ObjectName};
+
+use super::node::Running;
+use super::supervise::{persist, supervise};
+use crate::live::api::{Api, ApiError, Part};
+use crate::live::raw::{Resource, items, name_of, text, uid_of};
+use crate::live::{now, render};
+
+#[derive(Clone, PartialEq)]
+struct Job {
+    pod: ObjectName,
+    uid: Name,
+    node: Name,
+    action: Action,
+}
+
+#[derive(Clone, PartialEq)]
+enum Action {
+    /// With each container's name and image.
+    Start(Vec<(Name, Name)>),
+    /// A pod is marked unready when its node misses heartbeats.
+    MarkReady,
+    FinishDeletion,
+}
+
+pub(super) async fn run_all(api: &Api, running: &Running) {
+    let events = api.watch(Resource::Of(Kind::Pod), None, watcher::Config::default().fields("spec.nodeName!="));
+    let api = api.lane(8);
+    let work = |job: Job| {
+        let (api, running) = (api.clone(), running.clone());
+        async move {
+            running.wait_for(&job.node).await;
+            persist("updating a pod", || perform(&api, &job)).await;
+        }
+    };
+    supervise(events, job_of, work).await;
+}
+
+fn job_of(pod: &Value) -> Option<Job> {
+    let (metadata, status) = (&pod["metadata"], &pod["status"]);
+    let ready = items(&status["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True");
+    let container = |container: &Value| (text(&container["name"]).into(), text(&container["image"]).into());
+    let action = match text(&status["phase"]) {
+        // Only finalizers keep it.
+        _ if metadata["deletionGracePeriodSeconds"] == 0 => return None,
+        _ if !metadata["deletionTimestamp"].is_null() => Action::FinishDeletion,
+        "Pending" => Action::Start(items(&pod["spec"]["containers"]).iter().map(container).collect()),
+        "Running" if !ready => Action::MarkReady,
+        _ => return None,
+    };
+    Some(Job { pod: name_of(pod), uid: uid_of(pod).into(), node: text(&pod["spec"]["nodeName"]).into(), action })
+}
+
+async fn perform(api: &Api, job: &Job) -> Result<(), ApiError> {
+    let (pods, time) = (Resource::Of(Kind::Pod), render::time(now()));
+    let conditions = ["Initialized", "ContainersReady", "Ready"]
+        .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": time}));
+    let status = match &job.action {
+        Action::FinishDeletion => return api.delete(pods, &job.pod, &job.uid, Some(0)).await,
+        Action::MarkReady => json!({"conditions": conditions}),
+        Action::Start(containers) => {
+            let running = |(name, image): &(Name, Name)| {
+                let state = json!({"running": {"startedAt": time}});
+                json!({"name": name, "image": image, "ready": true, "started": true, "state": state})
+            };
+            let containers: Value = containers.iter().map(running).collect();
+            json!({"phase": "Running", "startTime": time, "conditions": conditions, "containerStatuses": containers})
+        }
+    };
+    let patch = Patch::Strategic(json!({"metadata": {"uid": job.uid}, "status": status}));
+    api.patch(pods, &job.pod, Part::Status, &patch).await.map(drop)
+}
