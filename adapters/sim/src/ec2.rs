@@ -172,7 +172,11 @@ impl Ec2 {
         Some(instance)
     }
 
-    /// Takes in a Node that was running before the simulation began. `None` if its offering is not in the catalogue.
+    pub(crate) fn zones(&self) -> impl Iterator<Item = &Name> {
+        self.catalog.zones.keys()
+    }
+
+    /// Takes in a Node that was running before the simulation began. `None` if it does not say what it runs on.
     pub(crate) fn adopt(&mut self, now: Timestamp, node: Arc<Node>, claim_uid: Name) -> Option<()> {
         let offering = OfferingKey::from_labels(&node.meta.labels)?;
         self.restore(SimInstance {

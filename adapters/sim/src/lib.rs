@@ -2,7 +2,10 @@
 
 pub mod catalog;
 pub mod ec2;
+pub mod scenario;
 
+mod agenda;
+mod cluster;
 mod dice;
 mod scheduler;
 

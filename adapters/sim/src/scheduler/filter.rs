@@ -71,7 +71,7 @@ pub(crate) fn selects_node(shape: &PodShape, node: &Node) -> bool {
 }
 
 /// No terms at all admit any node.
-pub(crate) fn terms_admit(terms: &[NodeTerm], node: &Node) -> bool {
+pub(super) fn terms_admit(terms: &[NodeTerm], node: &Node) -> bool {
     terms.is_empty() || terms.iter().any(|term| term_admits(term, node))
 }
 

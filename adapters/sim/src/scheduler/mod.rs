@@ -18,7 +18,7 @@ use rand_chacha::ChaCha8Rng;
 use tenon_model::{Name, Node, Object, ObjectName, Pod, PodPhase, Spread, Timestamp};
 
 use cache::{Cache, ClassId, SlotId};
-pub(crate) use filter::{selects_node, terms_admit};
+pub(crate) use filter::selects_node;
 use queue::Queue;
 pub(crate) use volumes::Storage;
 
@@ -140,10 +140,8 @@ impl Scheduler {
         self.vacate(name);
     }
 
-    /// Gives back the room that was assumed for a pod whose bind failed.
-    pub fn forget(&mut self, now: Timestamp, pod: &Arc<Pod>, pinned: Option<&Name>) {
-        self.vacate(&pod.name);
-        self.put_pod(now, pod, pinned);
+    pub fn nominated_to(&self, node: &str) -> impl Iterator<Item = &ObjectName> {
+        self.cache.find(node).into_iter().flat_map(|slot| self.cache.slots[slot].nominated.keys())
     }
 
     pub fn has_work(&self) -> bool {

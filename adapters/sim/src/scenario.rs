@@ -1,0 +1,89 @@
+//! What a simulation is given: manifests, and what happens to them.
+
+use tenon_model::{
+    CapacityType, Duration, LabelSelector, Name, Object, ObjectName, OwnerKind, Pdb, Pod, Timestamp, VolumeClaim,
+};
+
+/// 2026-01-01T00:00:00Z, where every simulation's clock starts.
+pub const START: Timestamp = Timestamp(1_767_225_600_000);
+
+#[derive(Clone, Debug)]
+pub enum Manifest {
+    /// One that no controller of the simulated cluster looks after. A [`Pdb`] given this way keeps its status.
+    Object(Object),
+    Controller(Controller),
+    Budget(Pdb, BudgetRule),
+}
+
+/// A workload that keeps a number of pods running.
+#[derive(Clone, Debug)]
+pub struct Controller {
+    pub kind: OwnerKind,
+    pub name: ObjectName,
+    pub replicas: u32,
+    /// It adopts the pods of the input that match this and have an owner.
+    pub selector: Option<LabelSelector>,
+    /// Each pod is a copy, under a name of its own.
+    pub template: Pod,
+    /// Each pod gets a copy of each, named `<claim>-<pod>`, which outlives it.
+    pub claim_templates: Vec<VolumeClaim>,
+    /// Each pod gets a copy of each, named `<pod>-<claim>`, which goes with it.
+    pub ephemeral_claims: Vec<VolumeClaim>,
+    /// A StatefulSet's `OrderedReady`: one pod at a time.
+    pub ordered: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BudgetRule {
+    MinAvailable(Amount),
+    MaxUnavailable(Amount),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Amount {
+    Pods(u32),
+    Percent(u32),
+}
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    pub duration: Duration,
+    pub boot_time: Duration,
+    pub steps: Vec<Step>,
+}
+
+impl Default for Scenario {
+    fn default() -> Self {
+        Self { duration: Duration::minutes(60), boot_time: Duration::seconds(40), steps: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub at: Duration,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Scale(Vec<(ObjectName, u32)>),
+    Apply(Vec<Manifest>),
+    /// The kind is as Kubernetes spells it. The namespace is passed over for a cluster-scoped one.
+    Delete {
+        kind: Name,
+        name: ObjectName,
+    },
+    Interrupt {
+        pool: Option<Name>,
+        count: u32,
+    },
+    OutOfCapacity {
+        zones: Vec<Name>,
+        instance_types: Vec<Name>,
+        capacity_type: Option<CapacityType>,
+        lasts: Duration,
+    },
+    Crash {
+        lose_journal: bool,
+    },
+}
