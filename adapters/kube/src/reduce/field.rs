@@ -137,7 +137,7 @@ impl<'a> Field<'a> {
                 Value::Array(_) => self.fail(format_args!("must be {what}, not a list")),
                 Value::Object(_) => self.fail(format_args!("must be {what}, not a map")),
                 Value::Number(_) | Value::Bool(_) if what == "a string" => {
-                    self.fail(format_args!("must be a string, so write \"{value}\" in quotes"));
+                    self.fail("must be a string, so put it in quotes");
                 }
                 _ => self.fail(format_args!("must be {what}, not {value}")),
             }

@@ -58,7 +58,7 @@ fn do_not_disrupt(annotation: Field<'_>) -> Option<DoNotDisrupt> {
     }
 }
 
-fn volume(pod: &Name, field: Field<'_>) -> Option<PodVolume> {
+pub fn volume(pod: &Name, field: Field<'_>) -> Option<PodVolume> {
     if field.get("ephemeral").is_set() {
         return Some(PodVolume { claim: format!("{pod}-{}", field.get("name").required().text()?).into() });
     }

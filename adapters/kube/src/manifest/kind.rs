@@ -1,0 +1,78 @@
+//! Which documents matter, and which only look as if they should.
+
+use tenon_model::Kind;
+
+use super::{Document, ManifestError};
+use crate::reduce::field::resembling;
+use crate::reduce::{KINDS, KindInfo};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ManifestKind {
+    Model(Kind),
+    Job,
+    CronJob,
+    LimitRange,
+    RuntimeClass,
+    PriorityClass,
+    Scenario,
+}
+
+pub struct Known {
+    pub kind: ManifestKind,
+    pub name: String,
+    pub group: &'static str,
+    pub version: &'static str,
+    pub plural: &'static str,
+}
+
+/// Groups in which Tenon reads every kind, in one version.
+const OWN_GROUPS: [&str; 3] = ["karpenter.sh", "karpenter.k8s.aws", "tenon.sh"];
+
+pub static KNOWN: std::sync::LazyLock<Vec<Known>> = std::sync::LazyLock::new(|| {
+    let model = KINDS.map(KindInfo::of).map(|it| (ManifestKind::Model(it.kind), it.group, it.version, it.plural));
+    let others = [
+        (ManifestKind::Job, "batch", "v1", "jobs"),
+        (ManifestKind::CronJob, "batch", "v1", "cronjobs"),
+        (ManifestKind::LimitRange, "", "v1", "limitranges"),
+        (ManifestKind::RuntimeClass, "node.k8s.io", "v1", "runtimeclasses"),
+        (ManifestKind::PriorityClass, "scheduling.k8s.io", "v1", "priorityclasses"),
+        (ManifestKind::Scenario, "tenon.sh", "v1alpha1", "scenarios"),
+    ];
+    let name = |kind| if let ManifestKind::Model(kind) = kind { kind.to_string() } else { format!("{kind:?}") };
+    let all = model.into_iter().chain(others);
+    all.map(|(kind, group, version, plural)| Known { kind, name: name(kind), group, version, plural }).collect()
+});
+
+impl Known {
+    pub fn api_version(&self) -> String {
+        format!("{}/{}", self.group, self.version).trim_start_matches('/').to_owned()
+    }
+}
+
+/// `None` for a kind that has nothing to do with Tenon.
+pub fn classify(document: &Document) -> Result<Option<ManifestKind>, ManifestError> {
+    let (kind, api_version) = (document.text("kind"), document.text("apiVersion"));
+    for (field, value) in [("kind", kind), ("apiVersion", api_version)] {
+        if value.is_empty() {
+            return Err(document.error(field, "is required; every document must be a Kubernetes object"));
+        }
+    }
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let is_own = OWN_GROUPS.contains(&group);
+    // The group of a CRD has a dot, and other projects may use any kind's name in theirs.
+    let is_familiar = !group.contains('.') || KNOWN.iter().any(|known| known.group == group);
+    if let Some(known) = KNOWN.iter().find(|known| known.name == kind) {
+        if known.group == group && (known.version == version || !is_own) {
+            return Ok(Some(known.kind));
+        }
+        if is_familiar || resembling(group, [known.group]).is_some() {
+            return Err(document.error("apiVersion", format!("must be {}, not {api_version}", known.api_version())));
+        }
+    }
+    let siblings = KNOWN.iter().filter(|known| known.group == group).map(|known| known.name.as_str());
+    match resembling(kind, siblings) {
+        Some(meant) => Err(document.error("kind", format!("unknown kind; did you mean {meant}?"))),
+        None if is_own => Err(document.error("kind", format!("Tenon does not know this kind of {api_version}"))),
+        None => Ok(None),
+    }
+}
