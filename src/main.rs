@@ -1,6 +1,8 @@
 //! The `tenon` command.
 
 mod commands;
+mod input;
+mod options;
 mod journal_source;
 
 use std::process::ExitCode;

@@ -60,7 +60,8 @@ impl Admission {
     /// Gives a pod's spec its defaults, and returns the classes that it names and the input lacks.
     pub fn admit(&self, namespace: &Name, spec: &mut Map<String, Value>) -> Vec<String> {
         let mut missing = Vec::new();
-        let named = |spec: &Map<String, Value>, key| Some(Name::from(spec.get(key)?.as_str().filter(|it| !it.is_empty())?));
+        let named =
+            |spec: &Map<String, Value>, key| Some(Name::from(spec.get(key)?.as_str().filter(|it| !it.is_empty())?));
         self.set_requests(namespace, spec);
         if let Some(name) = named(spec, "runtimeClassName") {
             match self.runtime_classes.get(&name) {
@@ -71,7 +72,8 @@ impl Admission {
         let priority = match named(spec, "priorityClassName") {
             Some(name) => {
                 let class = self.priority_classes.get(&name);
-                missing.extend((class.is_none() && !name.starts_with("system-")).then(|| format!("PriorityClass {name}")));
+                missing
+                    .extend((class.is_none() && !name.starts_with("system-")).then(|| format!("PriorityClass {name}")));
                 class
             }
             None => self.priority_classes.values().filter(|(_, is_default)| *is_default).min(),
@@ -120,7 +122,9 @@ fn default_requests(range: Field<'_>) -> Map<String, Value> {
         limit.known("type max min default defaultRequest maxLimitRequestRatio");
         let kinds = [("Container", true), ("Pod", false), ("PersistentVolumeClaim", false)];
         if limit.get("type").required().one_of(&kinds) == Some(true) {
-            for (name, field) in ["min", "max", "default", "defaultRequest"].iter().flat_map(|key| limit.get(key).entries()) {
+            for (name, field) in
+                ["min", "max", "default", "defaultRequest"].iter().flat_map(|key| limit.get(key).entries())
+            {
                 defaults.extend(field.amount(name).and(field.value()).map(|amount| (name.to_owned(), amount.clone())));
             }
         }

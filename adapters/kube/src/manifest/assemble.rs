@@ -67,7 +67,8 @@ impl Manifests {
             owner.inspect(|owner| workload::label_template(*owner, &name.name, template));
             let missing = map_at(template, &["spec"]).map(|spec| self.context.admission.admit(&name.namespace, spec));
             let missing = missing.into_iter().flatten();
-            self.warnings.extend(missing.map(|class| format!("{class} is not in the input, so its settings are left out")));
+            self.warnings
+                .extend(missing.map(|class| format!("{class} is not in the input, so its settings are left out")));
         }
         let reader = Reader::new(&value);
         let object = reader.root();
@@ -133,7 +134,10 @@ impl Manifests {
     }
 
     fn pools(&self) -> Vec<Arc<Pool>> {
-        self.objects.iter().filter_map(|it| if let Object::Pool(pool) = it { Some(pool.clone()) } else { None }).collect()
+        self.objects
+            .iter()
+            .filter_map(|it| if let Object::Pool(pool) = it { Some(pool.clone()) } else { None })
+            .collect()
     }
 
     fn add_classes(&mut self) {
@@ -143,10 +147,12 @@ impl Manifests {
             if self.context.present.insert((Kind::EC2NodeClass, ObjectName::cluster(name.clone()))) {
                 let class = NodeClass { meta: Meta::named(name.clone()), ..NodeClass::default() };
                 self.objects.push(Object::NodeClass(Arc::new(class)));
-                self.warnings.push(format!("EC2NodeClass {name} is not in the input, so AL2023 with its defaults is assumed"));
+                self.warnings
+                    .push(format!("EC2NodeClass {name} is not in the input, so AL2023 with its defaults is assumed"));
             }
         }
-        let written = self.objects.iter().filter_map(|it| if let Object::VolumeClaim(it) = it { Some(&**it) } else { None });
+        let written =
+            self.objects.iter().filter_map(|it| if let Object::VolumeClaim(it) = it { Some(&**it) } else { None });
         let templates = self.workloads.iter().flat_map(|it| it.claim_templates.iter().chain(&it.ephemeral_claims));
         let needed = written.chain(templates).any(|it| it.class.as_deref() == Some(ASSUMED_STORAGE) && !it.bound);
         if needed && self.introduce(Kind::StorageClass, &ASSUMED_STORAGE.into()) {
@@ -156,14 +162,16 @@ impl Manifests {
                 binding_mode: BindingMode::WaitForFirstConsumer,
                 allowed_topologies: Vec::new(),
             })));
-            self.warnings.push("the input has no StorageClass, so claims that name none get EBS volumes in any zone".into());
+            self.warnings
+                .push("the input has no StorageClass, so claims that name none get EBS volumes in any zone".into());
         }
     }
 
     /// A Node counts toward its pool's limits and bounds only through a claim.
     fn add_claims(&mut self) {
         let pools = self.pools();
-        let claims = self.objects.iter().filter_map(|it| if let Object::Claim(claim) = it { Some(claim) } else { None });
+        let claims =
+            self.objects.iter().filter_map(|it| if let Object::Claim(claim) = it { Some(claim) } else { None });
         let taken: BTreeSet<Name> = claims
             .flat_map(|it| [Some(&it.meta.name), it.status.provider_id.as_ref(), it.status.node_name.as_ref()])
             .flatten()
@@ -172,7 +180,8 @@ impl Manifests {
         let mut added = Vec::new();
         for object in self.objects.iter_mut().filter(|_| !self.context.live) {
             let Object::Node(node) = object else { continue };
-            let claimed = [Some(&node.meta.name), node.provider_id.as_ref()].into_iter().flatten().any(|it| taken.contains(it));
+            let claimed =
+                [Some(&node.meta.name), node.provider_id.as_ref()].into_iter().flatten().any(|it| taken.contains(it));
             if let Some(pool) = node.meta.label(keys::NODE_POOL).filter(|_| !claimed) {
                 let pool = pools.iter().find(|it| &*it.meta.name == pool);
                 added.push(Object::Claim(Arc::new(claim_for(Arc::make_mut(node), pool.map(|pool| &**pool)))));
@@ -209,7 +218,13 @@ fn claim_for(node: &mut Node, pool: Option<&Pool>) -> Claim {
     // Its age is not known, so it does not expire.
     let spec = ClaimSpec { expire_after: None, ..pool.map(|pool| pool.template.clone()).unwrap_or_default() };
     Claim {
-        meta: Meta { uid: format!("claim-of-{name}").into(), labels, annotations: Labels::new(), finalizer: true, ..node.meta.clone() },
+        meta: Meta {
+            uid: format!("claim-of-{name}").into(),
+            labels,
+            annotations: Labels::new(),
+            finalizer: true,
+            ..node.meta.clone()
+        },
         spec,
         requests: Default::default(),
         status: ClaimStatus {

@@ -53,7 +53,9 @@ impl Document {
 
     /// Whether an API server wrote it, so that its defaults are set and its unknown fields are real.
     pub(super) fn is_from_server(&self) -> bool {
-        ["uid", "resourceVersion"].iter().any(|key| self.value["metadata"][key].as_str().is_some_and(|it| !it.is_empty()))
+        ["uid", "resourceVersion"]
+            .iter()
+            .any(|key| self.value["metadata"][key].as_str().is_some_and(|it| !it.is_empty()))
     }
 
     pub(super) fn describe(&self) -> String {

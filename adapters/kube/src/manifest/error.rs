@@ -40,7 +40,8 @@ impl fmt::Display for ManifestError {
         let parts = [&location, &self.object, &self.field, &self.message];
         let text = parts.into_iter().filter(|part| !part.is_empty()).cloned().collect::<Vec<_>>().join(": ");
         // Names come from the input, and must not be able to steer a terminal.
-        text.chars().try_for_each(|c| if c.is_control() { write!(f, "{}", c.escape_default()) } else { write!(f, "{c}") })
+        text.chars()
+            .try_for_each(|c| if c.is_control() { write!(f, "{}", c.escape_default()) } else { write!(f, "{c}") })
     }
 }
 

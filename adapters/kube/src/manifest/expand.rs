@@ -60,7 +60,8 @@ impl Manifests {
 
     /// How many active pods of the input each controller has.
     fn covered(&self) -> BTreeMap<Controller, u32> {
-        let parents: BTreeMap<_, _> = self.workloads.iter().filter_map(|it| Some((controller(it), it.owner.as_ref()?))).collect();
+        let parents: BTreeMap<_, _> =
+            self.workloads.iter().filter_map(|it| Some((controller(it), it.owner.as_ref()?))).collect();
         let mut counts = BTreeMap::new();
         for object in &self.objects {
             let Object::Pod(pod) = object else { continue };
@@ -79,7 +80,9 @@ impl Manifests {
 fn parent_by_name(pod: &Pod, owner: &Owner) -> Option<Owner> {
     let (name, suffix) = owner.name.rsplit_once('-')?;
     let kind = match owner.kind {
-        OwnerKind::ReplicaSet if pod.shape.labels.get(TEMPLATE_HASH).is_none_or(|it| &**it == suffix) => OwnerKind::Deployment,
+        OwnerKind::ReplicaSet if pod.shape.labels.get(TEMPLATE_HASH).is_none_or(|it| &**it == suffix) => {
+            OwnerKind::Deployment
+        }
         OwnerKind::Job if suffix.len() >= 8 && suffix.parse::<u64>().is_ok() => OwnerKind::CronJob,
         _ => return None,
     };

@@ -16,7 +16,9 @@ pub fn is_json(head: &[u8], is_whole: bool) -> bool {
     let mut values = serde_json::Deserializer::from_slice(head).into_iter::<de::IgnoredAny>();
     opens(head)
         && match values.next() {
-            Some(Ok(_)) => head.get(values.byte_offset()..).is_some_and(|rest| opens(rest) || rest.trim_ascii().is_empty()),
+            Some(Ok(_)) => {
+                head.get(values.byte_offset()..).is_some_and(|rest| opens(rest) || rest.trim_ascii().is_empty())
+            }
             Some(Err(error)) => error.is_eof() && !is_whole,
             None => false,
         }
@@ -64,7 +66,10 @@ struct Builder<'a, 't> {
 }
 
 impl<'t> Builder<'_, 't> {
-    fn step<E: de::Error>(&mut self, step: impl FnOnce(&mut Tree<'t>, usize) -> Result<(), ManifestError>) -> Result<(), E> {
+    fn step<E: de::Error>(
+        &mut self,
+        step: impl FnOnce(&mut Tree<'t>, usize) -> Result<(), ManifestError>,
+    ) -> Result<(), E> {
         step(self.tree, self.line.get()).map_err(|error| E::custom(self.refusal.insert(error)))
     }
 

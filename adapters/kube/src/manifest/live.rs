@@ -18,7 +18,8 @@ impl Loader {
     /// Adds the cluster's objects. Read files afterwards, so that they replace the objects of the same name.
     pub async fn read_cluster(&mut self, kubeconfig: &Path) -> Result<(), ManifestError> {
         let name = kubeconfig.display().to_string().into();
-        let unusable = |error: &dyn std::error::Error| ManifestError::at(&name, 0, format!("not a usable kubeconfig: {error}"));
+        let unusable =
+            |error: &dyn std::error::Error| ManifestError::at(&name, 0, format!("not a usable kubeconfig: {error}"));
         let file = Kubeconfig::read_from(kubeconfig).map_err(|error| unusable(&error))?;
         let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
         let config = config.map_err(|error| unusable(&error))?;

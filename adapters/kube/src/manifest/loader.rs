@@ -95,7 +95,8 @@ impl Loader {
         self.warn_of_repeated_keys(&document)?;
         let Some(kind) = classify(&document)? else {
             if check::runs_pods(&document.value) {
-                self.warnings.push(document.error("", "Tenon does not know this kind, so it makes no pods for it").to_string());
+                self.warnings
+                    .push(document.error("", "Tenon does not know this kind, so it makes no pods for it").to_string());
             }
             return Ok(());
         };
@@ -110,7 +111,8 @@ impl Loader {
     /// One odd object in a cluster does not stop the rest from being read.
     pub(super) fn add_live(&mut self, kind: ManifestKind, document: Document) {
         self.objects_seen += 1;
-        let fallback = if let ManifestKind::Model(kind) = kind { reduce::reduce(kind, &document.value).ok() } else { None };
+        let fallback =
+            if let ManifestKind::Model(kind) = kind { reduce::reduce(kind, &document.value).ok() } else { None };
         if let Err(error) = self.add_object(kind, document, true) {
             self.warnings.push(error.to_string());
             self.entries.extend(fallback.map(|object| ((kind, object.key().1), Entry::Ready(object))));
@@ -133,14 +135,18 @@ impl Loader {
 
     fn warn_of_repeated_keys(&mut self, document: &Document) -> Result<(), ManifestError> {
         for (key, line) in &document.repeated_keys {
-            let at = |message| ManifestError { field: key.clone(), ..ManifestError::at(&document.file, *line, message) };
+            let at =
+                |message| ManifestError { field: key.clone(), ..ManifestError::at(&document.file, *line, message) };
             // Two objects run together have their own metadata each, at the same depth.
             let position = document.value.as_object().and_then(|map| map.keys().position(|own| own == key));
-            let at_top = position.and_then(|index| document.lines.children.get(index)).is_some_and(|it| it.line == *line);
+            let at_top =
+                position.and_then(|index| document.lines.children.get(index)).is_some_and(|it| it.line == *line);
             if at_top && (key == "kind" || key == "metadata") {
                 return Err(at("is given twice; is a --- missing between two objects?"));
             }
-            self.warnings.push(ManifestError { object: document.describe(), ..at("is given twice; the last counts") }.to_string());
+            self.warnings.push(
+                ManifestError { object: document.describe(), ..at("is given twice; the last counts") }.to_string(),
+            );
         }
         Ok(())
     }

@@ -74,8 +74,8 @@ fn decoded_head(input: &mut impl Read) -> io::Result<(Vec<u8>, bool)> {
     let mut head = Vec::new();
     let is_whole = input.by_ref().take(HEAD as u64).read_to_end(&mut head)? < HEAD;
     let unit: fn([u8; 2]) -> u16 = match head[..] {
-        [0xff, 0xfe, ..] | [1.., 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1.., ..] => u16::from_be_bytes,
+        [0xff, 0xfe, ..] | [1..=127, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..=127, ..] => u16::from_be_bytes,
         [0xef, 0xbb, 0xbf, ..] => return Ok((head.split_off(3), is_whole)),
         _ => return Ok((head, is_whole)),
     };

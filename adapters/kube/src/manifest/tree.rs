@@ -95,7 +95,8 @@ impl<'a> Tree<'a> {
         match (&mut open.node.value, open.key.take()) {
             (_, Some((key, _))) if key == "<<" => match node.value {
                 Value::Array(maps) => {
-                    open.merges.extend(maps.into_iter().zip(node.lines.children).map(|(value, lines)| Node { value, lines }));
+                    open.merges
+                        .extend(maps.into_iter().zip(node.lines.children).map(|(value, lines)| Node { value, lines }));
                 }
                 _ => open.merges.push(node),
             },
@@ -118,7 +119,9 @@ impl<'a> Tree<'a> {
         let key = match node.value {
             Value::String(key) => key,
             Value::Array(_) | Value::Object(_) => {
-                return Err(self.error(node.lines.line, "a key must be text; is this a template that was not rendered?"));
+                return Err(
+                    self.error(node.lines.line, "a key must be text; is this a template that was not rendered?")
+                );
             }
             other => other.to_string(),
         };

@@ -157,7 +157,9 @@ pub(super) fn workload_spec(
         replicas: replicas(kind, object),
         first_ordinal: spec.get("ordinals").get("start").count().unwrap_or(0),
         selector: match kind {
-            OwnerKind::ReplicationController => workload::workload(Kind::ReplicationController, name.clone(), object).selector,
+            OwnerKind::ReplicationController => {
+                workload::workload(Kind::ReplicationController, name.clone(), object).selector
+            }
             _ => selector::label_selector(spec.get("selector")),
         },
         owner: pod::owner(object.get("metadata")),
@@ -204,7 +206,11 @@ fn claim_templates(owner: &ObjectName, object: Field<'_>, default_class: ClassDe
     object.get("spec").get("volumeClaimTemplates").items().map(read).collect()
 }
 
-pub(super) fn ephemeral_claims(owner: &ObjectName, pod: Field<'_>, default_class: ClassDefault<'_>) -> Vec<VolumeClaim> {
+pub(super) fn ephemeral_claims(
+    owner: &ObjectName,
+    pod: Field<'_>,
+    default_class: ClassDefault<'_>,
+) -> Vec<VolumeClaim> {
     let read = |volume: Field<'_>| {
         let template = volume.get("ephemeral").if_set()?.known("volumeClaimTemplate").get("volumeClaimTemplate");
         let name = ObjectName::new(owner.namespace.clone(), volume.get("name").name()?);

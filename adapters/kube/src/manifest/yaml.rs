@@ -17,7 +17,8 @@ pub fn parse(text: impl Iterator<Item = char>, tree: &mut Tree<'_>) -> Result<()
     let mut open_anchors = Vec::new();
     let mut copied = 0;
     for event in Parser::new_from_iter(text) {
-        let (event, span) = event.map_err(|it| tree.error(it.marker().line(), format!("not valid YAML: {}", it.info())))?;
+        let (event, span) =
+            event.map_err(|it| tree.error(it.marker().line(), format!("not valid YAML: {}", it.info())))?;
         let line = span.start.line();
         let (node, anchor) = match event {
             Event::MappingStart(anchor, _) | Event::SequenceStart(anchor, _) => {
@@ -74,6 +75,7 @@ fn resolve(text: &str) -> Option<Value> {
 /// kubectl reads YAML 1.1, where a leading zero means octal.
 fn number(text: &str) -> Option<Value> {
     let radixes = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
-    let integer = radixes.iter().find_map(|(prefix, radix)| i64::from_str_radix(text.strip_prefix(prefix)?, *radix).ok());
+    let integer =
+        radixes.iter().find_map(|(prefix, radix)| i64::from_str_radix(text.strip_prefix(prefix)?, *radix).ok());
     integer.map(Value::from).or_else(|| Number::from_f64(text.parse().ok()?).map(Value::Number))
 }

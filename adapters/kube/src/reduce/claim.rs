@@ -42,6 +42,8 @@ pub fn claim_spec(spec: Field<'_>) -> ClaimSpec {
 
 fn class_reference(field: Field<'_>) -> NodeClassRef {
     let [group, kind, name] = ["group", "kind", "name"].map(|key| field.get(key).required().name_or_empty());
+    // One of Karpenter's own examples writes the version too, and it can mean nothing else.
+    let group = if &*group == "karpenter.k8s.aws/v1" { NodeClassRef::GROUP.into() } else { group };
     field.get("group").check(!group.contains('/'), "is a group such as karpenter.k8s.aws, without a version");
     NodeClassRef { group, kind, name }
 }
