@@ -2,8 +2,8 @@
 
 mod commands;
 mod input;
-mod options;
 mod journal_source;
+mod options;
 
 use std::process::ExitCode;
 
@@ -19,12 +19,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print the CRDs that Tenon needs
+    Crds(commands::crds::Args),
     /// Print, check or export a journal
     Journal(commands::journal::Args),
 }
 
 fn main() -> ExitCode {
     let answer: anyhow::Result<commands::Answer> = match Cli::parse().command {
+        Command::Crds(args) => commands::crds::run(&args),
         Command::Journal(args) => commands::journal::run(args),
     };
     commands::exit_code(answer)

@@ -1,5 +1,6 @@
 //! One module per command, and what their output has in common.
 
+pub mod crds;
 pub mod journal;
 mod moment;
 
