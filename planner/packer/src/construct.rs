@@ -9,6 +9,13 @@ use crate::needs::Needs;
 /// An item goes to the best of this many bins that can take it.
 const WINDOW: usize = 32;
 
+/// Places every item that is left, in new bins, and gives each bin the cheapest kind that will do.
+pub fn dealt(mut layout: Layout) -> Layout {
+    complete(&mut layout);
+    layout.shrink();
+    layout
+}
+
 /// Places every item that is left, in new bins.
 pub fn complete(layout: &mut Layout) {
     let part = layout.part;

@@ -1,10 +1,12 @@
 //! Fleets of mostly one shape. No item can take another's place in those, so they suit kube-scheduler.
 
 use crate::catalog::DIMS;
-use crate::construct::{buy_and_deal, complete};
+use crate::construct::{buy_and_deal, complete, dealt};
+use crate::fleet::Market;
 use crate::layout::Layout;
-use crate::needs::{BINS, Needs};
+use crate::needs::{BINS, Fluid, Needs};
 use crate::part::Part;
+use crate::planned::improve;
 use crate::solve::each;
 
 /// A shape that looks this much dearer than the best is not tried.
@@ -18,17 +20,31 @@ struct Outline {
     cost: f64,
 }
 
+/// The drafts, and one more on any mix of kinds.
+pub fn drafts_and_mix<'a>(part: &'a Part<'a>, fluid: &Fluid, parallel: bool) -> Vec<Layout<'a>> {
+    let mut mix = dealt(Layout::new(part));
+    improve(&mut mix, Market::new(part, fluid), fluid.relaxation.total, tidying(part));
+    let mut all = drafts(part, fluid, parallel);
+    all.push(mix);
+    all
+}
+
+/// The steps spent on merging the small bins that a construction ends with.
+fn tidying(part: &Part) -> usize {
+    (part.items * part.items * 20).min(20_000) as usize
+}
+
 /// Complete packings on the most promising shapes.
-pub fn drafts<'a>(part: &'a Part<'a>, needs: &Needs, parallel: bool) -> Vec<Layout<'a>> {
-    let empty = Layout::new(part);
+pub fn drafts<'a>(part: &'a Part<'a>, fluid: &Fluid, parallel: bool) -> Vec<Layout<'a>> {
+    let (empty, needs, items) = (Layout::new(part), &fluid.needs, part.items as usize);
+    let most = if items > 1_000 { 3 } else { 4 } / part.haste;
     let mut outlines: Vec<_> = part.shapes().flat_map(|shape| outlines(&empty, needs, shape)).collect();
     outlines.sort_by(|a, b| a.cost.total_cmp(&b.cost));
-    // The guess knows nothing of order, which favours some sizes over others, so sizes get a turn each.
+    // The guess knows little of order, which favours some sizes over others, so sizes get a turn each.
     let mut chosen: Vec<Outline> = Vec::new();
     for outline in outlines.iter().take_while(|outline| outline.cost <= outlines[0].cost * MOST_EXCESS) {
         let alike = |other: &&Outline| 2 * other.bins.max(outline.bins) < 3 * other.bins.min(outline.bins);
-        let room = if chosen.len() < 3 { 2 } else { 1 };
-        if chosen.len() < 6 && chosen.iter().filter(alike).count() < room {
+        if chosen.len() < most && !chosen.iter().any(|other| alike(&other)) {
             chosen.push(*outline);
         }
     }
@@ -38,6 +54,7 @@ pub fn drafts<'a>(part: &'a Part<'a>, needs: &Needs, parallel: bool) -> Vec<Layo
             bins = Fit::of(&layout, shape).bins as usize;
         }
         complete(&mut layout);
+        improve(&mut layout, Market::new(part, fluid).keeping(shape), fluid.relaxation.total, tidying(part));
         layout
     })
 }
@@ -80,7 +97,10 @@ fn outlines(empty: &Layout, needs: &Needs, shape: usize) -> impl Iterator<Item =
     let likely = fit.bins * (1.0 + fit.rounding) / 2.0;
     let whole = (likely.max(needs.regions[0].need[BINS]) - 0.01).ceil().max(1.0) as usize;
     let whole = whole.next_multiple_of(zones);
-    let outline = |bins, paid: f64| Outline { shape, bins, cost: price * paid + 1.3 * fit.refused };
+    // Zones get out of step by about the square root of their bins, and spread items wait for the slowest.
+    let spread = if zones > 1 { needs.zone_worth.iter().sum::<f64>() } else { 0.0 };
+    let disorder = |bins: usize| 0.5 * spread / (bins.isqrt() + 1) as f64;
+    let outline = |bins, paid: f64| Outline { shape, bins, cost: price * paid + 1.3 * fit.refused + disorder(bins) };
     let tailed = (fit.bins >= zones as f64).then(|| outline(fit.bins as usize, likely + 0.25 * zones as f64));
     tailed.into_iter().chain((whole <= 24).then(|| outline(whole, whole as f64)))
 }

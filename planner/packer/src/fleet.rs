@@ -2,7 +2,7 @@
 
 use crate::catalog::DIMS;
 use crate::layout::Layout;
-use crate::needs::{BINS, Measures, Needs, Relaxation};
+use crate::needs::{BINS, Fluid, Measures, Needs};
 use crate::part::Part;
 use crate::random::Random;
 
@@ -57,10 +57,16 @@ pub struct Market<'a> {
     menus: Vec<Vec<usize>>,
     /// Per region, what the present fleet offers.
     supply: Vec<Measures>,
+    /// The bins that may be sold, each with the share of its price that is wasted or idle.
+    for_sale: Vec<(f64, usize)>,
+    /// Bins of this shape are not for sale.
+    kept: Option<usize>,
+    /// The price of the relaxation.
+    floor: f64,
 }
 
 impl<'a> Market<'a> {
-    pub fn new(part: &'a Part<'a>, needs: &'a Needs, relaxation: &Relaxation) -> Self {
+    pub fn new(part: &'a Part<'a>, Fluid { needs, relaxation }: &'a Fluid) -> Self {
         let share = |room: &[i64; DIMS]| std::array::from_fn(|d| room[d] as f64 / part.demand[d].max(1.0));
         Self {
             part,
@@ -69,12 +75,27 @@ impl<'a> Market<'a> {
             share: part.kinds.iter().map(|kind| share(&kind.room)).collect(),
             menus: Vec::new(),
             supply: Vec::new(),
+            for_sale: Vec::new(),
+            kept: None,
+            floor: relaxation.total,
         }
     }
 
-    /// Takes `layout` as the present fleet. Kinds that waste more than `most_waste` are not on offer.
-    pub fn survey(&mut self, layout: &Layout, most_waste: f64) {
-        let part = self.part;
+    pub fn keeping(self, shape: usize) -> Self {
+        Self { kept: Some(self.part.kinds[shape].twins[0]), ..self }
+    }
+
+    /// Takes `layout` as the present fleet. Only kinds that a fleet below `ceiling` could have are on offer.
+    pub fn survey(&mut self, layout: &Layout, ceiling: f64) {
+        let (part, most_waste) = (self.part, ceiling - self.floor);
+        self.for_sale.clear();
+        for (bin, load) in layout.bins.iter().enumerate() {
+            let kind = &part.kinds[load.kind];
+            let idle = (0..DIMS).filter(|&d| kind.room[d] > 0).map(|d| load.free[d] as f64 * kind.per_room[d]);
+            let loss = self.waste[load.kind] / kind.price + idle.fold(1.0, f64::min);
+            self.for_sale.extend((self.kept != Some(kind.twins[0])).then_some((loss, bin)));
+        }
+        self.for_sale.sort_by(|a, b| b.0.total_cmp(&a.0));
         self.menus = vec![Vec::new(); part.zones];
         for kind in part.usable.ones().filter(|&kind| self.waste[kind] <= most_waste) {
             self.menus[part.kinds[kind].zone].push(kind);
@@ -91,7 +112,7 @@ impl<'a> Market<'a> {
     /// A random trade that saves at least `least_saving`, which may be negative, and keeps as much slack as it can.
     pub fn propose(&self, layout: &Layout, least_saving: f64, random: &mut Random) -> Option<Trade> {
         let part = self.part;
-        let mut sold: Vec<_> = (0..[1, 2, 2, 3][random.below(4)]).map(|_| self.poor_bin(layout, random)).collect();
+        let mut sold: Vec<_> = (0..[1, 2, 2, 3][random.below(4)]).filter_map(|_| self.poor_bin(random)).collect();
         sold.sort_unstable_by(|a, b| b.cmp(a));
         sold.dedup();
         let mut zones: Vec<_> = sold.iter().map(|&bin| layout.zone(bin)).collect();
@@ -133,14 +154,12 @@ impl<'a> Market<'a> {
     }
 
     /// Leans towards bins that are a bad buy or partly empty.
-    fn poor_bin(&self, layout: &Layout, random: &mut Random) -> usize {
-        let loss = |bin: usize| {
-            let (load, kind) = (&layout.bins[bin], &self.part.kinds[layout.bins[bin].kind]);
-            let idle = (0..DIMS).filter(|&d| kind.room[d] > 0).map(|d| load.free[d] as f64 * kind.per_room[d]);
-            self.waste[load.kind] / kind.price + idle.fold(1.0, f64::min)
-        };
-        let draws = 1 + random.below(2 + layout.bins.len() / 8).min(24);
-        (0..draws).map(|_| random.below(layout.bins.len())).max_by(|&a, &b| loss(a).total_cmp(&loss(b))).unwrap_or(0)
+    fn poor_bin(&self, random: &mut Random) -> Option<usize> {
+        let mut rank = self.for_sale.len();
+        for _ in 0..=random.below(if rank > 32 { 4 } else { 2 }) {
+            rank = random.below(rank) + 1;
+        }
+        self.for_sale.get(rank - 1).map(|&(_, bin)| bin)
     }
 
     fn meets_needs(&self, layout: &Layout, trade: &Trade) -> bool {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use crate::drafts::drafts_and_mix;
 use crate::fleet::Market;
 use crate::layout::Layout;
-use crate::needs::{Needs, Relaxation};
+use crate::needs::Fluid;
 use crate::part::Part;
 use crate::random::Random;
 use crate::repair::repair;
@@ -26,7 +27,7 @@ pub struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     pub fn new(part: &'a Part<'a>) -> Self {
-        let count = (4000 / part.items).clamp(3, 18).min(2 * part.items) as usize;
+        let count = (4000 / part.items).clamp(2, 12).min(2 * part.items) as usize;
         let cheapest = |set: usize| part.sets[set].minimum().map_or(0.0, |kind| part.kinds[kind].price);
         Self {
             part,
@@ -42,7 +43,8 @@ impl<'a> Judge<'a> {
         let (mut costs, mut behind) = (Vec::new(), 0.0);
         let mean = rival.map_or(f64::INFINITY, |rival| rival.iter().sum::<f64>() / rival.len() as f64);
         for (index, scenario) in self.scenarios.iter().enumerate() {
-            let stranded = self.scheduler.run(fleet, scenario);
+            let mut stranded = self.scheduler.run(fleet, scenario);
+            self.scheduler.absorb(&mut stranded);
             costs.push(price + self.top_up(&stranded));
             behind += rival.map_or(-1.0, |rival| costs[index] - rival[index]);
             if price >= mean || behind > (mean - price) * 0.6 {
@@ -55,35 +57,40 @@ impl<'a> Judge<'a> {
     /// The items' worth, and the waste in each bin that their zones and limits call for.
     fn top_up(&self, stranded: &[Stranded]) -> f64 {
         let zones = self.part.zones;
-        let (mut worth, mut entry) = (0.0, vec![0.0f64; zones + 1]);
+        let (mut worth, mut entry) = (vec![0.0; zones + 1], vec![0.0f64; zones + 1]);
         for &Stranded { class, zone, count } in stranded {
             let rules = &self.part.classes[class];
-            worth += rules.worth * f64::from(count);
+            worth[zone.unwrap_or(zones)] += rules.worth * f64::from(count);
             let entry = &mut entry[zone.unwrap_or(zones)];
             *entry = entry.max(self.entry_price[class] * f64::from(count.div_ceil(rules.most)));
         }
-        TOP_UP_MARKUP * worth + 0.5 * entry[zones].max(entry[..zones].iter().sum())
+        // Items that may go anywhere can crowd the others out of whichever zone's bin comes first.
+        let (anywhere, zoned) = (worth[zones], &worth[..zones]);
+        let crowding = zoned.iter().map(|&worth| worth.min(anywhere)).sum::<f64>()
+            - zoned.iter().fold(0.0, |most, &worth| worth.min(anywhere).max(most));
+        TOP_UP_MARKUP * worth.iter().sum::<f64>() + 1.0 * crowding + 0.5 * entry[zones].max(entry[..zones].iter().sum())
     }
 }
 
-pub fn pack<'a>(part: &'a Part<'a>, needs: &Needs, relaxation: &Relaxation, drafts_of: Vec<Layout<'a>>) -> Layout<'a> {
+pub fn pack<'a>(part: &'a Part<'a>, fluid: &Fluid, parallel: bool) -> Layout<'a> {
     let mut judge = Judge::new(part);
     let mut best: Option<(Layout, Vec<f64>)> = None;
-    for draft in drafts_of {
+    for draft in drafts_and_mix(part, fluid, parallel) {
         if let Some(costs) = judge.challenge(&draft.fleet(), best.as_ref().map(|best| &best.1[..])) {
             best = Some((draft, costs));
         }
     }
     let Some((mut layout, mut costs)) = best else { return Layout::new(part) };
-    let mut market = Market::new(part, needs, relaxation);
+    let mut market = Market::new(part, fluid);
     let mut random = Random::new(1);
     let (mut trial, mut tried) = (layout.clone(), BTreeSet::from([layout.fleet()]));
     let items = part.items as usize;
-    let steps = ((items * items * 40).min(600_000) as f64 * 1.0) as usize;
+    // One trade matters less in a larger fleet.
+    let steps = judge.scheduler.steps + (items * items * 40).min(5_000_000 / layout.bins.len().max(20)) / part.haste;
     let mut spent = 0;
     let mean = |costs: &[f64]| costs.iter().sum::<f64>() / costs.len() as f64;
-    market.survey(&layout, mean(&costs) - relaxation.total);
-    while spent + judge.scheduler.steps < steps {
+    market.survey(&layout, mean(&costs));
+    while spent + judge.scheduler.steps < steps && mean(&costs) > 1.015 * fluid.relaxation.total {
         spent += STEPS_PER_DRAW;
         let top_up = mean(&costs) - layout.price();
         let outlay = top_up * [0.0, 0.1, 0.3][random.below(3)] - layout.price() * [1e-9, 0.02][random.below(2)];
@@ -100,7 +107,7 @@ pub fn pack<'a>(part: &'a Part<'a>, needs: &Needs, relaxation: &Relaxation, draf
         if repaired && trial.occupy_empty_bins() {
             std::mem::swap(&mut layout, &mut trial);
             costs = better;
-            market.survey(&layout, mean(&costs) - relaxation.total);
+            market.survey(&layout, mean(&costs));
         }
     }
     layout

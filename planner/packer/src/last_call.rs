@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use crate::catalog::{Amounts, Class, DIMS, fits};
 use crate::construct::complete;
+use crate::drafts::drafts_and_mix;
 use crate::fleet::Market;
 use crate::layout::Layout;
-use crate::needs::{Needs, Relaxation};
+use crate::needs::Fluid;
 use crate::part::Part;
 use crate::random::Random;
 use crate::repair::repair;
@@ -58,7 +59,8 @@ fn worth(part: &Part, stranded: &[Stranded]) -> f64 {
 }
 
 /// Hardens each draft and keeps the cheapest. If none can be hardened, the first is returned as it is.
-pub fn pack<'a>(part: &'a Part<'a>, needs: &Needs, relaxation: &Relaxation, drafts: Vec<Layout<'a>>) -> Layout<'a> {
+pub fn pack<'a>(part: &'a Part<'a>, fluid: &Fluid, parallel: bool) -> Layout<'a> {
+    let drafts = drafts_and_mix(part, fluid, parallel);
     let items = part.items as usize;
     let count = (30_000 / items).clamp(14, 150).min(4 * items * items);
     let scenarios = |from: usize| (from..from + count).map(|index| Scenario::harsh(part, index));
@@ -71,18 +73,18 @@ pub fn pack<'a>(part: &'a Part<'a>, needs: &Needs, relaxation: &Relaxation, draf
     }
     let Some(mut layout) = best else { return drafts.into_iter().next().unwrap_or_else(|| Layout::new(part)) };
     if count >= LEAST_SCENARIOS_TO_TRIM.min(4 * items * items) {
-        trim(&mut layout, &mut Market::new(part, needs, relaxation), &mut trials, relaxation.total);
+        trim(&mut layout, &mut Market::new(part, fluid), &mut trials);
     }
     trials.scenarios.extend(scenarios(count));
     trials.harden(&mut layout, f64::INFINITY);
     layout
 }
 
-fn trim(layout: &mut Layout, market: &mut Market, trials: &mut Trials, floor: f64) {
+fn trim(layout: &mut Layout, market: &mut Market, trials: &mut Trials) {
     let items = layout.part.items as usize;
     let steps = trials.scheduler.steps + (items * items * 400).min(600_000);
     let (mut random, mut tried, mut spent) = (Random::new(1), BTreeSet::new(), 0);
-    market.survey(layout, layout.price() - floor);
+    market.survey(layout, layout.price());
     while spent + trials.scheduler.steps < steps {
         spent += STEPS_PER_DRAW;
         let least_saving = layout.price() * [0.005, 0.03][random.below(2)];
@@ -95,7 +97,7 @@ fn trim(layout: &mut Layout, market: &mut Market, trials: &mut Trials, floor: f6
             spent += taken;
             if repaired && trial.occupy_empty_bins() {
                 *layout = trial;
-                market.survey(layout, layout.price() - floor);
+                market.survey(layout, layout.price());
             }
         }
     }

@@ -40,6 +40,19 @@ pub struct Relaxation {
     pub total: f64,
 }
 
+/// A whole part taken as fluid.
+pub struct Fluid {
+    pub needs: Needs,
+    pub relaxation: Relaxation,
+}
+
+impl Fluid {
+    pub fn of(part: &Part) -> Self {
+        let needs = Needs::of(&Layout::new(part));
+        Self { relaxation: needs.relax(part), needs }
+    }
+}
+
 impl Region {
     /// What one bin contributes. It cannot serve more than the whole need.
     pub fn supply(&self, part: &Part, kind: usize, measure: usize) -> f64 {

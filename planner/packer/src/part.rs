@@ -19,6 +19,8 @@ pub struct Part<'a> {
     pub usable: FixedBitSet,
     pub items: u64,
     pub demand: [f64; DIMS],
+    /// Divides the effort spent on it.
+    pub haste: usize,
     unit: Scaled,
 }
 
@@ -31,7 +33,7 @@ impl<'a> Part<'a> {
         let demand: [f64; DIMS] =
             std::array::from_fn(|d| classes.iter().map(|class| class.size[d] as f64 * f64::from(class.count)).sum());
         let unit = demand.map(|demand| if demand > 0.0 { (items as f64 / demand) as f32 } else { 0.0 });
-        let mut part = Self { catalog, classes, scaled: Vec::new(), usable, items, demand, unit };
+        let mut part = Self { catalog, classes, scaled: Vec::new(), usable, items, demand, haste: 1, unit };
         part.scaled = part.classes.iter().map(|class| part.scale(&class.size)).collect();
         part
     }

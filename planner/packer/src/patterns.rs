@@ -49,13 +49,21 @@ struct Generator<'a> {
     steps: usize,
 }
 
-/// Places most items of an empty layout by rounding the programme again and again. Returns a bound on the cost.
-pub fn place(layout: &mut Layout) -> u64 {
+#[derive(Default)]
+pub struct Relaxed {
+    /// No packing costs less.
+    pub bound: u64,
+    /// The price of the best fractional mix, which a search can hardly beat. Zero if the steps ran out first.
+    pub price: f64,
+}
+
+/// Places most items of an empty layout by rounding the programme again and again.
+pub fn place(layout: &mut Layout) -> Relaxed {
     let part = layout.part;
     let groups = groups(part);
     let whole: f64 = part.classes.iter().map(|class| class.worth * f64::from(class.count)).sum();
     if groups.iter().map(|group| group.worth).sum::<f64>() < whole / 2.0 {
-        return 0;
+        return Relaxed::default();
     }
     let shape = |kind: usize| {
         let holds = |group: &Group| part.kinds[kind].twins.iter().any(|&twin| part.sets[group.set].contains(twin));
@@ -66,7 +74,9 @@ pub fn place(layout: &mut Layout) -> u64 {
     let allowance = ((part.items as usize * 600).min(60_000 * groups.len()) as f64 * 1.0) as usize;
     let mut generator = Generator { part, groups, shapes, pool: Vec::new(), bound: 0, steps: 0 };
     let mut mix = generator.solve(layout, allowance);
-    let bound = generator.bound;
+    let price = mix.iter().map(|(pattern, bins)| part.kinds[generator.shapes[pattern.shape].kind].price * bins).sum();
+    let settled = generator.steps <= allowance;
+    let relaxed = Relaxed { bound: generator.bound, price: if settled { price } else { 0.0 } };
     while !mix.is_empty() {
         mix.sort_by(|a, b| b.1.total_cmp(&a.1));
         let before = layout.bins.len();
@@ -79,7 +89,7 @@ pub fn place(layout: &mut Layout) -> u64 {
         }
         mix = generator.solve(layout, generator.steps + allowance / 32);
     }
-    bound
+    relaxed
 }
 
 fn groups(part: &Part) -> Vec<Group> {

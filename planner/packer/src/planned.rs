@@ -2,55 +2,93 @@
 
 use std::collections::BTreeSet;
 
-use crate::construct::complete;
+use crate::construct::dealt;
+use crate::drafts::drafts;
 use crate::fleet::Market;
 use crate::layout::Layout;
-use crate::needs::{Needs, Relaxation};
+use crate::needs::{BINS, Fluid};
 use crate::part::Part;
 use crate::patterns;
 use crate::random::Random;
 use crate::repair::repair;
 
-/// With more items per bin than this they are as good as fluid, and patterns gain nothing.
-const MOST_ITEMS_FOR_PATTERNS: u64 = 16;
 /// Trades drawn for each one that is tried.
 const DRAWS: usize = 12;
-const STEPS_PER_DRAW: usize = 100;
+const STEPS_PER_DRAW: usize = 80;
+const FEW_BINS: usize = 40;
 /// The search ends this close to the relaxation.
 const GOOD_ENOUGH: f64 = 1.002;
 
-/// The better of the two constructions, and a bound on the cost.
-pub fn start<'a>(part: &'a Part<'a>, relaxation: &Relaxation) -> (Layout<'a>, u64) {
-    let mut layout = Layout::new(part);
-    complete(&mut layout);
-    layout.shrink();
-    let mut bound = relaxation.bound(part);
-    let chunky = part.items <= MOST_ITEMS_FOR_PATTERNS * layout.bins.len() as u64;
-    if chunky && layout.bins.len() > 1 && layout.price() > relaxation.total * GOOD_ENOUGH {
+/// A packing, and a bound on the cost of any.
+pub fn pack<'a>(part: &'a Part<'a>, fluid: &Fluid) -> (Layout<'a>, u64) {
+    let mut layout = dealt(Layout::new(part));
+    let mut bound = fluid.relaxation.bound(part);
+    let mut floor = fluid.relaxation.total;
+    if layout.price() > floor * GOOD_ENOUGH && calls_for_patterns(&layout, fluid) {
         let mut patterned = Layout::new(part);
-        bound = bound.max(patterns::place(&mut patterned));
-        complete(&mut patterned);
-        patterned.shrink();
+        let relaxed = patterns::place(&mut patterned);
+        (bound, floor) = (bound.max(relaxed.bound), floor.max(relaxed.price));
+        let patterned = dealt(patterned);
         if patterned.price() < layout.price() {
             layout = patterned;
+        }
+    }
+    let items = part.items as usize;
+    let mut steps = (items * items * 300).min(350_000 + 100 * items) / part.haste;
+    let few_bins = (2..=FEW_BINS).contains(&layout.bins.len());
+    steps = steps.saturating_sub(improve(
+        &mut layout,
+        Market::new(part, fluid),
+        floor,
+        if few_bins { steps / 2 } else { steps },
+    ));
+    // A small fleet cannot be reshaped by a few trades, so it matters where the search starts.
+    if few_bins && layout.price() > floor * 1.01 {
+        let starts = drafts(part, fluid, false).into_iter();
+        if let Some(mut other) = starts.min_by(|a, b| a.price().total_cmp(&b.price())) {
+            other.shrink();
+            improve(&mut other, Market::new(part, fluid), floor, steps);
+            if other.price() < layout.price() {
+                layout = other;
+            }
         }
     }
     (layout, bound)
 }
 
-/// Trades bins for cheaper ones whenever the items can be made to fit, for about `steps` steps.
-pub fn improve(layout: &mut Layout, needs: &Needs, relaxation: &Relaxation, bound: u64, steps: usize) {
-    let floor = relaxation.total.max(bound as f64);
-    let patience = (4000).min(100 * layout.part.items as usize);
-    let mut market = Market::new(layout.part, needs, relaxation);
+/// Patterns pay when items are large next to their bins. They see little of the rules, so they do not pay when
+/// rules shape the fleet.
+fn calls_for_patterns(layout: &Layout, fluid: &Fluid) -> bool {
+    let part = layout.part;
+    let (mut worth, mut weighted_share) = (0.0, 0.0);
+    for load in &layout.bins {
+        for &(class, count) in &load.items {
+            let each = part.classes[class].worth;
+            worth += each * f64::from(count);
+            weighted_share += each * f64::from(count) * each / part.kinds[load.kind].price;
+        }
+    }
+    let bins = layout.bins.len();
+    let has_rules = part.classes.iter().any(|class| class.most < class.count || !class.quota.is_empty());
+    let shared_limits = part.classes.iter().any(|class| !class.limits.is_empty());
+    weighted_share > worth * 0.08
+        && bins > 1
+        && (!has_rules || (bins > 30 && layout.price() > 1.04 * fluid.relaxation.total))
+        && !(shared_limits && 2.0 * fluid.needs.regions[0].need[BINS] > bins as f64)
+}
+
+/// Trades bins for cheaper ones whenever the items can be made to fit, until the price is near `floor`, `steps`
+/// are spent, or a good part of them has brought nothing. Returns the steps spent.
+pub fn improve(layout: &mut Layout, mut market: Market, floor: f64, steps: usize) -> usize {
+    let patience = (1_500).min(100 * layout.part.items as usize).min(steps / 16);
     let mut random = Random::new(1);
     let mut trial = layout.clone();
     let mut failed = BTreeSet::new();
-    let (mut spent, mut price) = (0, layout.price());
+    let (mut spent, mut last_gain, mut price) = (0, 0, layout.price());
     // The share of the gap that a trade must close. It rises with success and falls with failure.
     let mut ambition = 0.1;
-    market.survey(layout, price - relaxation.total);
-    while spent < steps && price > floor * GOOD_ENOUGH {
+    market.survey(layout, price);
+    while spent < steps.min(last_gain + (steps / 3).max(20_000)) && price > floor * GOOD_ENOUGH {
         spent += DRAWS * STEPS_PER_DRAW;
         let least_saving = (price - floor) * ambition + price * 1e-12;
         let drawn = (0..DRAWS).filter_map(|_| market.propose(layout, least_saving, &mut random));
@@ -67,19 +105,14 @@ pub fn improve(layout: &mut Layout, needs: &Needs, relaxation: &Relaxation, boun
             std::mem::swap(layout, &mut trial);
             layout.shrink();
             spent += 30 * layout.bins.len();
-            price = layout.price();
-            market.survey(layout, price - relaxation.total);
+            (price, last_gain) = (layout.price(), spent);
+            market.survey(layout, price);
             failed.clear();
-            ambition = (ambition * 2.0).clamp(0.01, 0.25);
+            ambition = (ambition * 2.0).clamp(0.03, 0.25);
         } else {
             failed.insert(trade.key(layout));
             ambition *= 0.5;
         }
     }
-}
-
-/// The steps that a part's size justifies.
-pub fn effort(part: &Part) -> usize {
-    let items = part.items as usize;
-    ((items * items * 40).min(600_000 + 300 * items) as f64 * 1.0) as usize
+    spent
 }

@@ -109,15 +109,34 @@ impl<'a> Scheduler<'a> {
             }
         }
         let Some(bin) = best else { return false };
-        let load = &mut self.loads[bin];
+        self.put(class, bin);
+        true
+    }
+
+    fn put(&mut self, class: usize, bin: usize) {
+        let (part, load) = (self.part, &mut self.loads[bin]);
+        let rules = &part.classes[class];
         if rules.has_bin_rules() {
             load.add(part, class, 1);
         } else {
             (0..DIMS).for_each(|d| load.free[d] -= rules.size[d]);
         }
-        self.headroom[class * zones + part.kinds[load.kind].zone] -= 1;
+        self.headroom[class * part.zones + part.kinds[load.kind].zone] -= 1;
         self.left[class] -= 1;
-        true
+    }
+
+    /// After a run, places the items that have room in their own zone and only wait for another zone to catch up.
+    pub fn absorb(&mut self, stranded: &mut Vec<Stranded>) {
+        stranded.retain_mut(|group| {
+            while let Some(zone) = group.zone.filter(|_| group.count > 0) {
+                let mut best = None;
+                self.look(group.class, zone, &mut best);
+                let Some(bin) = best else { break };
+                self.put(group.class, bin);
+                group.count -= 1;
+            }
+            group.count > 0
+        });
     }
 
     /// Replaces `best` by any emptier bin of the list that takes the class.

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 
 use crate::catalog::{Catalog, Class};
-use crate::drafts::drafts;
-use crate::layout::Layout;
-use crate::needs::Needs;
+use crate::needs::Fluid;
 use crate::part::Part;
 use crate::prepare::prepare;
 use crate::problem::{Bin, Objective, Packing, Problem};
@@ -46,7 +44,7 @@ pub fn lower_bound(problem: &Problem) -> u64 {
 }
 
 fn fluid_bound(part: &Part) -> u64 {
-    Needs::of(&Layout::new(part)).relax(part).bound(part)
+    Fluid::of(part).relaxation.bound(part)
 }
 
 /// Maps in order, on all cores if `parallel`.
@@ -62,34 +60,29 @@ fn pack_component(catalog: &Catalog, classes: Vec<Class>, objective: Objective, 
     let whole = Part::new(catalog, classes);
     let pieces = pieces(&whole.classes);
     let undivided = matches!(pieces[..], [Piece { copies: 1, .. }]);
-    let packed = each(pieces, parallel, |piece| pack_piece(catalog, piece, objective, parallel));
+    let haste = if pieces.len() > 4 { 2 } else { 1 };
+    let packed = each(pieces, parallel, |Piece { classes, copies }| {
+        let mut part = Part::new(catalog, classes);
+        part.haste = haste;
+        pack_part(&part, copies, objective, parallel)
+    });
     let bound = if undivided { packed[0].1 } else { fluid_bound(&whole) };
     (packed.into_iter().flat_map(|(bins, _)| bins).collect(), bound)
 }
 
-fn pack_piece(catalog: &Catalog, piece: Piece, objective: Objective, parallel: bool) -> (Vec<Bin>, u64) {
-    let part = Part::new(catalog, piece.classes);
-    let needs = Needs::of(&Layout::new(&part));
-    let relaxation = needs.relax(&part);
+fn pack_part(part: &Part, copies: u32, objective: Objective, parallel: bool) -> (Vec<Bin>, u64) {
+    let fluid = Fluid::of(part);
     // Items of one class cannot take each other's place.
-    let foolproof = matches!(&part.classes[..], [class] if class.quota.is_empty());
-    let (layout, bound) = if objective == Objective::Planned || foolproof {
-        let (mut layout, bound) = planned::start(&part, &relaxation);
-        planned::improve(&mut layout, &needs, &relaxation, bound, planned::effort(&part));
-        (layout, bound)
-    } else {
-        let mut all = drafts(&part, &needs, parallel);
-        let mut dealt = Layout::new(&part);
-        crate::construct::complete(&mut dealt);
-        dealt.shrink();
-        all.push(dealt);
-        let finish = if objective == Objective::Landed { landed::pack } else { last_call::pack };
-        (finish(&part, &needs, &relaxation, all), relaxation.bound(&part))
+    let order_matters = !matches!(&part.classes[..], [class] if class.quota.is_empty());
+    let (layout, bound) = match objective {
+        Objective::Landed if order_matters => (landed::pack(part, &fluid, parallel), fluid.relaxation.bound(part)),
+        Objective::LastCall if order_matters => (last_call::pack(part, &fluid, parallel), fluid.relaxation.bound(part)),
+        _ => planned::pack(part, &fluid),
     };
     let bins = layout.bins.iter().map(|load| {
         let mut items: Vec<_> = load.items.iter().map(|&(class, count)| (part.classes[class].id, count)).collect();
         items.sort_unstable();
-        Bin { kind: catalog.kinds[load.kind].id, copies: piece.copies, items }
+        Bin { kind: part.kinds[load.kind].id, copies, items }
     });
     (bins.collect(), bound)
 }
