@@ -1,5 +1,7 @@
 //! The problem as the search sees it: few kinds, few dimensions, and each class with its own rules.
 
+use std::ops::Range;
+
 use fixedbitset::FixedBitSet;
 
 /// How many dimensions steer the search. Any others are `extra`: obeyed, but not priced.
@@ -9,12 +11,23 @@ pub type Amounts = [i64; DIMS];
 pub struct Catalog {
     /// One if no class has a zone quota.
     pub zones: usize,
-    /// Undominated kinds, cheapest first.
+    /// Undominated kinds, cheapest first, and then one for each spare.
     pub kinds: Vec<Kind>,
-    /// Sets of indices into `kinds`.
+    pub first_spare: usize,
+    /// Sets of indices into `kinds`, without spares. Only what is in a set is ever bought.
     pub sets: Vec<FixedBitSet>,
     /// The most per bin, for each limit that several classes share.
     pub limits: Vec<u32>,
+}
+
+impl Catalog {
+    pub fn spares(&self) -> Range<usize> {
+        self.first_spare..self.kinds.len()
+    }
+
+    pub fn is_spare(&self, kind: usize) -> bool {
+        kind >= self.first_spare
+    }
 }
 
 pub struct Kind {
@@ -41,6 +54,8 @@ pub struct Class {
     pub extra: Vec<i64>,
     /// Index into [`Catalog::sets`]: the kinds that may and can hold one item.
     pub set: usize,
+    /// The spares that may and can hold one item, as sorted kinds.
+    pub spares: Vec<usize>,
     /// Fewest and most per zone, or empty. It can always be met.
     pub quota: Vec<(u32, u32)>,
     /// The most in one bin.

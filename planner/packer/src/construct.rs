@@ -74,7 +74,10 @@ pub fn buy_and_deal(layout: &mut Layout, needs: &Needs, mut order: Vec<(usize, u
 
 /// Gives each item, choosy and large ones first, to the bin where it raises the squared utilisation least.
 /// That keeps every bin evenly full in every dimension, so that the small items can close the gaps.
-fn deal(layout: &mut Layout, bins: Range<usize>) {
+pub fn deal(layout: &mut Layout, bins: Range<usize>) {
+    if bins.is_empty() {
+        return;
+    }
     let part = layout.part;
     let mut kinds: Vec<_> = layout.bins[bins.clone()].iter().map(|bin| bin.kind).collect();
     kinds.dedup();

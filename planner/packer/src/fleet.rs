@@ -89,7 +89,7 @@ impl<'a> Market<'a> {
     pub fn survey(&mut self, layout: &Layout, ceiling: f64) {
         let (part, most_waste) = (self.part, ceiling - self.floor);
         self.for_sale.clear();
-        for (bin, load) in layout.bins.iter().enumerate() {
+        for (bin, load) in layout.bins.iter().enumerate().filter(|(_, load)| !part.is_spare(load.kind)) {
             let kind = &part.kinds[load.kind];
             let idle = (0..DIMS).filter(|&d| kind.room[d] > 0).map(|d| load.free[d] as f64 * kind.per_room[d]);
             let loss = self.waste[load.kind] / kind.price + idle.fold(1.0, f64::min);
@@ -113,6 +113,12 @@ impl<'a> Market<'a> {
     pub fn propose(&self, layout: &Layout, least_saving: f64, random: &mut Random) -> Option<Trade> {
         let part = self.part;
         let mut sold: Vec<_> = (0..[1, 2, 2, 3][random.below(4)]).filter_map(|_| self.poor_bin(random)).collect();
+        // What a zone is owed cannot move, so most trades that work stay within one zone.
+        let home = sold.first().map(|&bin| layout.zone(bin)).filter(|_| part.zones > 1 && random.below(2) > 0);
+        for bin in sold.iter_mut().filter(|bin| home.is_some_and(|home| home != layout.zone(**bin))) {
+            let mut others = (0..6).filter_map(|_| self.poor_bin(random));
+            *bin = others.find(|&other| Some(layout.zone(other)) == home).unwrap_or(*bin);
+        }
         sold.sort_unstable_by(|a, b| b.cmp(a));
         sold.dedup();
         let mut zones: Vec<_> = sold.iter().map(|&bin| layout.zone(bin)).collect();
@@ -141,7 +147,7 @@ impl<'a> Market<'a> {
         }
         let tightest = |extra: &[f64; DIMS]| (0..DIMS).map(|d| slack[d] + extra[d]).fold(f64::MAX, f64::min);
         let (mut last, mut most) = (None, tightest(&[0.0; DIMS]));
-        for &kind in affordable(zones.pop().unwrap_or_else(|| random.below(part.zones)), saving) {
+        for &kind in affordable(zones.pop().or(home).unwrap_or_else(|| random.below(part.zones)), saving) {
             let slack = tightest(&self.share[kind]);
             if slack > most {
                 (last, most) = (Some(kind), slack);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::catalog::{Amounts, Class, DIMS, fits};
-use crate::construct::complete;
+use crate::construct::{complete, deal};
 use crate::drafts::drafts_and_mix;
 use crate::fleet::Market;
 use crate::layout::Layout;
@@ -13,9 +13,10 @@ use crate::random::Random;
 use crate::repair::repair;
 use crate::scenario::Scenario;
 use crate::scheduler::{Scheduler, Stranded};
+use crate::spares::joined;
 
 /// A search for savings finds the gaps between scenarios, so it needs this many, and as many again to check it.
-const LEAST_SCENARIOS_TO_TRIM: usize = 60;
+const LEAST_SCENARIOS_TO_TRIM: usize = 30;
 const MOST_GROWTHS: usize = 64;
 const STEPS_PER_DRAW: usize = 150;
 
@@ -58,11 +59,16 @@ fn worth(part: &Part, stranded: &[Stranded]) -> f64 {
     stranded.iter().map(|group| part.classes[group.class].worth * f64::from(group.count)).sum()
 }
 
-/// Hardens each draft and keeps the cheapest. If none can be hardened, the first is returned as it is.
-pub fn pack<'a>(part: &'a Part<'a>, fluid: &Fluid, parallel: bool) -> Layout<'a> {
-    let drafts = drafts_and_mix(part, fluid, parallel);
+/// Completes `base`, which has left the `rest`. It hardens each draft and keeps the cheapest.
+/// If none can be hardened, the first is returned as it is.
+pub fn pack<'a>(base: &Layout<'a>, rest: &Part, fluid: &Fluid, parallel: bool) -> Layout<'a> {
+    let part = base.part;
+    let roomy =
+        [(1.0, 0.0), (1.0, 1.0), (1.25, 1.0)].into_iter().filter_map(|(margin, share)| roomy(rest, margin, share));
+    let drafts = roomy.chain(drafts_and_mix(rest, fluid, parallel));
+    let drafts: Vec<_> = drafts.map(|draft| joined(base, &draft)).collect();
     let items = part.items as usize;
-    let count = (30_000 / items).clamp(14, 150).min(4 * items * items);
+    let count = (30_000 / items).clamp(14, 50).min(4 * items * items);
     let scenarios = |from: usize| (from..from + count).map(|index| Scenario::harsh(part, index));
     let mut trials = Trials { scheduler: Scheduler::new(part), scenarios: scenarios(0).collect() };
     let mut best: Option<Layout> = None;
@@ -72,12 +78,55 @@ pub fn pack<'a>(part: &'a Part<'a>, fluid: &Fluid, parallel: bool) -> Layout<'a>
         }
     }
     let Some(mut layout) = best else { return drafts.into_iter().next().unwrap_or_else(|| Layout::new(part)) };
-    if count >= LEAST_SCENARIOS_TO_TRIM.min(4 * items * items) {
-        trim(&mut layout, &mut Market::new(part, fluid), &mut trials);
+    let mut market = Market::new(rest, fluid);
+    for round in 1..=4 {
+        if count >= LEAST_SCENARIOS_TO_TRIM.min(4 * items * items) {
+            trim(&mut layout, &mut market, &mut trials);
+        }
+        trials.scenarios.extend(scenarios(round * count));
+        let price = layout.price();
+        let ok = trials.harden(&mut layout, f64::INFINITY);
+        if !ok || layout.price() == price {
+            break;
+        }
     }
-    trials.scenarios.extend(scenarios(count));
-    trials.harden(&mut layout, f64::INFINITY);
     layout
+}
+
+/// In each zone that is owed items, equal bins, as few as can hold `margin` times the most that the zone may get.
+/// That includes a `share` of the items that can go anywhere.
+fn roomy<'a>(part: &'a Part<'a>, margin: f64, share: f64) -> Option<Layout<'a>> {
+    let mut layout = Layout::new(part);
+    let is_owed =
+        |zone: &usize| part.classes.iter().any(|class| class.quota.get(*zone).is_some_and(|range| range.1 > 0));
+    let mut zones: Vec<_> = (0..part.zones).filter(is_owed).collect();
+    zones.extend(zones.is_empty().then_some(0));
+    let share = share.max(1.0 / zones.len() as f64);
+    for zone in zones {
+        let (mut need, mut fewest, mut kinds) = ([0.0; DIMS], 1, part.usable.clone());
+        for class in &part.classes {
+            let count = class.quota.get(zone).map_or(share * f64::from(class.count), |range| range.1.into());
+            (0..DIMS).for_each(|d| need[d] += margin * count * class.size[d] as f64);
+            fewest = fewest.max((count / f64::from(class.most)).ceil() as usize);
+            if count > 0.0 {
+                kinds.intersect_with(&part.sets[class.set]);
+            }
+        }
+        let options = kinds.ones().filter(|&kind| part.kinds[kind].zone == zone).map(|kind| {
+            let bins = (0..DIMS).map(|d| need[d] * part.kinds[kind].per_room[d]).fold(0.0, f64::max).ceil();
+            let bins = fewest.max(bins as usize);
+            // Every further bin is another gap that no item may fit.
+            (part.kinds[kind].price * bins as f64 * (1.0 + 0.03 * bins as f64), kind, bins)
+        });
+        let (_, kind, bins) = options.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        (0..bins.min(part.items as usize)).for_each(|_| _ = layout.buy(kind));
+    }
+    let all = 0..layout.bins.len();
+    deal(&mut layout, all);
+    layout.occupy_empty_bins();
+    layout.drop_empty_bins();
+    complete(&mut layout);
+    Some(layout)
 }
 
 fn trim(layout: &mut Layout, market: &mut Market, trials: &mut Trials) {
@@ -109,7 +158,8 @@ fn with_larger_bin<'a>(layout: &Layout<'a>, stranded: &[Stranded]) -> Option<Lay
     let Stranded { class, zone, .. } = *stranded.first()?;
     let size = &part.classes[class].size;
     let mut seen = BTreeSet::new();
-    let in_zone = |bin: &usize| zone.is_none_or(|zone| zone == layout.zone(*bin));
+    let in_zone =
+        |&bin: &usize| zone.is_none_or(|zone| zone == layout.zone(bin)) && !part.is_spare(layout.bins[bin].kind);
     let bins = (0..layout.bins.len()).filter(in_zone).filter(|&bin| seen.insert(layout.bins[bin].kind));
     let upgrades = bins.filter_map(|bin| {
         let (load, now) = (&layout.bins[bin], &part.kinds[layout.bins[bin].kind]);

@@ -207,17 +207,26 @@ impl<'a> Layout<'a> {
         }
     }
 
+    /// Whether the bin is paid for and holds nothing.
+    fn is_idle(&self, bin: &Load) -> bool {
+        bin.items.is_empty() && !self.part.is_spare(bin.kind)
+    }
+
     pub fn drop_empty_bins(&mut self) {
-        self.bins.retain(|bin| !bin.items.is_empty());
+        self.bins.retain(|bin| !bin.items.is_empty() || self.part.is_spare(bin.kind));
     }
 
     /// Moves an item into each empty bin, since a packing has no empty ones. Returns whether all got one.
     pub fn occupy_empty_bins(&mut self) -> bool {
         for empty in 0..self.bins.len() {
-            if !self.bins[empty].items.is_empty() {
+            if !self.is_idle(&self.bins[empty]) {
                 continue;
             }
-            let shared = self.bins.iter().enumerate().filter(|(_, bin)| !matches!(bin.items[..], [(_, 1)]));
+            let shared = self
+                .bins
+                .iter()
+                .enumerate()
+                .filter(|(_, bin)| self.part.is_spare(bin.kind) || !matches!(bin.items[..], [(_, 1)]));
             let mut items = shared.flat_map(|(from, bin)| bin.items.iter().map(move |&(class, _)| (from, class)));
             let movable = items.find(|&(from, class)| {
                 self.bins[empty].takes(self.part, class)
@@ -228,7 +237,7 @@ impl<'a> Layout<'a> {
                 self.put(empty, class, 1);
             }
         }
-        self.bins.iter().all(|bin| !bin.items.is_empty())
+        !self.bins.iter().any(|bin| self.is_idle(bin))
     }
 
     /// Gives each bin the cheapest kind of its zone that holds its items.

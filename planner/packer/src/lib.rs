@@ -23,7 +23,8 @@ mod scenario;
 mod scheduler;
 mod simplex;
 mod solve;
+mod spares;
 mod split;
 
-pub use problem::{Bin, BinKind, BinLimit, ItemClass, Objective, Packing, Problem};
+pub use problem::{Bin, BinKind, BinLimit, ItemClass, Objective, Packing, Problem, Spare};
 pub use solve::{lower_bound, pack};

@@ -43,7 +43,12 @@ impl<'a> Part<'a> {
     }
 
     pub fn allows(&self, class: usize, kind: usize) -> bool {
-        self.sets[self.classes[class].set].contains(kind)
+        let class = &self.classes[class];
+        if self.is_spare(kind) {
+            class.spares.binary_search(&kind).is_ok()
+        } else {
+            self.sets[class.set].contains(kind)
+        }
     }
 
     /// One usable kind out of each family of twins, cheapest first.

@@ -16,7 +16,8 @@ pub fn prepare(problem: &Problem) -> (Catalog, Vec<Class>) {
     let dims = Dimensions::rank(problem);
     let zoned = problem.classes.iter().any(|class| class.zone_quota.is_some());
     let zones = if zoned { problem.zones.max(1) } else { 1 };
-    let mut catalog = Catalog { zones, kinds: prune(problem, &dims, zoned), sets: Vec::new(), limits: Vec::new() };
+    let kinds = prune(problem, &dims, zoned);
+    let mut catalog = Catalog { zones, first_spare: kinds.len(), kinds, sets: Vec::new(), limits: Vec::new() };
     let mut classes: Vec<Class> = problem.classes.iter().enumerate().map(|(id, c)| dims.class(id, c)).collect();
     attach_rules(problem, &mut catalog, &mut classes);
     let mut known = BTreeMap::new();
@@ -27,6 +28,7 @@ pub fn prepare(problem: &Problem) -> (Catalog, Vec<Class>) {
             catalog.sets.len() - 1
         });
     }
+    attach_spares(problem, &dims, &mut catalog, &mut classes);
     classes.retain(|class| class.count > 0);
     (catalog, classes)
 }
@@ -73,6 +75,7 @@ impl Dimensions {
             size,
             extra,
             set: 0,
+            spares: Vec::new(),
             quota: Vec::new(),
             most: u32::MAX,
             limits: Vec::new(),
@@ -132,7 +135,7 @@ fn prune(problem: &Problem, dims: &Dimensions, zoned: bool) -> Vec<Kind> {
         if !kinds.iter().rev().any(|kept| covers(kept, &kind)) {
             let same_cost = kinds.split_off(kinds.partition_point(|kept| kept.cost < cost));
             kinds.extend(same_cost.into_iter().filter(|kept| !covers(&kind, kept)));
-            kind.per_room = room.map(|room| if room > 0 { 1.0 / room as f64 } else { 0.0 });
+            kind.per_room = per_room(room);
             kinds.push(kind);
         }
     }
@@ -144,6 +147,26 @@ fn prune(problem: &Problem, dims: &Dimensions, zoned: bool) -> Vec<Kind> {
         family.iter().for_each(|&k| kinds[k].twins = family.clone());
     }
     kinds
+}
+
+fn per_room(room: Amounts) -> [f64; DIMS] {
+    room.map(|room| if room > 0 { 1.0 / room as f64 } else { 0.0 })
+}
+
+fn attach_spares(problem: &Problem, dims: &Dimensions, catalog: &mut Catalog, classes: &mut [Class]) {
+    for (id, spare) in problem.spares.iter().enumerate() {
+        let (room, extra) = dims.project(&spare.room);
+        let (kind, zone) = (catalog.kinds.len(), if catalog.zones > 1 { spare.zone } else { 0 });
+        let mut wanted = false;
+        for &class in spare.classes.iter().filter(|_| zone < catalog.zones) {
+            if let Some(class) = classes.get_mut(class).filter(|class| class.count > 0 && fits(&class.size, &room)) {
+                class.spares.push(kind);
+                wanted = true;
+            }
+        }
+        let (per_room, twins) = (per_room(room), vec![kind]);
+        catalog.kinds.extend(wanted.then_some(Kind { id, cost: 0, price: 0.0, room, extra, per_room, zone, twins }));
+    }
 }
 
 fn attach_rules(problem: &Problem, catalog: &mut Catalog, classes: &mut [Class]) {

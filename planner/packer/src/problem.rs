@@ -34,6 +34,18 @@ pub struct BinLimit {
     pub most: u32,
 }
 
+/// A bin that is there already and costs nothing more. Limits and conflicts count only the items added to it.
+///
+/// A pod that waits only because another zone lags behind can use such room once that zone has a new node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spare {
+    /// What it has left per dimension.
+    pub room: Vec<i64>,
+    pub zone: usize,
+    /// The classes that it may take. Items that fit no kind in its zone are not put there.
+    pub classes: Vec<usize>,
+}
+
 /// Who puts the items into the bins, which decides what "cheapest" means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Objective {
@@ -55,6 +67,7 @@ pub struct Problem {
     pub limits: Vec<BinLimit>,
     /// Pairs of different classes that never share a bin.
     pub conflicts: Vec<(usize, usize)>,
+    pub spares: Vec<Spare>,
     pub objective: Objective,
 }
 
@@ -70,8 +83,10 @@ pub struct Bin {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Packing {
     pub bins: Vec<Bin>,
+    /// What goes into spares. Here a bin's `kind` indexes [`Problem::spares`], and it has one copy.
+    pub in_spares: Vec<Bin>,
     /// Class and count of the items that no allowed kind can hold.
     pub left: Vec<(usize, u32)>,
-    /// No packing of the same items costs less.
+    /// No packing of the items in `bins` costs less.
     pub lower_bound: u64,
 }

@@ -29,6 +29,8 @@ pub struct Scenario {
     pub queue: Vec<u32>,
     /// Whether a zone counts towards the skew before it has a bin, as it does if it has older nodes.
     pub zones_known: bool,
+    /// The share of its node that a spare's room is taken to be, which decides how empty the node looks.
+    pub spare_share: f64,
     arrival: Arrival,
     /// How many bins appear at once.
     wave: usize,
@@ -39,10 +41,10 @@ impl Scenario {
     /// The `index`th of an endless series of ordinary scenarios.
     pub fn likely(part: &Part, index: usize) -> Self {
         let queue = [Queue::Interleaved, Queue::Staggered, Queue::Shuffled][index % 3];
-        Self::new(part, index, queue, Arrival::Random, 1)
+        Self { zones_known: index % 2 == 0, ..Self::new(part, index, queue, Arrival::Random, 1) }
     }
 
-    /// As `likely`, but with the orders that strand most.
+    /// As `likely`, but with the orders that strand most, and after a first launch has reached every zone.
     pub fn harsh(part: &Part, index: usize) -> Self {
         use Queue::*;
         let queue = [SmallFirst, Staggered, Interleaved, SmallFirst, Shuffled, Staggered, LargeFirst][index % 7];
@@ -83,7 +85,14 @@ impl Scenario {
         if part.classes.iter().any(|class| class.priority != part.classes[0].priority) {
             queue.sort_by_key(|&class| std::cmp::Reverse(part.classes[class as usize].priority));
         }
-        Self { queue, zones_known: index % 2 == 0, arrival, wave, seed: random.below(1 << 30) as u64 }
+        Self {
+            queue,
+            zones_known: true,
+            spare_share: [0.05, 0.3, 0.6, 1.0][random.below(4)],
+            arrival,
+            wave,
+            seed: random.below(1 << 30) as u64,
+        }
     }
 
     /// The kinds of a sorted fleet in the order they appear, and how many appear at once.

@@ -31,6 +31,7 @@ pub struct Scheduler<'a> {
     left: Vec<u32>,
     refused: Vec<bool>,
     pending: Vec<u32>,
+    spare_share: f64,
     pub steps: usize,
 }
 
@@ -48,19 +49,22 @@ impl<'a> Scheduler<'a> {
             left: vec![0; classes],
             refused: vec![false; classes],
             pending: Vec::new(),
+            spare_share: 1.0,
             steps: 0,
         }
     }
 
-    /// What a sorted fleet strands, dearest class first.
+    /// What a sorted fleet, whose spares are there from the start, strands, dearest class first.
     pub fn run(&mut self, fleet: &[usize], scenario: &Scenario) -> Vec<Stranded> {
         let part = self.part;
         self.reset();
+        self.spare_share = scenario.spare_share;
         let mut pending = std::mem::take(&mut self.pending);
         pending.clone_from(&scenario.queue);
-        let (arrivals, wave) = scenario.arrivals(fleet);
+        let (new, spares) = fleet.split_at(fleet.partition_point(|&kind| !part.is_spare(kind)));
+        let (arrivals, wave) = scenario.arrivals(new);
         let mut bins = 0;
-        for kinds in arrivals.chunks(wave.max(1)) {
+        for kinds in [spares].into_iter().filter(|spares| !spares.is_empty()).chain(arrivals.chunks(wave.max(1))) {
             for &kind in kinds {
                 match self.loads.get_mut(bins) {
                     Some(load) => load.reset(part, kind),
@@ -149,6 +153,7 @@ impl<'a> Scheduler<'a> {
         let emptiness = |bin: usize| {
             let (load, kind) = (&loads[bin], &part.kinds[loads[bin].kind]);
             (0..DIMS).map(|d| load.free[d] as f64 * kind.per_room[d]).sum::<f64>()
+                * if part.is_spare(load.kind) { self.spare_share } else { 1.0 }
         };
         self.steps += 2 + refusing;
         for (seen, &bin) in bins[refusing..].iter().take(WINDOW).enumerate() {

@@ -1,6 +1,9 @@
 //! Cuts a problem into pieces of bounded size that are packed independently.
 
+use fixedbitset::FixedBitSet;
+
 use crate::catalog::{Catalog, Class};
+use crate::part::Part;
 
 const MOST_CLASSES: usize = 2_000;
 const MOST_ITEMS: u64 = 12_000;
@@ -11,20 +14,27 @@ pub struct Piece {
     pub copies: u32,
 }
 
-/// Groups of classes that share no kind, so nothing is lost by packing them apart and their bounds add up.
+/// Groups of classes that share no kind and no spare, so nothing is lost by packing them apart and their bounds add up.
 pub fn components(catalog: &Catalog, classes: Vec<Class>) -> Vec<Vec<Class>> {
-    let mut unions: Vec<fixedbitset::FixedBitSet> = Vec::new();
-    for set in catalog.sets.iter().filter(|set| !set.is_clear()) {
+    let mut reach = catalog.sets.clone();
+    reach.iter_mut().for_each(|set| set.grow(catalog.kinds.len()));
+    classes.iter().for_each(|class| reach[class.set].extend(class.spares.iter().copied()));
+    let mut unions: Vec<FixedBitSet> = Vec::new();
+    for set in reach.iter().filter(|set| !set.is_clear()) {
         let mut merged = set.clone();
         unions.extract_if(.., |union| !union.is_disjoint(set)).for_each(|union| merged.union_with(&union));
         unions.push(merged);
     }
     let home = |set| unions.iter().position(|union| !union.is_disjoint(set)).unwrap_or(0);
-    let homes: Vec<_> = catalog.sets.iter().map(home).collect();
+    let homes: Vec<_> = reach.iter().map(home).collect();
     let mut components = vec![Vec::new(); unions.len()];
     classes.into_iter().for_each(|class| components[homes[class.set]].push(class));
     components.retain(|classes| !classes.is_empty());
     components
+}
+
+pub fn is_one_piece(part: &Part) -> bool {
+    part.classes.len() <= MOST_CLASSES && part.items <= MOST_ITEMS
 }
 
 /// Each piece is a fair sample of the whole, so it packs about as well. `classes` must be ordered by worth.

@@ -1,6 +1,6 @@
 //! Judges a packing by the words of the interface, sharing no code with the packer.
 
-use tenon_packer::{Packing, Problem};
+use tenon_packer::{Bin, BinKind, Packing, Problem};
 
 pub fn cost(problem: &Problem, packing: &Packing) -> u128 {
     packing.bins.iter().map(|bin| u128::from(problem.kinds[bin.kind].cost) * u128::from(bin.copies)).sum()
@@ -22,17 +22,37 @@ fn zone_serves(problem: &Problem, class: usize, zone: usize) -> bool {
     (0..problem.kinds.len()).any(|kind| problem.kinds[kind].zone == zone && holds(problem, kind, &one))
 }
 
+/// The problem with a kind for each spare, and a mask for each class.
+pub fn spares_as_kinds(problem: &Problem) -> Problem {
+    let mut wider = Problem { masks: Vec::new(), ..problem.clone() };
+    wider.kinds.extend(problem.spares.iter().map(|s| BinKind { cost: 0, room: s.room.clone(), zone: s.zone }));
+    for (index, class) in wider.classes.iter_mut().enumerate() {
+        let open = (0..problem.spares.len()).filter(|&spare| problem.spares[spare].classes.contains(&index));
+        wider.masks.push(problem.masks[class.mask].ones().chain(open.map(|s| problem.kinds.len() + s)).collect());
+        class.mask = index;
+    }
+    wider
+}
+
 pub fn assert_valid(problem: &Problem, packing: &Packing) {
+    let wider = spares_as_kinds(problem);
+    let mut bins = packing.bins.clone();
+    assert!(bins.iter().all(|bin| bin.kind < problem.kinds.len()));
+    for bin in &packing.in_spares {
+        let kind = problem.kinds.len() + bin.kind;
+        assert!(bin.copies == 1 && bins.iter().all(|other| other.kind != kind), "spare {} is used twice", bin.kind);
+        bins.push(Bin { kind, ..bin.clone() });
+    }
     let mut placed = vec![vec![0u64; problem.zones]; problem.classes.len()];
-    for bin in &packing.bins {
+    for bin in &bins {
         assert!(bin.copies > 0 && !bin.items.is_empty(), "empty: {bin:?}");
         let mut counts = vec![0; problem.classes.len()];
         for &(class, count) in &bin.items {
             assert!(count > 0 && counts[class] == 0, "odd entry: {bin:?}");
             counts[class] = count;
-            placed[class][problem.kinds[bin.kind].zone] += u64::from(count) * u64::from(bin.copies);
+            placed[class][wider.kinds[bin.kind].zone] += u64::from(count) * u64::from(bin.copies);
         }
-        assert!(holds(problem, bin.kind, &counts), "breaks a rule: {bin:?}");
+        assert!(holds(&wider, bin.kind, &counts), "breaks a rule: {bin:?}");
     }
     for (index, (class, placed)) in problem.classes.iter().zip(&placed).enumerate() {
         let left: u64 = packing.left.iter().filter(|left| left.0 == index).map(|left| u64::from(left.1)).sum();

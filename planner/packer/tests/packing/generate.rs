@@ -3,7 +3,7 @@
 use fixedbitset::FixedBitSet;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tenon_packer::{BinKind, BinLimit, ItemClass, Objective, Problem};
+use tenon_packer::{BinKind, BinLimit, ItemClass, Objective, Problem, Spare};
 
 pub const OBJECTIVES: [Objective; 3] = [Objective::Planned, Objective::Landed, Objective::LastCall];
 
@@ -22,7 +22,16 @@ pub fn plain(zones: usize, kinds: &[(u64, &[i64])], classes: Vec<ItemClass>) -> 
     };
     let kinds: Vec<_> = kinds.iter().flat_map(in_zones).collect();
     let masks = vec![(0..kinds.len()).collect()];
-    Problem { zones, kinds, masks, classes, limits: Vec::new(), conflicts: Vec::new(), objective: Objective::Planned }
+    Problem {
+        zones,
+        kinds,
+        masks,
+        classes,
+        limits: Vec::new(),
+        conflicts: Vec::new(),
+        spares: Vec::new(),
+        objective: Objective::Planned,
+    }
 }
 
 pub fn even_quota(count: u32, zones: u32) -> Option<Vec<(u32, u32)>> {
@@ -97,7 +106,16 @@ pub fn tangled(seed: u64, most_classes: usize, most_count: u32) -> Problem {
     let limits = (0..seed % 3).map(limit).collect();
     let pairs = (0..seed % 4).map(|_| (rng.random_range(0..all), rng.random_range(0..all)));
     let conflicts = pairs.filter(|(a, b)| a != b).collect();
-    Problem { zones, kinds, masks: masks.into(), classes, limits, conflicts, objective: Objective::Planned }
+    Problem {
+        zones,
+        kinds,
+        masks: masks.into(),
+        classes,
+        limits,
+        conflicts,
+        spares: Vec::new(),
+        objective: Objective::Planned,
+    }
 }
 
 /// A tangled problem with some values at the ends of their types.
@@ -116,6 +134,18 @@ pub fn extreme(seed: u64) -> Problem {
             class.count = u32::MAX;
             class.zone_quota = class.zone_quota.as_ref().and(even_quota(u32::MAX, problem.zones as u32));
         }
+    }
+    problem
+}
+
+pub fn with_spares(mut problem: Problem, seed: u64) -> Problem {
+    let rng = &mut rng(!seed);
+    for _ in 0..rng.random_range(1..6) {
+        problem.spares.push(Spare {
+            room: problem.classes[0].size.iter().map(|_| rng.random_range(0..60)).collect(),
+            zone: rng.random_range(0..problem.zones),
+            classes: (0..problem.classes.len()).filter(|_| rng.random_bool(0.7)).collect(),
+        });
     }
     problem
 }

@@ -1,14 +1,15 @@
 mod check;
 mod generate;
+mod landing;
 
 use check::{assert_valid, cost, optimum};
-use generate::{OBJECTIVES, class, cloud, even_quota, extreme, plain, tangled};
-use tenon_packer::{BinLimit, Packing, Problem, lower_bound, pack};
+use generate::{OBJECTIVES, class, cloud, even_quota, extreme, plain, tangled, with_spares};
+use tenon_packer::{Bin, BinLimit, Packing, Problem, Spare, lower_bound, pack};
 
 fn packed(problem: &Problem) -> Packing {
     let packing = pack(problem);
     assert_valid(problem, &packing);
-    assert!(u128::from(lower_bound(problem)) <= cost(problem, &packing));
+    assert!(!problem.spares.is_empty() || u128::from(lower_bound(problem)) <= cost(problem, &packing));
     packing
 }
 
@@ -31,6 +32,23 @@ fn every_rule_is_kept() {
 fn every_rule_is_kept_when_a_problem_is_split() {
     check_seeds(6, |seed| tangled(seed, 6, 30_000));
     check_seeds(1, |seed| cloud(seed, 2_500, 2));
+}
+
+#[test]
+fn every_rule_is_kept_in_spares() {
+    check_seeds(200, |seed| with_spares(tangled(seed, 8, 12), seed));
+    check_seeds(50, |seed| with_spares(extreme(seed), seed));
+}
+
+#[test]
+fn only_the_lagging_zone_gets_a_bin() {
+    let mut problem = plain(3, &[(100, &[10])], vec![class(12, &[2])]);
+    problem.classes[0].zone_quota = even_quota(12, 3);
+    problem.spares = [0, 2].map(|zone| Spare { room: vec![8], zone, classes: vec![0] }).into();
+    for objective in OBJECTIVES {
+        let packing = packed(&Problem { objective, ..problem.clone() });
+        assert_eq!(packing.bins, [Bin { kind: 1, copies: 1, items: vec![(0, 4)] }]);
+    }
 }
 
 #[test]
