@@ -1,0 +1,289 @@
+//! The offerings that one node template may launch, with the labels and the size that each would have.
+
+use std::collections::BTreeMap;
+
+use fixedbitset::FixedBitSet;
+use tenon_model::{
+    CapacityType, ClusterView, InstanceType, Labels, Machine, Money, Name, NodeClass, Offering, OfferingKey, Pool,
+    Requirement, Resources, keys,
+};
+
+use crate::{blocks, values};
+
+/// Stands for the name of a node that has none yet. No selector can spell it.
+pub const UNNAMED: &str = "(new node)";
+
+pub struct Offer<'a> {
+    pub instance_type: &'a InstanceType,
+    pub offering: &'a Offering,
+    /// Numbers the stock's instance types from 0.
+    pub type_index: usize,
+    /// The position among the catalogue's zones.
+    pub zone: usize,
+    /// Index into [`Stock::sizes`].
+    pub size: usize,
+    /// With overlays applied.
+    pub price: Money,
+    /// The cloud has not lately run out of it.
+    pub available: bool,
+}
+
+impl Offer<'_> {
+    pub fn capacity_type(&self) -> CapacityType {
+        self.offering.capacity_type
+    }
+
+    pub fn key(&self) -> OfferingKey {
+        OfferingKey {
+            instance_type: self.instance_type.name.clone(),
+            zone: self.offering.zone.clone(),
+            capacity_type: self.capacity_type(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Size {
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    /// The part of both that overlays promise.
+    pub added: Resources,
+}
+
+pub struct Stock<'a> {
+    pub view: &'a ClusterView,
+    pub class: &'a NodeClass,
+    /// The claim's own labels.
+    pub labels: Labels,
+    class_labels: Labels,
+    /// Best capacity type first, then cheapest first.
+    pub offers: Vec<Offer<'a>>,
+    pub sizes: Vec<Size>,
+    pub types: usize,
+    /// What removed the last offering, when there is none.
+    pub emptied_by: Option<String>,
+}
+
+/// Whether the cloud decides this label, as opposed to the pool.
+pub fn is_provided(view: &ClusterView, key: &str) -> bool {
+    let key = keys::canonical(key);
+    varies_by_offering(key)
+        || [keys::REGION, keys::INSTANCE_TYPE, keys::ARCH, keys::OS, keys::WINDOWS_BUILD].contains(&key)
+        || key.starts_with("karpenter.k8s.aws/")
+        || view.catalog.types.iter().any(|instance_type| instance_type.labels.contains_key(key))
+}
+
+fn varies_by_offering(key: &str) -> bool {
+    matches!(key, keys::ZONE | keys::ZONE_ID | keys::CAPACITY_TYPE | keys::RESERVATION_ID)
+}
+
+/// The requirements on keys that neither the cloud nor `labels` give a value, by key.
+pub fn custom_keys<'r>(
+    view: &ClusterView,
+    requirements: &'r [Requirement],
+    labels: &Labels,
+) -> BTreeMap<&'r Name, Vec<&'r Requirement>> {
+    let mut custom = BTreeMap::<_, Vec<_>>::new();
+    for requirement in requirements.iter().filter(|it| !labels.contains_key(&it.key) && !is_provided(view, &it.key)) {
+        custom.entry(&requirement.key).or_default().push(requirement);
+    }
+    custom
+}
+
+/// Adds a value for each custom key that the requirements need one for.
+pub fn with_custom_values(view: &ClusterView, requirements: &[Requirement], mut labels: Labels) -> Labels {
+    for (key, on_key) in custom_keys(view, requirements, &labels) {
+        labels.extend(values::witness(&on_key).flatten().map(|value| (key.clone(), value)));
+    }
+    labels
+}
+
+/// The labels that every claim of the pool has.
+pub fn pool_labels(pool: &Pool) -> Labels {
+    let mut labels = pool.template_labels.clone();
+    labels.insert(keys::NODE_POOL.into(), pool.meta.name.clone());
+    labels.insert(keys::NODE_CLASS.into(), pool.template.node_class.name.clone());
+    labels
+}
+
+impl<'a> Stock<'a> {
+    /// Overlays are not applied.
+    pub fn new(
+        view: &'a ClusterView,
+        class: &'a NodeClass,
+        pool: Option<&'a Pool>,
+        requirements: &[Requirement],
+        labels: Labels,
+    ) -> Self {
+        let (offers, sizes) = (Vec::new(), Vec::new());
+        let mut stock =
+            Self { view, class, labels, class_labels: class.labels(), offers, sizes, types: 0, emptied_by: None };
+        let provided = stock.labels.iter().filter(|(key, _)| is_provided(view, key));
+        let from_labels: Vec<_> =
+            provided.map(|(key, value)| Requirement::equals(key.clone(), value.clone())).collect();
+        // Labels that the cloud decides are requirements, so they must not answer for the cloud here.
+        let hidden: Vec<_> = from_labels.iter().filter_map(|it| stock.labels.remove_entry(&it.key)).collect();
+        match stock.matching(pool, &requirements.iter().chain(&from_labels).collect::<Vec<_>>()) {
+            Ok(offers) => stock.shelve(offers),
+            Err(cause) => stock.emptied_by = Some(cause),
+        }
+        stock.labels.extend(hidden);
+        stock
+    }
+
+    fn matching(&self, pool: Option<&'a Pool>, requirements: &[&Requirement]) -> Result<Vec<Offer<'a>>, String> {
+        let unmet = |requirement: &Requirement| format!("its requirement {requirement} leaves no instance type");
+        let class_name = &self.class.meta.name;
+        let mut types: Vec<_> = self.view.catalog.types.iter().collect();
+        let (late, early): (Vec<&Requirement>, _) =
+            requirements.iter().partition(|it| varies_by_offering(keys::canonical(&it.key)));
+        for requirement in early {
+            let key = keys::canonical(&requirement.key);
+            let fixed = self.fixed_label(key);
+            narrow(&mut types, |it| requirement.admits(fixed.or_else(|| type_label(it, key))), || unmet(requirement))?;
+        }
+        narrow(
+            &mut types,
+            |it| self.class.supports(it),
+            || format!("EC2NodeClass {class_name} supports no type left"),
+        )?;
+
+        let zones = self.view.catalog.zones.keys();
+        let zones: Vec<_> = zones.enumerate().filter(|(_, zone)| self.class.serves_zone(zone)).collect();
+        let reserves = self.class.uses_reservations && self.view.settings.gates.reserved_capacity;
+        let mut offers = Vec::new();
+        for (type_index, instance_type) in types.into_iter().enumerate() {
+            for offering in &instance_type.offerings {
+                let zone = zones.iter().find(|(_, zone)| **zone == offering.zone);
+                if let Some(&(zone, _)) = zone.filter(|_| reserves || offering.capacity_type != CapacityType::Reserved)
+                {
+                    let price = offering.price;
+                    offers.push(Offer { instance_type, offering, type_index, zone, size: 0, price, available: true });
+                }
+            }
+        }
+        narrow(&mut offers, |_| true, || format!("no type left is offered in the zones of EC2NodeClass {class_name}"))?;
+        for requirement in late {
+            narrow(&mut offers, self.test(requirement), || unmet(requirement))?;
+        }
+        for rule in blocks::rules(self.view, pool) {
+            let mut verdicts = Verdicts::new(rule.key());
+            let allowed = |offer: &Offer<'a>| verdicts.of(offer, || !rule.blocks(|key| self.label(offer, key)));
+            narrow(&mut offers, allowed, || format!("{rule} blocks every type left"))?;
+        }
+        Ok(offers)
+    }
+
+    fn shelve(&mut self, mut offers: Vec<Offer<'a>>) {
+        let mut previous = None;
+        for offer in &mut offers {
+            if previous.replace(offer.type_index) != Some(offer.type_index) {
+                let (capacity, allocatable) = offer.instance_type.size(self.class);
+                self.sizes.push(Size { capacity, allocatable, added: Resources::default() });
+            }
+            offer.size = self.sizes.len() - 1;
+            offer.type_index = offer.size;
+            offer.available = self.view.unavailable.is_empty() || !self.view.unavailable.contains(&offer.key());
+        }
+        self.types = self.sizes.len();
+        self.offers = offers;
+        self.sort();
+    }
+
+    pub fn sort(&mut self) {
+        self.offers.sort_unstable_by_key(|offer| (offer.capacity_type(), offer.price, offer.type_index, offer.zone));
+    }
+
+    fn fixed_label(&self, key: &str) -> Option<&str> {
+        match key {
+            keys::HOSTNAME => Some(UNNAMED),
+            keys::REGISTERED | keys::INITIALIZED => Some("true"),
+            keys::REGION => Some(&self.view.catalog.region),
+            _ => self.labels.get(key).or_else(|| self.class_labels.get(key)).map(|value| &**value),
+        }
+    }
+
+    /// The label of the initialized node.
+    pub fn label<'s>(&'s self, offer: &Offer<'a>, key: &str) -> Option<&'s str> {
+        match keys::canonical(key) {
+            keys::ZONE => Some(&offer.offering.zone),
+            keys::ZONE_ID => self.view.catalog.zones.get(&offer.offering.zone).map(|id| &**id),
+            keys::CAPACITY_TYPE => Some(offer.capacity_type().as_str()),
+            keys::RESERVATION_ID => offer.offering.reservation.as_ref().map(|reservation| &*reservation.id),
+            key => self.fixed_label(key).or_else(|| type_label(offer.instance_type, key)),
+        }
+    }
+
+    fn test<'s>(&'s self, requirement: &'s Requirement) -> impl FnMut(&Offer<'a>) -> bool + 's {
+        let mut verdicts = Verdicts::new(keys::canonical(&requirement.key));
+        move |offer| verdicts.of(offer, || requirement.admits(self.label(offer, &requirement.key)))
+    }
+
+    /// Takes the offers that fail the requirement out of `set`.
+    pub fn keep_matching(&self, set: &mut FixedBitSet, requirement: &Requirement) {
+        match self.fixed_label(keys::canonical(&requirement.key)) {
+            Some(value) if requirement.admits(Some(value)) => {}
+            Some(_) => set.clear(),
+            None => {
+                let mut test = self.test(requirement);
+                retain(set, |index| test(&self.offers[index]));
+            }
+        }
+    }
+
+    pub fn everything(&self) -> FixedBitSet {
+        let mut set = FixedBitSet::with_capacity(self.offers.len());
+        set.insert_range(..);
+        set
+    }
+
+    pub fn machine(&self, offer: &Offer<'a>) -> Machine {
+        let mut labels = self.view.catalog.machine(self.class, &offer.key()).unwrap_or_default().labels;
+        labels.extend(self.labels.clone());
+        let size = &self.sizes[offer.size];
+        Machine { labels, capacity: size.capacity.clone(), allocatable: size.allocatable.clone() }
+    }
+}
+
+fn type_label<'t>(instance_type: &'t InstanceType, key: &str) -> Option<&'t str> {
+    instance_type.labels.get(key).map(|value| &**value)
+}
+
+pub fn retain(set: &mut FixedBitSet, mut keep: impl FnMut(usize) -> bool) {
+    for index in 0..set.len() {
+        if set.contains(index) && !keep(index) {
+            set.remove(index);
+        }
+    }
+}
+
+fn narrow<T>(items: &mut Vec<T>, keep: impl FnMut(&T) -> bool, cause: impl FnOnce() -> String) -> Result<(), String> {
+    items.retain(keep);
+    if items.is_empty() { Err(cause()) } else { Ok(()) }
+}
+
+/// Remembers a test of one label, which thousands of offers share with their type, zone or capacity type.
+struct Verdicts {
+    slot: fn(&Offer) -> Option<usize>,
+    known: Vec<Option<bool>>,
+}
+
+impl Verdicts {
+    fn new(key: &str) -> Self {
+        let slot: fn(&Offer) -> Option<usize> = match key {
+            keys::ZONE | keys::ZONE_ID => |offer| Some(offer.zone),
+            keys::CAPACITY_TYPE => |offer| Some(offer.capacity_type() as usize),
+            keys::RESERVATION_ID => |_| None,
+            _ => |offer| Some(offer.type_index),
+        };
+        Self { slot, known: Vec::new() }
+    }
+
+    fn of(&mut self, offer: &Offer, test: impl FnOnce() -> bool) -> bool {
+        let Some(slot) = (self.slot)(offer) else { return test() };
+        if self.known.len() <= slot {
+            self.known.resize(slot + 1, None);
+        }
+        *self.known[slot].get_or_insert_with(test)
+    }
+}
