@@ -1,4 +1,23 @@
 //! The messages, the five actors, their hosting and replay.
+//!
+//! [`Controller`] hosts the actors on actix, against real adapters. [`Engine`] runs the same state machines on one
+//! thread and a clock of the caller's, for simulation and tests. [`replay`] runs them over a journal.
 
+mod audit;
+mod engine;
+mod format;
+mod ledger;
+mod live;
+mod logs;
+mod machine;
 pub mod message;
 pub mod ports;
+mod replay;
+mod writer;
+
+pub use audit::{AuditEntry, audit};
+pub use engine::Engine;
+pub use format::{FORMAT_VERSION, LOGIC_VERSION, recorded_catalog};
+pub use live::{Controller, ControllerHandle};
+pub use replay::{Divergence, Replay, Until, replay};
+pub use writer::{Setup, StartError};

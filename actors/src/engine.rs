@@ -1,0 +1,129 @@
+//! The whole controller on one thread, with the caller in charge of time and of the order of delivery.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use tenon_model::{ClusterView, Timestamp};
+
+use crate::ledger;
+use crate::machine::{Delivery, Machine};
+use crate::message::{ActorId, Author, Fact, Message, Order, Outcome, Record};
+use crate::writer::{Setup, StartError, Writer};
+
+/// The planner's inbox comes after the actors'.
+const PLANNER: usize = ActorId::ALL.len();
+
+/// Dropping it without [`Engine::close`] is a crash.
+pub struct Engine {
+    writer: Writer,
+    machines: [Machine; 5],
+    inboxes: [VecDeque<Delivery>; PLANNER + 1],
+    decisions: Vec<Arc<Record>>,
+    now: Timestamp,
+}
+
+impl Engine {
+    /// Opens a new epoch. Nothing is decided until every object and then [`Fact::Synced`] has been observed.
+    pub fn open(setup: Setup, now: Timestamp) -> Result<Self, StartError> {
+        let (writer, machines) = Writer::open(setup, now)?;
+        Ok(Self { writer, machines, inboxes: Default::default(), decisions: Vec::new(), now })
+    }
+
+    pub fn view(&self) -> &ClusterView {
+        self.writer.view()
+    }
+
+    pub fn observe(&mut self, now: Timestamp, fact: Fact) {
+        self.writer.observe(now, None, Message::Fact(fact));
+        self.deliver(now);
+    }
+
+    pub fn report(&mut self, now: Timestamp, order: &Order, outcome: Outcome) {
+        self.writer.report(now, order, outcome);
+        self.deliver(now);
+    }
+
+    /// Fires the timers that are due, then lets one actor, or the planner, answer one record. `pick` chooses among
+    /// those with work. Returns false when none has any.
+    pub fn step(&mut self, now: Timestamp, pick: u64) -> bool {
+        self.writer.ring_alarms(now);
+        self.deliver(now);
+        let waiting = self.inboxes.iter().enumerate().filter(|(_, inbox)| !inbox.is_empty()).map(|(index, _)| index);
+        let chosen = waiting.clone().nth((pick % waiting.count().max(1) as u64) as usize);
+        if let Some(index) = chosen {
+            self.answer(index, now);
+        } else if self.writer.wants_snapshot(now) {
+            self.snapshot(now);
+        }
+        chosen.is_some()
+    }
+
+    /// Lets everyone catch up, and starts a new span of the journal.
+    pub fn snapshot(&mut self, now: Timestamp) {
+        self.catch_up(now);
+        self.writer.snapshot(now, &self.machines);
+        self.deliver(now);
+    }
+
+    /// The effects to perform. Those on one object must keep their order.
+    pub fn take_orders(&mut self) -> Vec<Order> {
+        let orders = self.writer.take_orders(self.now);
+        self.deliver(self.now);
+        orders
+    }
+
+    /// The records that hold a decision, since the last call.
+    pub fn take_decisions(&mut self) -> Vec<Arc<Record>> {
+        std::mem::take(&mut self.decisions)
+    }
+
+    /// When the next timer is due.
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.writer.next_alarm()
+    }
+
+    /// Fails if the journal is not whole.
+    pub fn close(mut self) -> Result<(), StartError> {
+        self.catch_up(self.now);
+        self.writer.close(self.now)
+    }
+
+    fn catch_up(&mut self, now: Timestamp) {
+        while let Some(index) = self.inboxes.iter().position(|inbox| !inbox.is_empty()) {
+            self.answer(index, now);
+        }
+    }
+
+    fn answer(&mut self, index: usize, now: Timestamp) {
+        let Some(delivery) = self.inboxes[index].pop_front() else { return };
+        let (author, messages) = match self.machines.get_mut(index) {
+            Some(machine) => (Author::Actor(ActorId::ALL[index]), machine.step(&delivery)),
+            None => (Author::Planner, ledger::plan(&delivery)),
+        };
+        let cause = delivery.record.position;
+        // While a delivery lives, the writer has to copy the parts of the view that it changes.
+        drop(delivery);
+        self.writer.append(now, author, Some(cause), messages);
+        self.deliver(now);
+    }
+
+    fn deliver(&mut self, now: Timestamp) {
+        self.now = now;
+        for entry in self.writer.take_entries() {
+            if matches!(entry.record.message, Message::Decision(_)) {
+                self.decisions.push(entry.record);
+            }
+            let inboxes = entry.actors.iter().map(|actor| *actor as usize).chain(entry.for_planner.then_some(PLANNER));
+            for index in inboxes {
+                self.inboxes[index].extend(entry.delivery.clone());
+            }
+        }
+    }
+}
+
+impl Drop for Engine {
+    /// A live controller flushes before each effect. Simulated effects die with this process, so once is enough.
+    fn drop(&mut self) {
+        self.writer.flush(self.now);
+    }
+}

@@ -1,0 +1,211 @@
+//! The pure half of the writer: it numbers messages, arbitrates decisions and folds the view.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tenon_model::{ClusterView, HostId, Machine, Name, Nomination, Timestamp, ViewImage};
+
+use crate::machine::disruptor::rules;
+use crate::machine::{Delivery, subscribes};
+use crate::message::{ActorId, Author, Decision, Fact, Message, Position, Record, Target};
+
+/// What an epoch takes over from the one before, once fresh lists show that it still applies. Without it, pods would
+/// be packed anew into nodes that are already on their way, and might no longer fit.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Inheritance {
+    nominations: Vec<(Target, Nomination)>,
+    expected: Vec<(Name, Arc<Machine>)>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Cursor {
+    /// Of the last record.
+    position: Position,
+    time: Timestamp,
+    synced: bool,
+    journal_failed: bool,
+    alarms: BTreeMap<ActorId, Timestamp>,
+    inheritance: Inheritance,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct LedgerImage {
+    pub view: ViewImage,
+    cursor: Cursor,
+}
+
+pub(crate) struct Ledger {
+    view: Arc<ClusterView>,
+    cursor: Cursor,
+}
+
+/// A record, and who must hear of it.
+pub(crate) struct Entry {
+    pub record: Arc<Record>,
+    /// `None` when nobody does.
+    pub delivery: Option<Delivery>,
+    pub actors: Vec<ActorId>,
+    pub for_planner: bool,
+}
+
+impl From<LedgerImage> for Ledger {
+    fn from(image: LedgerImage) -> Self {
+        Self { view: Arc::new(image.view.into()), cursor: image.cursor }
+    }
+}
+
+impl Ledger {
+    pub fn new(view: ClusterView, position: Position, inheritance: Inheritance) -> Self {
+        Self { view: Arc::new(view), cursor: Cursor { position, inheritance, ..Cursor::default() } }
+    }
+
+    pub fn image(&self) -> LedgerImage {
+        LedgerImage { view: self.view.image(), cursor: self.cursor.clone() }
+    }
+
+    pub fn view(&self) -> &ClusterView {
+        &self.view
+    }
+
+    pub fn position(&self) -> Position {
+        self.cursor.position
+    }
+
+    pub fn journal_failed(&self) -> bool {
+        self.cursor.journal_failed
+    }
+
+    pub fn next_alarm(&self) -> Option<(Timestamp, ActorId)> {
+        self.cursor.alarms.iter().map(|(actor, time)| (*time, *actor)).min()
+    }
+
+    pub fn bequest(self) -> Inheritance {
+        if !self.cursor.synced {
+            return self.cursor.inheritance;
+        }
+        let view = &self.view;
+        let nominations = view.nominations.iter().filter_map(|(pod, it)| Some(((&**view.pods.get(pod)?).into(), it.clone())));
+        let expected = view.hosts.values().filter_map(|host| Some((host.id.name().clone(), host.expected.clone()?)));
+        Inheritance { nominations: nominations.collect(), expected: expected.collect() }
+    }
+
+    /// The next record for this message, or for its rejection. Time never runs backwards within an epoch.
+    pub fn sequence(&self, now: Timestamp, author: Author, cause: Option<Position>, message: Message) -> Record {
+        let time = now.max(self.cursor.time);
+        let message = match message {
+            Message::Decision(decision) => match self.conflict(&decision, time) {
+                Some(conflict) => Message::Rejected { decision, conflict: conflict.into() },
+                None => Message::Decision(decision),
+            },
+            other => other,
+        };
+        Record { position: self.cursor.position + 1, time, author, cause, message }
+    }
+
+    /// Actors lag, so what a decision relies on is checked again against everything recorded since.
+    fn conflict(&self, decision: &Decision, now: Timestamp) -> Option<String> {
+        let view = &self.view;
+        match decision {
+            Decision::CommandStarted(_) | Decision::NodeConfirmed { .. } if self.cursor.journal_failed => {
+                Some("the journal cannot be written".to_owned())
+            }
+            Decision::CommandStarted(command) => rules::conflict(view, command, now),
+            Decision::NodeConfirmed { claim, .. } => rules::last_objection(view, claim, now),
+            Decision::Provisioned(provision) => {
+                let hosts = provision.nominations.iter().map(|(host, _)| host).chain(&provision.buffer_hosts);
+                let leaving = |id: &&HostId| view.hosts.get(*id).is_some_and(|host| host.is_leaving());
+                hosts.into_iter().find(leaving).map(|host| format!("{host} is leaving"))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn accept(&mut self, record: Record) -> Entry {
+        let awake = self.cursor.synced || record.message == Message::Fact(Fact::Synced);
+        // A second `Synced` would start the actors over.
+        let repeated = self.cursor.synced && record.message == Message::Fact(Fact::Synced);
+        let listens = |actor: &ActorId| awake && !repeated && subscribes(*actor, &record.message);
+        let actors: Vec<_> = ActorId::ALL.into_iter().filter(listens).collect();
+        let for_planner = matches!(record.message, Message::PlanRequested(_));
+        // Nobody holds on to the view during the first lists, so those are folded in place.
+        let before = (for_planner || !actors.is_empty()).then(|| self.view.clone());
+        self.fold(&record);
+        let record = Arc::new(record);
+        let delivery = before.map(|before| Delivery { record: record.clone(), before, view: self.view.clone() });
+        Entry { record, delivery, actors, for_planner }
+    }
+
+    pub fn fold(&mut self, record: &Record) {
+        let cursor = &mut self.cursor;
+        (cursor.position, cursor.time) = (record.position, record.time);
+        match (&record.message, record.author) {
+            (Message::EpochOpened { .. }, _) => cursor.journal_failed = false,
+            (Message::JournalFailed, _) => cursor.journal_failed = true,
+            (Message::WakeAt(time), Author::Actor(actor)) => _ = cursor.alarms.insert(actor, *time),
+            (Message::Wake(actor), _) => _ = cursor.alarms.remove(actor),
+            (Message::Fact(Fact::Observed(change)), _) => Arc::make_mut(&mut self.view).apply(change.clone()),
+            (Message::Fact(Fact::Synced), _) => {
+                cursor.synced = true;
+                inherit(Arc::make_mut(&mut self.view), std::mem::take(&mut cursor.inheritance));
+            }
+            (Message::Decision(decision), _) => fold_decision(&mut self.view, decision, record.time),
+            _ => {}
+        }
+    }
+}
+
+fn inherit(view: &mut ClusterView, inheritance: Inheritance) {
+    for (name, machine) in inheritance.expected {
+        if let Some(claim) = view.claims.get(&name).cloned() {
+            view.expect(claim, machine);
+        }
+    }
+    for (pod, nomination) in inheritance.nominations {
+        if view.pods.get(&pod.name).is_some_and(|now| now.uid == pod.uid && now.is_provisionable()) {
+            view.nominate(&nomination.host, [&pod.name], nomination.since);
+        }
+    }
+}
+
+fn fold_decision(shared: &mut Arc<ClusterView>, decision: &Decision, now: Timestamp) {
+    match decision {
+        Decision::Provisioned(provision) => {
+            let view = Arc::make_mut(shared);
+            provision.claims.iter().for_each(|new| view.expect(new.claim.clone(), new.machine.clone()));
+            for (host, pods) in &provision.nominations {
+                // A pod may have bound since the scheduler looked.
+                let wants_room = |name: &&_| {
+                    view.pods.get(*name).is_some_and(|pod| {
+                        let evacuated = pod.node.as_ref().and_then(|node| view.host_of_node(node));
+                        pod.is_provisionable() || evacuated.is_some_and(|host| host.is_deleting())
+                    })
+                };
+                let pods: Vec<_> = pods.iter().filter(wants_room).collect();
+                view.nominate(host, pods, now);
+            }
+            view.buffer_hosts = provision.buffer_hosts.iter().filter(|id| view.hosts.contains_key(*id)).cloned().collect();
+        }
+        Decision::ClaimWithdrawn { claim, .. } if shared.claims.get(claim).is_some_and(|claim| !claim.exists()) => {
+            Arc::make_mut(shared).remove(tenon_model::Kind::NodeClaim, &tenon_model::ObjectName::cluster(claim.clone()));
+        }
+        Decision::Released { pods } => pods.iter().for_each(|pod| _ = Arc::make_mut(shared).release(pod)),
+        Decision::OfferingsOut(offerings) => Arc::make_mut(shared).unavailable.extend(offerings.iter().cloned()),
+        Decision::OfferingsBack(offerings) => {
+            offerings.iter().for_each(|offering| _ = Arc::make_mut(shared).unavailable.remove(offering));
+        }
+        Decision::CommandStarted(command) => {
+            command.nodes.iter().for_each(|node| Arc::make_mut(shared).set_disrupting(&node.claim, true));
+        }
+        Decision::NodeRolledBack { claim, .. } => Arc::make_mut(shared).set_disrupting(claim, false),
+        _ => {}
+    }
+}
+
+/// The planner's answer to a delivered request.
+pub(crate) fn plan(delivery: &Delivery) -> Vec<Message> {
+    match &delivery.record.message {
+        Message::PlanRequested(request) => vec![Message::Planned(Arc::new(tenon_planner::plan(&delivery.view, request)))],
+        _ => Vec::new(),
+    }
+}

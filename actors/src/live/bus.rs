@@ -1,0 +1,133 @@
+//! The writer's loop in a live controller: everything comes in here, and goes out in position order.
+
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc::{Receiver, UnboundedReceiver};
+
+use super::dispatch::Dispatcher;
+use super::hosting::Hosts;
+use super::{Inbound, now};
+use crate::message::{Fact, Message, Order, Outcome};
+use crate::writer::Writer;
+
+/// Facts wait while the actors are this many records behind.
+const MOST_UNANSWERED: usize = 4096;
+/// How much one flush may cover, so that a flood of facts delays no effect for long.
+const MOST_PER_TURN: usize = 512;
+/// Records that start no effect reach the disk within this time.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(super) struct Bus {
+    pub writer: Writer,
+    pub hosts: Hosts,
+    pub dispatcher: Dispatcher,
+    pub inbound: UnboundedReceiver<Inbound>,
+    pub facts: Receiver<Fact>,
+}
+
+#[derive(Default)]
+struct Flow {
+    unanswered: usize,
+    /// The world is held back until the actors have caught up, for a snapshot or a stop.
+    pausing: bool,
+    stopping: bool,
+    broken: bool,
+    held: Vec<(Order, Outcome)>,
+}
+
+impl Flow {
+    fn takes_facts(&self) -> bool {
+        !self.pausing && self.unanswered < MOST_UNANSWERED
+    }
+}
+
+impl Bus {
+    pub async fn run(mut self) {
+        let mut flow = Flow::default();
+        let mut flushed = Instant::now();
+        while !flow.broken {
+            let alarm = self.writer.next_alarm().filter(|_| !flow.pausing).map(|alarm| alarm - now());
+            let wait = alarm.map_or(FLUSH_INTERVAL, |wait| Duration::from_millis(wait.0.max(0).unsigned_abs()));
+            tokio::select! {
+                biased;
+                Some(inbound) = self.inbound.recv() => self.receive(inbound, &mut flow),
+                Some(fact) = self.facts.recv(), if flow.takes_facts() => self.observe(fact, &mut flow),
+                () = tokio::time::sleep(wait.min(FLUSH_INTERVAL)) => {}
+            }
+            self.take_what_waits(&mut flow);
+            if !flow.pausing {
+                self.writer.ring_alarms(now());
+            }
+            if self.writer.has_orders() || flushed.elapsed() >= FLUSH_INTERVAL {
+                self.writer.flush(now());
+                flushed = Instant::now();
+                let orders = self.writer.take_orders(now());
+                orders.into_iter().filter(|_| !flow.stopping).for_each(|order| self.dispatcher.start(order));
+            }
+            self.deliver(&mut flow);
+
+            flow.pausing |= self.writer.wants_snapshot(now());
+            if flow.pausing && flow.unanswered == 0 {
+                if flow.stopping {
+                    // A failure to write was logged when it happened.
+                    _ = self.writer.close(now());
+                    return;
+                }
+                self.snapshot(&mut flow).await;
+            }
+        }
+        self.writer.flush(now());
+    }
+
+    fn take_what_waits(&mut self, flow: &mut Flow) {
+        for _ in 0..MOST_PER_TURN {
+            let inbound = self.inbound.try_recv().ok().map(|inbound| self.receive(inbound, flow));
+            let fact = flow.takes_facts().then(|| self.facts.try_recv().ok()).flatten();
+            if fact.map(|fact| self.observe(fact, flow)).or(inbound).is_none() {
+                break;
+            }
+        }
+    }
+
+    fn observe(&mut self, fact: Fact, flow: &mut Flow) {
+        self.writer.observe(now(), None, Message::Fact(fact));
+        self.deliver(flow);
+    }
+
+    fn receive(&mut self, inbound: Inbound, flow: &mut Flow) {
+        match inbound {
+            Inbound::Answer { author, cause, messages } => {
+                flow.unanswered -= 1;
+                self.writer.append(now(), author, Some(cause), messages);
+            }
+            Inbound::Outcome(order, outcome) if flow.pausing => flow.held.push((order, outcome)),
+            Inbound::Outcome(order, outcome) => {
+                self.dispatcher.finish(&order);
+                self.writer.report(now(), &order, outcome);
+            }
+            Inbound::Read(reply) => _ = reply.send(self.writer.reader()),
+            Inbound::Stop => (flow.pausing, flow.stopping) = (true, true),
+            Inbound::Lost(author) => {
+                tracing::error!(actor = author.name(), "an actor has died, so the controller stops");
+                flow.broken = true;
+            }
+        }
+        self.deliver(flow);
+    }
+
+    fn deliver(&mut self, flow: &mut Flow) {
+        flow.unanswered += self.writer.take_entries().iter().map(|entry| self.hosts.deliver(entry)).sum::<usize>();
+    }
+
+    async fn snapshot(&mut self, flow: &mut Flow) {
+        match self.hosts.copy_states().await {
+            Some(machines) => self.writer.snapshot(now(), &machines),
+            None => flow.broken = true,
+        }
+        flow.pausing = false;
+        self.deliver(flow);
+        for (order, outcome) in std::mem::take(&mut flow.held) {
+            self.receive(Inbound::Outcome(order, outcome), flow);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The controller as it runs against a real cluster.
+
+mod bus;
+mod dispatch;
+mod hosting;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tenon_journal::Reader;
+use tenon_model::Timestamp;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::message::{Author, Fact, Message, Order, Outcome, Position};
+use crate::ports::{Cloud, Cluster};
+use crate::writer::{Setup, StartError, Writer};
+use bus::Bus;
+use dispatch::Dispatcher;
+use hosting::Hosts;
+
+const FACT_QUEUE: usize = 1024;
+
+/// What reaches the writer, facts aside.
+enum Inbound {
+    Answer { author: Author, cause: Position, messages: Vec<Message> },
+    Outcome(Order, Outcome),
+    Read(oneshot::Sender<Result<Reader, String>>),
+    Stop,
+    Lost(Author),
+}
+
+fn now() -> Timestamp {
+    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    Timestamp(i64::try_from(since_1970.as_millis()).unwrap_or(i64::MAX))
+}
+
+pub struct Controller {
+    facts: mpsc::Sender<Fact>,
+    handle: ControllerHandle,
+}
+
+#[derive(Clone)]
+pub struct ControllerHandle {
+    inbound: mpsc::UnboundedSender<Inbound>,
+    /// Closes when the writer has let go of the journal.
+    running: watch::Receiver<()>,
+}
+
+impl Controller {
+    /// Opens the journal and an epoch. Effects run on the tokio runtime that this is called in.
+    /// Nothing is decided before [`Fact::Synced`].
+    pub fn start(setup: Setup, cluster: Arc<dyn Cluster>, cloud: Arc<dyn Cloud>) -> Result<Self, StartError> {
+        let dry_run = setup.settings.dry_run;
+        let (writer, machines) = Writer::open(setup, now())?;
+        let (facts, fact_queue) = mpsc::channel(FACT_QUEUE);
+        let (inbound, inbox) = mpsc::unbounded_channel();
+        let (alive, running) = watch::channel(());
+        let dispatcher = Dispatcher::new(tokio::runtime::Handle::current(), cluster, cloud, inbound.clone(), dry_run);
+        let answers = inbound.clone();
+        let run = move || {
+            let system = actix::System::new();
+            system.block_on(async move {
+                let hosts = Hosts::start(machines, &answers);
+                Bus { writer, hosts, dispatcher, inbound: inbox, facts: fact_queue }.run().await;
+                actix::System::current().stop();
+            });
+            _ = system.run();
+            drop(alive);
+        };
+        std::thread::Builder::new().name("writer".to_owned()).spawn(run).map_err(StartError::Threads)?;
+        Ok(Self { facts, handle: ControllerHandle { inbound, running } })
+    }
+
+    /// Sending waits while the actors are far behind.
+    pub fn facts(&self) -> mpsc::Sender<Fact> {
+        self.facts.clone()
+    }
+
+    pub fn handle(&self) -> ControllerHandle {
+        self.handle.clone()
+    }
+
+    /// Starts no more effects, lets the actors answer what they have been handed, and closes the journal.
+    pub async fn shutdown(self) {
+        _ = self.handle.inbound.send(Inbound::Stop);
+        self.handle.stopped().await;
+    }
+}
+
+impl ControllerHandle {
+    /// Writes the journal so far as one file, while the controller goes on.
+    pub async fn export(&self, to: PathBuf) -> Result<(), String> {
+        let (reply, reader) = oneshot::channel();
+        _ = self.inbound.send(Inbound::Read(reply));
+        let reader = reader.await.map_err(|_| "the controller has stopped")??;
+        let exported = tokio::task::spawn_blocking(move || reader.export(&to)).await;
+        exported.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+    }
+
+    /// Ends when the controller has stopped, whether it was asked to or an actor died.
+    pub async fn stopped(&self) {
+        _ = self.running.clone().changed().await;
+    }
+}

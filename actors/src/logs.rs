@@ -1,0 +1,120 @@
+//! The log line for each decision, with Karpenter's messages and fields where it has them.
+
+use serde_json::{Value, json};
+use tenon_model::{Name, ObjectName};
+use tracing::{debug, error, info, warn};
+
+use crate::message::{Command, CommandOutcome, Decision, Message, Outcome, Reason, Record};
+
+/// A few pods by name, for a log line that may be about thousands.
+fn some(pods: &[ObjectName]) -> String {
+    const SHOWN: usize = 5;
+    let names = pods.iter().take(SHOWN).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    if pods.len() > SHOWN { format!("{names} and {} other(s)", pods.len() - SHOWN) } else { names }
+}
+
+/// Karpenter logs an object as its kind, holding its name.
+fn named(name: &Name) -> Value {
+    json!({ "name": name })
+}
+
+fn log_command(message: &str, command: &Command) {
+    let nodes = command.nodes.iter().map(|node| {
+        json!({
+            "Node": named(&node.name),
+            "NodeClaim": named(&node.claim),
+            "capacity-type": node.offering.as_ref().map(|offering| offering.capacity_type.as_str()),
+            "instance-type": node.offering.as_ref().map(|offering| &offering.instance_type),
+        })
+    });
+    let nodes: Value = nodes.collect();
+    info!(
+        "command-id" = %command.id,
+        reason = command.reason.as_str(),
+        decision = "delete",
+        "disrupted-node-count" = command.nodes.len(),
+        "replacement-node-count" = 0,
+        "pod-count" = command.nodes.iter().map(|node| u64::from(node.pods)).sum::<u64>(),
+        "disrupted-nodes" = %nodes,
+        "replacement-nodes" = "[]",
+        "{message}"
+    );
+}
+
+pub(crate) fn log(record: &Record) {
+    if !tracing::enabled!(tracing::Level::ERROR) {
+        return;
+    }
+    match &record.message {
+        Message::EpochOpened { after_gap, .. } => info!(position = record.position, after_gap, "opened epoch"),
+        Message::PlanRequested(request) if !request.pods.is_empty() => {
+            info!(Pods = %some(&request.pods), "found provisionable pod(s)");
+        }
+        Message::Decision(decision) => log_decision(decision),
+        Message::Rejected { conflict, .. } => debug!(%conflict, "rejected an overtaken decision"),
+        Message::Outcome(_, Outcome::Failed(error)) => warn!(%error, effect = record.cause, "call failed"),
+        Message::Outcome(_, Outcome::Refused(error)) => info!(%error, effect = record.cause, "call refused"),
+        _ => {}
+    }
+}
+
+fn log_decision(decision: &Decision) {
+    match decision {
+        Decision::Provisioned(provision) if !provision.claims.is_empty() => {
+            let pods: usize = provision.nominations.iter().map(|(_, pods)| pods.len()).sum();
+            info!(nodeclaims = provision.claims.len(), pods, "computed new nodeclaim(s) to fit pod(s)");
+            for new in &provision.claims {
+                let (pool, claim) = (new.claim.pool().map(named).unwrap_or_default(), named(&new.claim.meta.name));
+                info!(NodePool = %pool, NodeClaim = %claim, requests = %new.claim.requests, offering = %new.offering, "created nodeclaim");
+            }
+        }
+        Decision::ClaimWithdrawn { claim, reason } => {
+            error!(NodeClaim = %named(claim), error = %reason, "failed creating nodeclaim");
+        }
+        Decision::PodsWaiting { pods, reason } => error!(Pods = %some(pods), error = %reason, "could not schedule pod"),
+        Decision::FloorUnmet { pool, reason } => {
+            error!(NodePool = %named(pool), error = %reason, "could not reach the pool's minimum");
+        }
+        Decision::Launched { claim, provider_id, offering, allocatable } => info!(
+            NodeClaim = %named(claim),
+            "provider-id" = %provider_id,
+            "instance-type" = %offering.instance_type,
+            zone = %offering.zone,
+            "capacity-type" = %offering.capacity_type,
+            %allocatable,
+            "launched nodeclaim"
+        ),
+        Decision::Registered { claim, node, provider_id } => {
+            info!(NodeClaim = %named(claim), Node = %named(node), "provider-id" = %provider_id, "registered nodeclaim");
+        }
+        Decision::Initialized { claim, node, provider_id, allocatable } => info!(
+            NodeClaim = %named(claim),
+            Node = %named(node),
+            "provider-id" = %provider_id,
+            %allocatable,
+            "initialized nodeclaim"
+        ),
+        Decision::GaveUp { claim, reason } => {
+            error!(NodeClaim = %named(claim), error = %reason, "failed launching nodeclaim");
+        }
+        Decision::LeakFound { provider_id } => warn!(instance = %provider_id, "removing an instance with no nodeclaim"),
+        Decision::ValidationStarted { node } => info!(Node = %named(node), "validating empty node"),
+        Decision::NodeKept { node, reason } => info!(Node = %named(node), %reason, "keeping empty node"),
+        Decision::NodeSpared(spared) | Decision::NodeRolledBack { spared, .. } => {
+            info!(Node = %named(&spared.name), reason = %spared.reason, "spared node");
+        }
+        Decision::CommandStarted(command) => log_command("disrupting node(s)", command),
+        Decision::CommandEnded(command) => match (command.outcome, command.reason) {
+            (_, Reason::Deleted | Reason::Interrupted) => log_command("removing node(s)", command),
+            (CommandOutcome::Succeeded, _) => log_command("command succeeded", command),
+            (CommandOutcome::RolledBack, _) => log_command("command rolled back", command),
+            _ => {}
+        },
+        Decision::LatePod { node, pod, .. } => warn!(Node = %named(node), %pod, "draining a pod that bound late"),
+        Decision::NodeGone { claim, node } => {
+            node.iter().for_each(|node| info!(Node = %named(node), NodeClaim = %named(claim), "deleted node"));
+            info!(NodeClaim = %named(claim), "deleted nodeclaim");
+        }
+        _ => {}
+    }
+}

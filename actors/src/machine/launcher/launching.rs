@@ -1,0 +1,131 @@
+//! From a claim to an instance, once and only once.
+
+use tenon_model::ConditionStatus::Unknown;
+use tenon_model::keys::{self, condition};
+use tenon_model::{Claim, Duration, Kind, Name, Taint};
+
+use super::{Key, LAUNCH_TIMEOUT, Launcher};
+use crate::machine::Step;
+use crate::machine::patches::{ClaimEdit, holds};
+use crate::message::{CloudEffect, Decision, Event, Instance, Launch, Outcome};
+
+/// A claim that nothing can launch lives this long, so that replanning it cannot spin.
+const HOPELESS_GRACE: Duration = Duration::seconds(10);
+
+impl Launcher {
+    pub(super) fn launch(&mut self, claim: &Claim, step: &mut Step) {
+        let key = Key::Claim(claim.meta.name.clone());
+        let progress = self.progress(claim).clone();
+        if let Some(instance) = &progress.instance {
+            return self.record_launch(claim, instance, step);
+        }
+        if !self.listed || self.desk.is_busy(&key) {
+            return;
+        }
+        let deadline = claim.meta.created + LAUNCH_TIMEOUT;
+        if step.now >= deadline {
+            let cause = progress.launch_error.map(|error| format!(": {error}")).unwrap_or_default();
+            return self.give_up(claim, format!("not launched in {LAUNCH_TIMEOUT}{cause}"), step);
+        }
+
+        // The finalizer and the attempt are stored first, so that any later epoch can find what this one launches.
+        let stored = claim.meta.annotation(keys::LAUNCH_ATTEMPT).and_then(|attempt| attempt.parse().ok());
+        let attempt = stored.unwrap_or(1).max(progress.refused_attempt.saturating_add(1));
+        let mut edit = ClaimEdit::new(claim, step.now);
+        edit.annotation(keys::LAUNCH_ATTEMPT, Some(&attempt.to_string()));
+        edit.patch.meta.finalizer = (!claim.meta.finalizer).then_some(true);
+        if let Some(error) = &progress.launch_error {
+            edit.condition(condition::LAUNCHED, Some((Unknown, "LaunchFailed", error)));
+        }
+        if let Some(effect) = edit.effect() {
+            self.call_for(claim, effect, step);
+            return;
+        }
+
+        let class = step.view.ready_class(&claim.spec.node_class.name).map_err(|(_, message)| message);
+        match class.and_then(|class| Ok((class.clone(), tenon_planner::launch_options(step.view, claim)?))) {
+            Ok((class, options)) => {
+                let taints = claim.spec.taints.iter().chain(&claim.spec.startup_taints).cloned();
+                let taints = taints.chain([Taint::unregistered()]).collect();
+                let labels = claim.meta.labels.clone();
+                let launch = Launch { claim: (&claim.meta).into(), attempt, class, options, labels, taints };
+                self.call_for(claim, CloudEffect::Launch(launch), step);
+            }
+            Err(_) if step.view.unavailable.is_empty() && step.now < claim.meta.created + HOPELESS_GRACE => {
+                self.desk.visit_at(key, claim.meta.created + HOPELESS_GRACE);
+            }
+            Err(reason) => self.give_up_for_capacity(claim, reason.into(), step),
+        }
+    }
+
+    fn give_up_for_capacity(&mut self, claim: &Claim, reason: Name, step: &mut Step) {
+        let event = Event::warning(Kind::NodeClaim, &claim.meta, "InsufficientCapacityError", reason.clone());
+        self.desk.publish(event, step);
+        self.give_up(claim, reason, step);
+    }
+
+    pub(super) fn conclude_launch(&mut self, launch: &Launch, outcome: &Outcome, step: &mut Step) {
+        if let Outcome::Launched { unavailable, .. } | Outcome::NoCapacity { unavailable } = outcome {
+            self.mark_out(unavailable, step);
+        }
+        let claim = step.view.claims.get(&launch.claim.name.name).filter(|claim| claim.meta.uid == launch.claim.uid);
+        match (claim, outcome) {
+            (Some(claim), Outcome::Launched { instance, .. }) => self.adopt(claim, instance, step),
+            (None, Outcome::Launched { instance, .. }) => self.found_leak(instance.provider_id.clone(), step),
+            (Some(claim), Outcome::NoCapacity { .. }) => {
+                let reason = format!("the cloud has no capacity for any of its {} offerings", launch.options.len());
+                self.give_up_for_capacity(claim, reason.into(), step);
+            }
+            (Some(claim), Outcome::Refused(error) | Outcome::Failed(error)) => {
+                let progress = self.progress(claim);
+                progress.launch_error = Some(error.clone());
+                // After a failure the launch may have happened, so only the same token is safe.
+                if matches!(outcome, Outcome::Refused(_)) {
+                    progress.refused_attempt = launch.attempt;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn adopt(&mut self, claim: &Claim, instance: &Instance, step: &mut Step) {
+        self.desk.visit(Key::Claim(claim.meta.name.clone()));
+        if claim.is_launched() || self.progress(claim).instance.is_some() {
+            return;
+        }
+        self.progress(claim).instance = Some(instance.clone());
+        let machine = tenon_planner::machine(step.view, claim, &instance.offering).unwrap_or_default();
+        step.decide(Decision::Launched {
+            claim: claim.meta.name.clone(),
+            provider_id: instance.provider_id.clone(),
+            offering: instance.offering.clone(),
+            allocatable: machine.allocatable,
+        });
+    }
+
+    fn record_launch(&mut self, claim: &Claim, instance: &Instance, step: &mut Step) {
+        let offering = &instance.offering;
+        let machine = tenon_planner::machine(step.view, claim, offering).unwrap_or_default();
+        let mut edit = ClaimEdit::new(claim, step.now);
+        let waiting = Some((Unknown, "NodeNotFound", "the node has not joined yet"));
+        edit.condition(condition::LAUNCHED, Some(holds(condition::LAUNCHED)))
+            .condition(condition::REGISTERED, waiting)
+            .condition(condition::INITIALIZED, waiting)
+            .condition(condition::READY, Some((Unknown, "ReconcilingDependents", "the node is not initialized yet")));
+        let patch = &mut edit.patch;
+        patch.meta.labels = machine.labels;
+        // These three are known even where the catalogue has lost the type.
+        patch.meta.labels.extend([
+            (keys::INSTANCE_TYPE.into(), offering.instance_type.clone()),
+            (keys::ZONE.into(), offering.zone.clone()),
+            (keys::CAPACITY_TYPE.into(), offering.capacity_type.as_str().into()),
+        ]);
+        patch.provider_id = Some(instance.provider_id.clone());
+        patch.image_id = Some(instance.image_id.clone());
+        patch.capacity = Some(machine.capacity);
+        patch.allocatable = Some(machine.allocatable);
+        if let Some(effect) = edit.effect() {
+            self.call_for(claim, effect, step);
+        }
+    }
+}

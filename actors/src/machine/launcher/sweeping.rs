@@ -1,0 +1,91 @@
+//! Compares the cloud's instances with the claims.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tenon_model::keys::condition;
+use tenon_model::{Duration, Name};
+
+use super::{Key, Launcher};
+use crate::machine::Step;
+use crate::machine::patches::managed_claim;
+use crate::message::{CloudEffect, ClusterEffect, Decision, Effect, Instance, Outcome};
+
+const SWEEP_INTERVAL: Duration = Duration::minutes(2);
+/// A younger instance may belong to a claim that the watch has not shown yet.
+const LEAK_AGE: Duration = Duration::seconds(30);
+/// EC2 may leave a younger instance out of a list.
+const LISTING_LAG: Duration = Duration::minutes(5);
+
+impl Launcher {
+    pub(super) fn sweep(&mut self, instances: &[Instance], step: &mut Step) {
+        let view = step.view;
+        self.next_sweep = step.now + SWEEP_INTERVAL;
+        if !std::mem::replace(&mut self.listed, true) {
+            self.visit_every_claim(step);
+        }
+
+        let by_uid: BTreeMap<_, _> = view.claims.values().filter(|it| it.exists()).map(|it| (&it.meta.uid, it)).collect();
+        let unclaimed = instances.iter().filter(|it| !it.shutting_down && view.claim_with_provider(&it.provider_id).is_none());
+        for instance in unclaimed {
+            if let Some(claim) = by_uid.get(&instance.claim_uid).filter(|claim| !claim.is_launched()) {
+                self.adopt(claim, instance, step);
+                if self.progress(claim).instance.as_ref().is_some_and(|own| own.provider_id == instance.provider_id) {
+                    continue;
+                }
+            }
+            if step.now >= instance.launched + LEAK_AGE {
+                self.found_leak(instance.provider_id.clone(), step);
+            } else {
+                self.next_sweep = self.next_sweep.min(instance.launched + LEAK_AGE);
+            }
+        }
+        self.desk.visit_at(Key::Sweep, self.next_sweep);
+
+        let listed: BTreeSet<_> = instances.iter().map(|instance| &instance.provider_id).collect();
+        for host in view.hosts.values().filter(|host| !host.is_deleting()) {
+            let Some(claim) = managed_claim(host) else { continue };
+            let unlisted = claim.status.provider_id.as_ref().is_some_and(|id| !listed.contains(id));
+            let launched = claim.status.conditions.get(condition::LAUNCHED).map_or(claim.meta.created, |it| it.since);
+            let ready = host.node.as_ref().is_some_and(|node| node.ready);
+            if unlisted && !ready && step.now >= launched + LISTING_LAG {
+                self.give_up(claim, "its instance no longer exists", step);
+            }
+        }
+    }
+
+    pub(super) fn found_leak(&mut self, provider_id: Name, step: &mut Step) {
+        if self.leaks.insert(provider_id.clone()) {
+            step.decide(Decision::LeakFound { provider_id: provider_id.clone() });
+            self.desk.visit(Key::Leak(provider_id));
+        }
+    }
+
+    pub(super) fn remove_leak(&mut self, provider_id: Name, step: &mut Step) {
+        let view = step.view;
+        let node = view.nodes_with_provider(&provider_id).next().and_then(|name| view.nodes.get(name));
+        let terminator_has_it = node.is_some_and(|node| node.meta.finalizer && node.meta.deleted.is_some());
+        if terminator_has_it || view.claim_with_provider(&provider_id).is_some() {
+            self.leaks.remove(&provider_id);
+        }
+        if !self.leaks.contains(&provider_id) {
+            return;
+        }
+        let effect: Effect = match node {
+            // It may run pods, so it goes through the terminator's drain.
+            Some(node) if node.meta.finalizer => ClusterEffect::DeleteNode((&node.meta).into()).into(),
+            _ => CloudEffect::Terminate { provider_id: provider_id.clone() }.into(),
+        };
+        self.desk.call(Key::Leak(provider_id), effect, step);
+    }
+
+    pub(super) fn conclude_leak(&mut self, provider_id: &Name, effect: &Effect, outcome: &Outcome, step: &mut Step) {
+        if !matches!((effect, outcome), (Effect::Cloud(_), Outcome::Gone)) {
+            return;
+        }
+        self.leaks.remove(provider_id);
+        let view = step.view;
+        if let Some(node) = view.nodes_with_provider(provider_id).next().and_then(|name| view.nodes.get(name)) {
+            self.desk.call(Key::Leak(provider_id.clone()), ClusterEffect::DeleteNode((&node.meta).into()), step);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Notices the pods that did not land where they were planned.
+//!
+//! kube-scheduler fills new nodes in its own order, so a pod whose node filled up may still fit the next one.
+//! Stranded pods are therefore planned again together, once the nodes of their plan are up and binding has stopped.
+
+use tenon_model::keys::condition;
+use tenon_model::{Duration, Host, Timestamp};
+
+use super::binding::is_held;
+use super::{Key, Scheduler};
+use crate::machine::Step;
+use crate::message::Decision;
+
+const POLL: Duration = Duration(500);
+/// Binding has stopped when no planned pod has bound for this long.
+const QUIET: Duration = Duration::seconds(2);
+/// How long a pod gets to reach a running node that still has room for it. It is kube-scheduler's longest backoff.
+const SCHEDULER_BACKOFF: Duration = Duration::seconds(10);
+/// Claims created this soon after a decision may belong to it.
+const CREATION_LAG: Duration = Duration::seconds(10);
+
+/// Whether kube-scheduler can use it.
+pub(super) fn is_open(host: &Host) -> bool {
+    host.is_initialized() && !is_held(host)
+}
+
+/// When a host was decided, and when it was initialized.
+fn boot(host: &Host) -> (Timestamp, Timestamp) {
+    let times = host.claim.as_ref().map(|claim| {
+        let initialized = claim.status.conditions.get(condition::INITIALIZED);
+        (claim.meta.created, initialized.map_or(claim.meta.created, |initialized| initialized.since))
+    });
+    times.unwrap_or_default()
+}
+
+/// The oldest of the hosts that are not ready for pods yet.
+#[derive(Clone, Copy)]
+pub(super) struct Stragglers(Option<Timestamp>);
+
+impl Stragglers {
+    fn of<'a>(hosts: impl Iterator<Item = &'a Host>) -> Self {
+        Self(hosts.map(|host| boot(host).0).min())
+    }
+
+    /// Whether an initialized host should still wait for those that were decided with it or before it.
+    /// It waits about as long again as it took to boot, so that one that never joins holds up nothing for long.
+    pub fn hold_up(self, host: &Host, now: Timestamp) -> bool {
+        let (created, _) = boot(host);
+        self.0.is_some_and(|oldest| oldest <= created + CREATION_LAG) && now < patience_ends(host)
+    }
+}
+
+fn patience_ends(host: &Host) -> Timestamp {
+    let (created, initialized) = boot(host);
+    initialized + (initialized - created).min(Duration::minutes(2)) + Duration::seconds(5)
+}
+
+impl Scheduler {
+    pub(super) fn watch_landings(&mut self, step: &Step) {
+        self.desk.visit_at(Key::Landing, step.now + POLL);
+    }
+
+    pub(super) fn review_landings(&mut self, step: &mut Step) {
+        let (view, now) = (step.view, step.now);
+        let staying = || view.hosts.values().map(|host| &**host).filter(|host| !host.is_leaving());
+        let booting = Stragglers::of(staying().filter(|host| !host.is_initialized()));
+        let closed = Stragglers::of(staying().filter(|host| !is_open(host)));
+        let quiet = now >= self.last_landing + QUIET;
+        self.binds.retain(|claim, _| view.host_of_claim(claim).is_some_and(|host| is_held(host)));
+
+        let mut unsettled = false;
+        let mut stranded = Vec::new();
+        for host in staying() {
+            if is_held(host) {
+                unsettled |= self.review_hold(host, booting, step);
+            }
+            if !is_open(host) {
+                continue;
+            }
+            let (_, initialized) = boot(host);
+            for pod in host.nominated.pods.values().filter(|pod| pod.node.is_none()) {
+                let Some(nomination) = view.nominations.get(&pod.name) else { continue };
+                let had_its_turn = nomination.since < initialized || host.free.iter().any(|(_, amount)| amount < 0);
+                let earliest = nomination.since + if had_its_turn { QUIET } else { SCHEDULER_BACKOFF };
+                // In a busy cluster some planned pod is always binding.
+                let overdue = now >= patience_ends(host).max(earliest) + SCHEDULER_BACKOFF;
+                if now >= earliest && !closed.hold_up(host, now) && (quiet || overdue) {
+                    stranded.push(pod.name.clone());
+                } else {
+                    unsettled = true;
+                }
+            }
+        }
+        if !stranded.is_empty() {
+            step.decide(Decision::Released { pods: stranded });
+        }
+        if unsettled {
+            self.watch_landings(step);
+        }
+    }
+}

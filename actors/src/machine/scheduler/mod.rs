@@ -1,0 +1,249 @@
+//! The scheduler: has demand planned, creates the claims, and follows the planned pods until they land.
+
+mod binding;
+mod landing;
+mod planning;
+mod statuses;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tenon_model::{Change, ClusterView, Duration, HostId, Kind, Name, ObjectName, Timestamp};
+
+use super::patches::changed_host;
+use super::{Actor, Desk, Seed, Step};
+use crate::message::{ActorId, ClusterEffect, Decision, Effect, Message, Outcome};
+
+/// How soon pods that fit nowhere are planned again once the cluster has changed.
+const RETRY: Duration = Duration::seconds(10);
+/// How long a decided claim may take to show up in the watch.
+const CREATION_TIMEOUT: Duration = Duration::minutes(1);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Key {
+    Create(Name),
+    /// Binds the pods planned for a held claim.
+    Hold(Name),
+    Bind(ObjectName),
+    /// Looks over all nominations and holds.
+    Landing,
+    Plan,
+    Status(Kind, ObjectName),
+    Statuses,
+}
+
+/// A plan from its request until the writer has taken or rejected what came of it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct PlanInFlight {
+    /// A pool, class, policy or overlay has changed since.
+    outdated: bool,
+    /// More was asked for in the meantime.
+    again: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Scheduler {
+    desk: Desk<Key>,
+    seed: Seed,
+    started: Timestamp,
+    plan: Option<PlanInFlight>,
+    /// Claims that are decided, and whether their creation has been acknowledged.
+    creating: BTreeMap<Name, bool>,
+    stranded: BTreeSet<ObjectName>,
+    /// Why each pod waits, and when it was last told.
+    waiting: BTreeMap<ObjectName, (Name, Timestamp)>,
+    unmet_floors: BTreeMap<Name, Name>,
+    /// By buffer: its `Provisioning` condition's reason and message.
+    buffer_verdicts: BTreeMap<ObjectName, (Name, Name)>,
+    /// When a planned pod last bound, or a node last opened for them.
+    last_landing: Timestamp,
+    /// By held claim: the pods that a bind was tried for.
+    binds: BTreeMap<Name, BTreeSet<ObjectName>>,
+    /// By pool: its last few registrations, with the reason for each that failed.
+    registrations: BTreeMap<Name, Vec<Option<Name>>>,
+}
+
+/// Whether a change to a pool, class, policy, overlay or buffer is more than a write to its status.
+pub(super) fn changes_rules(change: &Change, step: &Step) -> bool {
+    fn differs<T: Clone + PartialEq>(old: Option<&Arc<T>>, new: Option<&Arc<T>>, strip: fn(&mut T)) -> bool {
+        let stripped = |object: &Arc<T>| {
+            let mut object = T::clone(object);
+            strip(&mut object);
+            object
+        };
+        old.map(stripped) != new.map(stripped)
+    }
+    let (kind, object) = change.key();
+    let (old, new, name): (&ClusterView, &ClusterView, _) = (step.before, step.view, &object.name);
+    match kind {
+        Kind::NodePool => differs(old.pools.get(name), new.pools.get(name), |pool| {
+            pool.status = Default::default();
+            pool.meta.annotations.clear();
+        }),
+        Kind::NodePolicy => differs(old.policies.get(name), new.policies.get(name), |it| it.conditions.0.clear()),
+        Kind::NodeOverlay => differs(old.overlays.get(name), new.overlays.get(name), |it| it.conditions.0.clear()),
+        Kind::CapacityBuffer => {
+            differs(old.buffers.get(&object), new.buffers.get(&object), |it| it.status = Default::default())
+        }
+        Kind::EC2NodeClass => true,
+        _ => false,
+    }
+}
+
+impl Scheduler {
+    pub fn new(seed: Seed) -> Self {
+        Self {
+            desk: Desk::new(ActorId::Scheduler),
+            seed,
+            started: Timestamp::default(),
+            plan: None,
+            creating: BTreeMap::new(),
+            stranded: BTreeSet::new(),
+            waiting: BTreeMap::new(),
+            unmet_floors: BTreeMap::new(),
+            buffer_verdicts: BTreeMap::new(),
+            last_landing: Timestamp::default(),
+            binds: BTreeMap::new(),
+            registrations: BTreeMap::new(),
+        }
+    }
+
+    fn create_claim(&mut self, name: Name, step: &mut Step) {
+        let Some(&acknowledged) = self.creating.get(&name) else { return };
+        let Some(claim) = step.view.claims.get(&name).filter(|claim| !claim.exists()) else {
+            self.creating.remove(&name);
+            return;
+        };
+        let key = Key::Create(name.clone());
+        let deadline = claim.meta.created + CREATION_TIMEOUT;
+        let pool = claim.pool().and_then(|pool| step.view.pools.get(pool));
+        match pool {
+            _ if self.desk.is_busy(&key) => {}
+            None => self.withdraw(name, "its pool is gone".into(), step),
+            Some(_) if step.now >= deadline => self.withdraw(name, "the API server did not show it".into(), step),
+            Some(_) if acknowledged => self.desk.visit_at(key, deadline),
+            Some(pool) => {
+                self.desk.call(key, ClusterEffect::CreateClaim { claim: claim.clone(), pool: (&pool.meta).into() }, step);
+            }
+        }
+    }
+
+    fn withdraw(&mut self, claim: Name, reason: Name, step: &mut Step) {
+        if self.creating.remove(&claim).is_some() {
+            step.decide(Decision::ClaimWithdrawn { claim, reason });
+            self.desk.visit_at(Key::Plan, step.now + RETRY);
+        }
+    }
+
+    fn hear_decision(&mut self, decision: &Decision, step: &mut Step) {
+        match decision {
+            Decision::BatchClosed => self.desk.visit(Key::Plan),
+            Decision::Provisioned(provision) => {
+                for new in &provision.claims {
+                    self.creating.insert(new.claim.meta.name.clone(), false);
+                    self.desk.visit(Key::Create(new.claim.meta.name.clone()));
+                }
+                self.announce_nominations(provision, step);
+                self.watch_landings(step);
+                self.finish_plan();
+            }
+            Decision::Released { pods } => {
+                self.stranded.extend(pods.iter().cloned());
+                self.desk.visit(Key::Plan);
+            }
+            Decision::Registered { claim, .. } => self.count_registration(claim, true, step),
+            Decision::GaveUp { claim, .. } => self.count_registration(claim, false, step),
+            // A host that starts to leave drops its nominations, and one that stays has room again.
+            Decision::CommandStarted(_) | Decision::NodeRolledBack { .. } => {
+                self.desk.visit_around(Key::Plan, step.now);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Actor for Scheduler {
+    type Key = Key;
+
+    fn desk(&mut self) -> &mut Desk<Key> {
+        &mut self.desk
+    }
+
+    fn start(&mut self, step: &mut Step) {
+        self.started = step.now;
+        self.last_landing = step.now;
+        self.desk.visit(Key::Landing);
+        self.desk.visit(Key::Statuses);
+    }
+
+    fn visit(&mut self, key: Key, step: &mut Step) {
+        match key {
+            Key::Create(claim) => self.create_claim(claim, step),
+            Key::Hold(claim) => {
+                if let Some(host) = step.view.host_of_claim(&claim).filter(|host| binding::is_held(host)) {
+                    self.bind_planned_pods(host, step);
+                    self.watch_landings(step);
+                }
+            }
+            // A bind is tried once. After a failure the pod is its scheduler's.
+            Key::Bind(_) => {}
+            Key::Landing => self.review_landings(step),
+            Key::Plan => self.request_plan(step),
+            Key::Status(..) => self.desk.visit(Key::Statuses),
+            Key::Statuses => self.write_statuses(step),
+        }
+    }
+
+    fn observe(&mut self, change: &Change, step: &mut Step) {
+        let (kind, name) = change.key();
+        if kind == Kind::Pod {
+            if step.before.nominations.contains_key(&name) && !step.view.nominations.contains_key(&name) {
+                self.last_landing = step.now;
+            }
+        } else {
+            self.desk.visit_at(Key::Statuses, step.now + Duration::seconds(1));
+        }
+        if let Some(id) = changed_host(change, step) {
+            let open = |view: &ClusterView| view.hosts.get(&id).is_some_and(|host| landing::is_open(host));
+            if open(step.view) && !open(step.before) {
+                self.last_landing = step.now;
+                self.watch_landings(step);
+            }
+            if let HostId::Claim(claim) = id {
+                self.desk.visit(Key::Hold(claim));
+            }
+        }
+        if kind != Kind::CapacityBuffer
+            && let Some(plan) = &mut self.plan
+        {
+            plan.outdated |= changes_rules(change, step);
+        }
+        let unplanned = step.view.provisionable.len() > step.view.nominations.len();
+        if unplanned || !self.waiting.is_empty() || !self.unmet_floors.is_empty() || !step.view.buffers.is_empty() {
+            self.desk.visit_at(Key::Plan, step.now + RETRY);
+        }
+    }
+
+    fn hear(&mut self, message: &Message, step: &mut Step) {
+        match message {
+            Message::Planned(plan) => self.adopt(plan, step),
+            Message::Decision(decision) => self.hear_decision(decision, step),
+            Message::Rejected { decision: Decision::Provisioned(_), .. } => {
+                self.finish_plan();
+                self.desk.visit(Key::Plan);
+            }
+            _ => {}
+        }
+    }
+
+    fn conclude(&mut self, key: &Key, _: &Effect, outcome: &Outcome, step: &mut Step) {
+        let Key::Create(claim) = key else { return };
+        match outcome {
+            Outcome::Done => _ = self.creating.get_mut(claim).map(|acknowledged| *acknowledged = true),
+            Outcome::Gone => self.withdraw(claim.clone(), "its pool is gone".into(), step),
+            Outcome::Refused(reason) => self.withdraw(claim.clone(), reason.clone(), step),
+            _ => {}
+        }
+    }
+}

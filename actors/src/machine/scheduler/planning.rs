@@ -1,0 +1,218 @@
+//! Asks for a plan, and turns what still holds of it into claims and nominations.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tenon_model::{
+    Claim, ClaimSpec, ClusterView, Duration, HostId, Kind, Meta, Name, ObjectName, Placement, Plan, PlanRequest,
+    PlannedNode, Pod, Pool, Timestamp, keys,
+};
+
+use super::{Key, PlanInFlight, Scheduler};
+use crate::machine::Step;
+use crate::message::{Decision, Event, Message, NewClaim, Provision};
+
+/// A new epoch waits this long at most for inherited claims to launch, since their size is unknown until then.
+const INHERITANCE_WAIT: Duration = Duration::seconds(15);
+const EVENT_REPEAT: Duration = Duration::minutes(5);
+/// Events per plan, so that a burst of pods does not become a burst of writes.
+const MOST_WAITING_EVENTS: usize = 500;
+const MOST_NOMINATION_EVENTS: usize = 10;
+
+/// Whether a pod's node is being deleted and will really let it go.
+fn is_displaced(view: &ClusterView, pod: &Pod, now: Timestamp) -> bool {
+    let on_deleting_host = pod.node.as_ref().and_then(|node| view.host_of_node(node)).is_some_and(|it| it.is_deleting());
+    on_deleting_host
+        && pod.is_reschedulable()
+        && !pod.refuses_disruption(now)
+        && view.pdbs_of(pod).enumerate().all(|(index, pdb)| index == 0 && !pdb.never_allows)
+}
+
+fn needs_room(view: &ClusterView, name: &ObjectName, now: Timestamp) -> bool {
+    let wanted = |pod: &Arc<Pod>| pod.is_provisionable() || is_displaced(view, pod, now);
+    !view.nominations.contains_key(name) && view.pods.get(name).is_some_and(wanted)
+}
+
+fn demand(view: &ClusterView, now: Timestamp) -> Vec<ObjectName> {
+    let evacuating = view.hosts.values().filter(|host| host.is_deleting()).flat_map(|host| host.bound.pods.keys());
+    let candidates = view.provisionable.iter().chain(evacuating);
+    let mut pods: Vec<_> = candidates.filter(|pod| needs_room(view, pod, now)).cloned().collect();
+    pods.sort();
+    pods
+}
+
+fn has_pool_below_floor(view: &ClusterView) -> bool {
+    let mut floors = view.pools.values().map(|pool| (pool, view.node_bounds(pool).0)).filter(|(_, n)| *n > 0).peekable();
+    if floors.peek().is_none() {
+        return false;
+    }
+    let usage = view.pool_usage();
+    floors.any(|(pool, floor)| usage.get(&pool.meta.name).map_or(0, |usage| usage.nodes) < floor)
+}
+
+impl Scheduler {
+    pub(super) fn request_plan(&mut self, step: &mut Step) {
+        if let Some(plan) = &mut self.plan {
+            plan.again = true;
+            return;
+        }
+        let view = step.view;
+        let unsized_claim = || {
+            let mut hosts = view.hosts.values().filter(|host| host.expected.is_none() && !host.is_deleting());
+            hosts.any(|host| host.claim.as_ref().is_some_and(|claim| !claim.is_launched()))
+        };
+        if step.now < self.started + INHERITANCE_WAIT && unsized_claim() {
+            return self.desk.visit_at(Key::Plan, step.now + Duration::seconds(1));
+        }
+        let pods = demand(view, step.now);
+        let top_up = pods.iter().any(|pod| self.stranded.contains(pod));
+        self.stranded.clear();
+        if pods.is_empty() && view.buffers.is_empty() && view.buffer_hosts.is_empty() && !has_pool_below_floor(view) {
+            self.waiting.clear();
+            self.unmet_floors.clear();
+            return;
+        }
+        self.plan = Some(PlanInFlight::default());
+        step.out.push(Message::PlanRequested(Arc::new(PlanRequest { pods, top_up })));
+    }
+
+    pub(super) fn finish_plan(&mut self) {
+        if self.plan.take().is_some_and(|plan| plan.again || plan.outdated) {
+            self.desk.visit(Key::Plan);
+        }
+    }
+
+    pub(super) fn adopt(&mut self, plan: &Plan, step: &mut Step) {
+        if self.plan.as_ref().is_none_or(|in_flight| in_flight.outdated) {
+            return self.finish_plan();
+        }
+        self.report_unplaced(plan, step);
+        self.note_buffers(plan, step);
+        let (provision, whole) = self.recheck(plan, step);
+        if let Some(in_flight) = &mut self.plan {
+            in_flight.again |= !whole;
+        }
+        let same_buffers = provision.buffer_hosts.iter().eq(&step.view.buffer_hosts);
+        if provision.claims.is_empty() && provision.nominations.is_empty() && same_buffers {
+            self.finish_plan();
+        } else {
+            step.decide(Decision::Provisioned(Arc::new(provision)));
+        }
+    }
+
+    /// What is left of a plan now that the cluster has moved on, and whether that is every node of it.
+    fn recheck(&mut self, plan: &Plan, step: &Step) -> (Provision, bool) {
+        let view = step.view;
+        let still_waiting = |pods: &[ObjectName]| -> Vec<ObjectName> {
+            pods.iter().filter(|pod| needs_room(view, pod, step.now)).cloned().collect()
+        };
+        let usable = |id: &HostId| view.hosts.get(id).is_some_and(|host| !host.is_leaving());
+        let mut provision = Provision::default();
+        let mut whole = true;
+        let mut names = BTreeSet::new();
+        let mut new_hosts = Vec::new();
+
+        for node in &plan.nodes {
+            let pods = still_waiting(&node.pods);
+            let pool = view.pools.get(&node.pool).filter(|_| node.pods.is_empty() || !pods.is_empty());
+            whole &= pool.is_some();
+            new_hosts.push(pool.map(|pool| {
+                let name = self.claim_name(pool, view, &mut names);
+                provision.claims.push(new_claim(name.clone(), pool, node, step.now));
+                provision.nominations.push((HostId::Claim(name.clone()), pods));
+                HostId::Claim(name)
+            }));
+        }
+        for (id, pods) in &plan.existing {
+            whole &= usable(id);
+            provision.nominations.extend(usable(id).then(|| (id.clone(), still_waiting(pods))));
+        }
+        provision.nominations.retain(|(_, pods)| !pods.is_empty());
+
+        let mut buffer_hosts = BTreeSet::new();
+        for buffer in &plan.buffers {
+            buffer_hosts.extend(buffer.hosts.iter().filter(|id| usable(id)).cloned());
+            buffer_hosts.extend(buffer.new_nodes.iter().filter_map(|index| new_hosts.get(*index as usize)?.clone()));
+        }
+        provision.buffer_hosts = buffer_hosts.into_iter().collect();
+        (provision, whole)
+    }
+
+    fn claim_name(&mut self, pool: &Pool, view: &ClusterView, taken: &mut BTreeSet<Name>) -> Name {
+        loop {
+            let name = Name::from(format!("{}-{}", pool.meta.name, self.seed.suffix()));
+            if !view.claims.contains_key(&name) && taken.insert(name.clone()) {
+                return name;
+            }
+        }
+    }
+
+    fn report_unplaced(&mut self, plan: &Plan, step: &mut Step) {
+        let known = std::mem::take(&mut self.waiting);
+        let mut events = 0;
+        for group in &plan.unschedulable {
+            let mut news = Vec::new();
+            for pod in group.pods.iter().filter_map(|name| step.view.pods.get(name)) {
+                let told = known.get(&pod.name).filter(|(reason, _)| *reason == group.reason).map(|(_, time)| *time);
+                if told.is_none() {
+                    news.push(pod.name.clone());
+                }
+                let mut told = told.unwrap_or_default();
+                if step.now >= told + EVENT_REPEAT && events < MOST_WAITING_EVENTS {
+                    (events, told) = (events + 1, step.now);
+                    self.desk.publish(Event::warning(Kind::Pod, &**pod, "FailedScheduling", group.reason.clone()), step);
+                }
+                self.waiting.insert(pod.name.clone(), (group.reason.clone(), told));
+            }
+            if !news.is_empty() {
+                step.decide(Decision::PodsWaiting { pods: news, reason: group.reason.clone() });
+            }
+        }
+
+        let floors: BTreeMap<Name, Name> = plan.unmet_floors.iter().cloned().collect();
+        for (pool, reason) in floors.iter().filter(|(pool, reason)| self.unmet_floors.get(*pool) != Some(reason)) {
+            step.decide(Decision::FloorUnmet { pool: pool.clone(), reason: reason.clone() });
+            if let Some(pool) = step.view.pools.get(pool) {
+                self.desk.publish(Event::warning(Kind::NodePool, &pool.meta, "MinimumNotMet", reason.clone()), step);
+            }
+        }
+        self.unmet_floors = floors;
+    }
+
+    pub(super) fn announce_nominations(&mut self, provision: &Provision, step: &mut Step) {
+        let view = step.view;
+        let nominations = provision.nominations.iter().flat_map(|(host, pods)| pods.iter().map(move |pod| (host, pod)));
+        // Renominating a pod to a running node is routine, and not worth an event each time.
+        let to_new_nodes = nominations.filter(|(id, _)| view.hosts.get(*id).is_some_and(|host| !host.is_initialized()));
+        for (host, pod) in to_new_nodes.take(MOST_NOMINATION_EVENTS) {
+            if let Some(pod) = view.pods.get(pod) {
+                self.desk.publish(Event::normal(Kind::Pod, &**pod, "Nominated", format!("planned for {host}")), step);
+            }
+        }
+    }
+}
+
+fn new_claim(name: Name, pool: &Pool, node: &PlannedNode, now: Timestamp) -> NewClaim {
+    let mut annotations = pool.template_annotations.clone();
+    annotations.extend(node.annotations.clone());
+    annotations.extend([
+        (keys::POOL_HASH.into(), pool.template_hash.clone()),
+        (keys::POOL_HASH_VERSION.into(), keys::HASH_VERSION.into()),
+        (keys::LAUNCH_ATTEMPT.into(), "1".into()),
+    ]);
+    if node.placement == Placement::Bind && !node.pods.is_empty() {
+        annotations.insert(keys::PLACEMENT.into(), "bind".into());
+    }
+    let claim = Claim {
+        meta: Meta { created: now, labels: node.labels.clone(), annotations, finalizer: true, ..Meta::named(name) },
+        spec: ClaimSpec { requirements: node.requirements.clone(), ..pool.template.clone() },
+        requests: node.requests.clone(),
+        status: Default::default(),
+    };
+    NewClaim {
+        claim: Arc::new(claim),
+        machine: Arc::new(node.machine.clone()),
+        offering: node.offering.clone(),
+        price: node.price,
+    }
+}

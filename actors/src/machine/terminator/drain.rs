@@ -1,0 +1,119 @@
+//! Empties a node: ordinary pods first and critical daemons last, each group gone before the next starts.
+
+use std::collections::BTreeSet;
+
+use tenon_model::{ClusterView, Duration, Host, Kind, Name, Node, ObjectName, OwnerKind, Pod, Taint, Timestamp, keys};
+
+use super::{Key, Stage, Termination, Terminator, drain_deadline};
+use crate::machine::Step;
+use crate::message::{ClusterEffect, Event, NodePatch, Outcome};
+
+/// A pod this far past its deletion time has lost its kubelet, and is not waited for.
+const STUCK_AFTER: Duration = Duration::minutes(1);
+/// For changes that come with time alone, such as the end of a timed `do-not-disrupt`.
+const POLL: Duration = Duration::seconds(10);
+
+/// A pod that tolerates the taint would only come back, and a static pod cannot be evicted.
+pub(in crate::machine) fn is_drainable(pod: &Pod) -> bool {
+    !pod.shape.tolerates(&Taint::disrupted()) && !pod.is_owned_by(OwnerKind::Node)
+}
+
+fn is_awaited(pod: &Pod, now: Timestamp) -> bool {
+    is_drainable(pod) && pod.deleted.is_none_or(|deleted| now < deleted + STUCK_AFTER)
+}
+
+fn group(pod: &Pod) -> (bool, bool) {
+    (pod.shape.critical, pod.is_owned_by(OwnerKind::DaemonSet))
+}
+
+/// Whether a volume is still attached that a drained pod's successor may need.
+fn has_attachments(view: &ClusterView, host: &Host) -> bool {
+    let volume_of = |pod: &Pod, claim: &Name| {
+        view.volume_claims.get(&ObjectName::new(pod.name.namespace.clone(), claim.clone()))?.volume.clone()
+    };
+    let pods = host.bound.pods.values();
+    let staying: BTreeSet<Name> = pods.flat_map(|pod| pod.volumes.iter().filter_map(|it| volume_of(pod, &it.claim))).collect();
+    let attached = view.attachments.values().filter(|attachment| attachment.node == *host.name());
+    attached.filter_map(|attachment| attachment.volume.as_ref()).any(|volume| !staying.contains(volume))
+}
+
+impl Terminator {
+    pub(super) fn drain(&mut self, host: &Host, node: &Node, termination: &mut Termination, step: &mut Step) -> Stage {
+        let (key, now) = (Key::Host(host.id.clone()), step.now);
+        if !node.has_taint(&Taint::disrupted()) || !node.meta.labels.contains_key(keys::EXCLUDE_FROM_LOAD_BALANCERS) {
+            let mut patch = NodePatch { add_taints: vec![Taint::disrupted()], ..NodePatch::default() };
+            patch.meta.labels.insert(keys::EXCLUDE_FROM_LOAD_BALANCERS.into(), "karpenter".into());
+            self.desk.call(key, ClusterEffect::PatchNode((&node.meta).into(), patch), step);
+            return Stage::Draining;
+        }
+        let settled = *termination.settled.get_or_insert(now + step.view.settings.taint_settle);
+        let deadline = host.claim.as_deref().and_then(drain_deadline);
+        let awaited: Vec<&Pod> = host.bound.pods.values().map(|pod| &**pod).filter(|pod| is_awaited(pod, now)).collect();
+        let first_group = awaited.iter().map(|pod| group(pod)).min();
+
+        for pod in &awaited {
+            // A pod keeps its whole grace period for as long as the node's deadline allows.
+            let last_call = deadline.filter(|deadline| pod.deleted.is_none_or(|deleted| deleted > *deadline));
+            if let Some(deadline) = last_call {
+                let latest = if pod.deleted.is_some() { now } else { deadline - pod.grace_period };
+                if now >= latest {
+                    if !termination.deleted.contains(&pod.uid) {
+                        let grace_period = (deadline - now).max(Duration::seconds(1));
+                        let delete = ClusterEffect::DeletePod { pod: (*pod).into(), grace_period };
+                        self.desk.call(Key::Pod(pod.name.clone()), delete, step);
+                    }
+                    continue;
+                }
+                self.desk.visit_at(key.clone(), latest);
+            }
+            let its_turn = Some(group(pod)) == first_group && !pod.refuses_disruption(now);
+            if its_turn && pod.deleted.is_none() && !termination.evicted.contains(&pod.uid) {
+                self.desk.call(Key::Pod(pod.name.clone()), ClusterEffect::Evict((*pod).into()), step);
+            }
+        }
+
+        if !awaited.is_empty() {
+            self.desk.visit_around(key, now + POLL);
+            return Stage::Draining;
+        }
+        if now < settled {
+            self.desk.visit_at(key, settled);
+            return Stage::Draining;
+        }
+        if has_attachments(step.view, host) {
+            if deadline.is_none_or(|deadline| now < deadline) {
+                deadline.into_iter().for_each(|deadline| self.desk.visit_at(key.clone(), deadline));
+                return Stage::AwaitingVolumes;
+            }
+            termination.volumes_abandoned = true;
+        }
+        Stage::Drained
+    }
+
+    pub(super) fn conclude_removal(&mut self, effect: &ClusterEffect, outcome: &Outcome, step: &mut Step) {
+        let (ClusterEffect::Evict(pod) | ClusterEffect::DeletePod { pod, .. }) = effect else { return };
+        let view = step.view;
+        let host = view.pods.get(&pod.name).and_then(|pod| view.host_of_node(pod.node.as_ref()?));
+        let Some((host, termination)) = host.and_then(|host| Some((host, self.terminations.get_mut(&host.id)?))) else {
+            return;
+        };
+        let event = match (effect, outcome, &host.node) {
+            (ClusterEffect::Evict(_), Outcome::Done | Outcome::Gone, _) => {
+                termination.evicted.insert(pod.uid.clone());
+                Event::normal(Kind::Pod, pod.clone(), "Evicted", format!("node {} is being removed", host.name()))
+            }
+            (_, Outcome::Done | Outcome::Gone, _) => {
+                termination.deleted.insert(pod.uid.clone());
+                let message = format!("deleted to meet the termination deadline of node {}", host.name());
+                Event::warning(Kind::Pod, pod.clone(), "Disrupted", message)
+            }
+            (_, Outcome::Refused(why), Some(node)) if !std::mem::replace(&mut termination.complained, true) => {
+                Event::warning(Kind::Node, &node.meta, "FailedDraining", format!("cannot evict pod {}: {why}", pod.name))
+            }
+            _ => return,
+        };
+        if *outcome != Outcome::Gone {
+            self.desk.publish(event, step);
+        }
+    }
+}

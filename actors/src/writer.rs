@@ -1,0 +1,195 @@
+//! The one writer: it puts every message in the ledger and on disk, and lets effects start only after that.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tenon_journal::Reader;
+use tenon_model::{Catalog, ClusterView, Duration, Settings, Timestamp};
+
+use crate::audit::is_audited;
+use crate::format::{self, FORMAT_VERSION, Snapshot};
+use crate::ledger::{Entry, Inheritance, Ledger};
+use crate::machine::{Machine, Seed};
+use crate::message::{ActorId, Author, ClusterEffect, Effect, Message, Order, Outcome, Position, Record};
+
+/// Small spans bound the memory that reading one takes, and let retention give disk back.
+const SPAN_BYTES: u64 = 32 << 20;
+const RETAINED_BYTES: u64 = 2 << 30;
+const RESUME_INTERVAL: Duration = Duration::seconds(30);
+
+pub struct Setup {
+    pub settings: Settings,
+    pub catalog: Arc<Catalog>,
+    pub seed: u64,
+    /// `None` keeps no journal.
+    pub journal: Option<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Journal(#[from] tenon_journal::Error),
+    #[error("cannot start the actors' threads: {0}")]
+    Threads(std::io::Error),
+}
+
+pub(crate) struct Writer {
+    ledger: Ledger,
+    journal: Option<tenon_journal::Writer>,
+    seed: u64,
+    /// Appended, and not handed out yet.
+    entries: Vec<Entry>,
+    /// Appended, and not flushed yet.
+    orders: Vec<Order>,
+    next_resume: Timestamp,
+    failure: Option<tenon_journal::Error>,
+}
+
+/// Only the view of the last span is folded again. No decision of it is resumed.
+fn recover(journal: &tenon_journal::Writer) -> Result<Inheritance, tenon_journal::Error> {
+    let Some(span) = journal.last_span()?.filter(|span| span.identity().format == FORMAT_VERSION) else {
+        return Ok(Inheritance::default());
+    };
+    let mut ledger = Ledger::from(span.snapshot::<Snapshot>()?.ledger);
+    for record in span.records::<Record>() {
+        ledger.fold(&record?);
+    }
+    Ok(ledger.bequest())
+}
+
+impl Writer {
+    /// Opens a new epoch, and gives the actors that start it.
+    pub fn open(setup: Setup, now: Timestamp) -> Result<(Self, [Machine; 5]), StartError> {
+        let mut journal = setup.journal.map(|path| tenon_journal::Writer::open(&path, format::identity())).transpose()?;
+        let inheritance = journal.as_ref().map(recover).transpose()?.unwrap_or_default();
+        let position = journal.as_ref().map_or(0, |journal| journal.next_position() - 1);
+        let ledger = Ledger::new(ClusterView::new(Arc::new(setup.settings), setup.catalog), position, inheritance);
+        // The same seed must not give the same names again after a restart.
+        let seed = Seed::new(&[setup.seed, now.0.cast_unsigned()]).draw();
+        let machines = Machine::all(seed);
+        if let Some(journal) = &mut journal {
+            journal.begin_span(&Snapshot::new(ledger.image(), &machines))?;
+        }
+        let mut writer =
+            Self { ledger, journal, seed, entries: Vec::new(), orders: Vec::new(), next_resume: now, failure: None };
+        writer.observe(now, None, Message::EpochOpened { seed, after_gap: false });
+        writer.drop_old_spans();
+        Ok((writer, machines))
+    }
+
+    pub fn view(&self) -> &ClusterView {
+        self.ledger.view()
+    }
+
+    pub fn observe(&mut self, now: Timestamp, cause: Option<Position>, message: Message) {
+        self.append(now, Author::World, cause, vec![message]);
+    }
+
+    pub fn report(&mut self, now: Timestamp, order: &Order, outcome: Outcome) {
+        self.observe(now, Some(order.position), Message::Outcome(order.ticket, outcome));
+    }
+
+    /// Appends the outputs of one step, all or none.
+    pub fn append(&mut self, now: Timestamp, author: Author, cause: Option<Position>, messages: Vec<Message>) {
+        let mut records = Vec::with_capacity(messages.len());
+        for message in messages {
+            let entry = self.ledger.accept(self.ledger.sequence(now, author, cause, message));
+            let record = entry.record.clone();
+            crate::logs::log(&record);
+            if let Message::Effect(ticket, effect) = &record.message {
+                self.orders.push(Order { ticket: *ticket, position: record.position, effect: effect.clone() });
+            }
+            self.entries.push(entry);
+            records.push(record);
+        }
+        if !records.is_empty() {
+            self.write(now, |journal| journal.append(&records));
+        }
+    }
+
+    fn write(&mut self, now: Timestamp, action: impl FnOnce(&mut tenon_journal::Writer) -> Result<(), tenon_journal::Error>) {
+        let journal = self.journal.as_mut().filter(|_| !self.ledger.journal_failed());
+        if let Some(Err(error)) = journal.map(action) {
+            tracing::error!(%error, "the journal cannot be written; voluntary disruption stops until it can");
+            self.failure = Some(error);
+            self.next_resume = now + RESUME_INTERVAL;
+            self.observe(now, None, Message::JournalFailed);
+        }
+    }
+
+    pub fn take_entries(&mut self) -> Vec<Entry> {
+        std::mem::take(&mut self.entries)
+    }
+
+    pub fn has_orders(&self) -> bool {
+        !self.orders.is_empty()
+    }
+
+    pub fn flush(&mut self, now: Timestamp) {
+        self.write(now, tenon_journal::Writer::flush);
+    }
+
+    /// The effects appended so far. A caller whose effects are real flushes first.
+    pub fn take_orders(&mut self, now: Timestamp) -> Vec<Order> {
+        let unrecorded = self.ledger.journal_failed();
+        let (barred, orders): (Vec<_>, _) = std::mem::take(&mut self.orders).into_iter().partition(|order| {
+            let deletes = matches!(*order.effect, Effect::Cluster(ClusterEffect::DeleteClaim(_)));
+            unrecorded && deletes && order.ticket.actor == ActorId::Disruptor
+        });
+        for order in &barred {
+            self.report(now, order, Outcome::Refused("the journal cannot be written".into()));
+        }
+        orders
+    }
+
+    pub fn next_alarm(&self) -> Option<Timestamp> {
+        self.ledger.next_alarm().map(|(time, _)| time)
+    }
+
+    pub fn ring_alarms(&mut self, now: Timestamp) {
+        while let Some((_, actor)) = self.ledger.next_alarm().filter(|(time, _)| *time <= now) {
+            self.observe(now, None, Message::Wake(actor));
+        }
+    }
+
+    pub fn wants_snapshot(&self, now: Timestamp) -> bool {
+        match &self.journal {
+            Some(_) if self.ledger.journal_failed() => now >= self.next_resume,
+            Some(journal) => journal.span_bytes() >= SPAN_BYTES,
+            None => false,
+        }
+    }
+
+    /// Starts a span, or resumes writing after a failure. Every actor must have answered every record.
+    pub fn snapshot(&mut self, now: Timestamp, machines: &[Machine]) {
+        self.observe(now, None, Message::CaughtUp);
+        let snapshot = Snapshot::new(self.ledger.image(), machines);
+        let position = self.ledger.position() + 1;
+        if !self.ledger.journal_failed() {
+            self.write(now, |journal| journal.begin_span_at(position, &snapshot));
+        } else if self.journal.as_mut().is_some_and(|journal| journal.begin_span_at(position, &snapshot).is_ok()) {
+            self.failure = None;
+            self.observe(now, None, Message::EpochOpened { seed: self.seed, after_gap: true });
+        }
+        self.next_resume = now + RESUME_INTERVAL;
+        self.drop_old_spans();
+    }
+
+    fn drop_old_spans(&mut self) {
+        let journal = self.journal.as_mut().filter(|_| !self.ledger.journal_failed());
+        if let Some(Err(error)) = journal.map(|journal| journal.retain(RETAINED_BYTES, is_audited)) {
+            tracing::warn!(%error, "could not drop old spans of the journal");
+        }
+    }
+
+    pub fn reader(&mut self) -> Result<Reader, String> {
+        self.journal.as_mut().ok_or("this controller keeps no journal")?.reader().map_err(|error| error.to_string())
+    }
+
+    /// Every actor must have answered every record.
+    pub fn close(&mut self, now: Timestamp) -> Result<(), StartError> {
+        self.observe(now, None, Message::CaughtUp);
+        self.flush(now);
+        self.failure.take().map_or(Ok(()), |error| Err(error.into()))
+    }
+}
