@@ -1,0 +1,7 @@
+//! The five actors together, against a world that each test scripts instant by instant.
+
+mod emptiness;
+mod journal;
+mod lifecycle;
+mod termination;
+mod world;

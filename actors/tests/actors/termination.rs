@@ -1,0 +1,102 @@
+use std::sync::Arc;
+
+use tenon_actors::message::*;
+use tenon_model::keys::condition;
+use tenon_model::*;
+
+use crate::world::{World, pod_on, pool};
+
+fn delete_node(world: &mut World, node: &Name) {
+    let now = world.now;
+    world.edit_node(node, |node| node.meta.deleted = Some(now));
+}
+
+fn terminating(world: &World) -> Vec<&str> {
+    world.truth.pods.values().filter(|pod| pod.deleted.is_some()).map(|pod| &*pod.name.name).collect()
+}
+
+fn refuse_evictions(world: &mut World) {
+    world.intercept = Box::new(|effect| {
+        matches!(effect, Effect::Cluster(ClusterEffect::Evict(_))).then(|| Outcome::Refused("PDB".into()))
+    });
+}
+
+#[test]
+fn daemons_go_once_workloads_have_ended() {
+    let mut world = World::new(pool());
+    let [node] = world.busy_nodes();
+    let owner = Some(Owner { kind: OwnerKind::DaemonSet, name: "logs".into() });
+    world.put_pod(Pod { owner, ..pod_on("logs", &node) });
+    world.put_pod(Pod { grace_period: Duration::seconds(120), ..pod_on("p0", &node) });
+    let instance = world.claim_of(&node).status.provider_id.clone().unwrap();
+    delete_node(&mut world, &node);
+    world.pass(119);
+    assert_eq!(terminating(&world), ["p0"]);
+    assert!(world.truth.nodes[&node].has_taint(&Taint::disrupted()));
+    world.remove_pod("p0");
+    world.pass(1);
+    assert_eq!(terminating(&world), ["logs"]);
+    assert!(world.instances.values().any(|it| it.provider_id == instance));
+    world.remove_pod("logs");
+    world.pass(10);
+    assert!(!world.truth.nodes.contains_key(&node) && world.instances.values().all(|it| it.provider_id != instance));
+    assert_eq!(world.commands()[0].reason, Reason::Deleted);
+}
+
+#[test]
+fn a_pdb_holds_the_node_for_as_long_as_it_refuses_and_its_pod_gets_a_node_meanwhile() {
+    let mut world = World::new(pool());
+    let [node] = world.busy_nodes();
+    refuse_evictions(&mut world);
+    delete_node(&mut world, &node);
+    world.pass(5);
+    assert_eq!(world.boot().len(), 1);
+    world.restart();
+    world.pass(3600);
+    assert_eq!((terminating(&world), world.instances.len()), (vec![], 2));
+    assert_eq!(&*world.claim_of(&node).status.conditions.get(condition::DRAINED).unwrap().reason, "Draining");
+    assert_eq!(world.commands().len(), 1);
+    world.intercept = Box::new(|_| None);
+    world.pass(10);
+    assert_eq!(terminating(&world), ["p0"]);
+}
+
+#[test]
+fn the_termination_grace_period_overrides_do_not_disrupt_and_leaves_the_pod_its_own() {
+    let mut pool = pool();
+    pool.template.termination_grace_period = Some(Duration::minutes(5));
+    let mut world = World::new(pool);
+    let [node] = world.busy_nodes();
+    world.put_pod(Pod { do_not_disrupt: Some(DoNotDisrupt::Always), ..pod_on("p0", &node) });
+    delete_node(&mut world, &node);
+    let deadline = world.now + Duration::minutes(5);
+    world.pass(269);
+    assert!(terminating(&world).is_empty());
+    world.pass(1);
+    assert_eq!(world.truth.pods.values().next().unwrap().deleted, Some(deadline));
+}
+
+#[test]
+fn the_instance_stays_until_its_volumes_have_detached() {
+    let mut world = World::new(pool());
+    let [node] = world.busy_nodes();
+    let attachment = VolumeAttachment { name: "data".into(), node: node.clone(), volume: Some("pv".into()) };
+    world.put(Object::VolumeAttachment(Arc::new(attachment)));
+    world.remove_pod("p0");
+    world.pass(600);
+    assert_eq!(world.instances.len(), 1);
+    world.change(Change::Removed(Kind::VolumeAttachment, ObjectName::cluster("data")));
+    world.pass(10);
+    assert!(world.instances.is_empty() && world.truth.claims.is_empty() && world.truth.nodes.is_empty());
+}
+
+#[test]
+fn an_interrupted_node_is_drained_whatever_the_budget() {
+    let budgets = vec![Budget { size: BudgetSize::Nodes(0), ..Budget::default() }];
+    let mut world = World::new(Pool { budgets, ..pool() });
+    let [node] = world.busy_nodes();
+    world.tell(Fact::Interrupted { provider_id: world.claim_of(&node).status.provider_id.clone().unwrap() });
+    world.pass(1);
+    assert_eq!(terminating(&world), ["p0"]);
+    assert_eq!((world.commands()[0].reason, world.commands()[0].nodes[0].pods), (Reason::Interrupted, 1));
+}
