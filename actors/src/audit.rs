@@ -24,7 +24,9 @@ pub(crate) fn is_audited(record: &Record) -> bool {
     matches!(
         record.message,
         Message::EpochOpened { .. }
-            | Message::Decision(CommandStarted(_) | NodeRolledBack { .. } | CommandEnded(_) | LatePod { .. } | NodeGone { .. })
+            | Message::Decision(
+                CommandStarted(_) | NodeRolledBack { .. } | CommandEnded(_) | LatePod { .. } | NodeGone { .. }
+            )
     )
 }
 

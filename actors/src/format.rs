@@ -45,7 +45,10 @@ impl Snapshot {
 }
 
 /// The place where a later format migrates the records of an earlier one.
-pub(crate) fn records(reader: &Reader, span: &Span) -> Result<impl Iterator<Item = Result<Record, Error>> + use<>, Error> {
+pub(crate) fn records(
+    reader: &Reader,
+    span: &Span,
+) -> Result<impl Iterator<Item = Result<Record, Error>> + use<>, Error> {
     match span.identity().format {
         FORMAT_VERSION => Ok(span.records()),
         found => Err(Error::Older { path: reader.path().into(), found }),
@@ -74,13 +77,43 @@ mod tests {
             ($($kind:ty),* $(,)?) => { $(tracer.trace_simple_type::<$kind>().unwrap();)* };
         }
         trace!(
-            model::AmiFamily, model::BindingMode, model::BudgetReason, model::BudgetSize, model::CapacityType,
-            model::ConditionStatus, model::ConsolidationPolicy, model::DisruptionMode, model::DoNotDisrupt,
-            model::HostId, model::Kind, model::MinValuesPolicy, model::Operator, model::OwnerKind, model::Placement,
-            model::PodPhase, model::PolicyScope, model::PreferencePolicy, model::PriceChange, model::TaintEffect,
-            model::Threshold, model::Object, model::Change, message::ActorId, message::Author, message::Churn,
-            message::CommandOutcome, message::Reason, message::Decision, message::CloudEffect, message::ClusterEffect,
-            message::Effect, message::Outcome, message::Fact, message::Message, Record, Snapshot,
+            model::AmiFamily,
+            model::BindingMode,
+            model::BudgetReason,
+            model::BudgetSize,
+            model::CapacityType,
+            model::ConditionStatus,
+            model::ConsolidationPolicy,
+            model::DisruptionMode,
+            model::DoNotDisrupt,
+            model::HostId,
+            model::Kind,
+            model::MinValuesPolicy,
+            model::Operator,
+            model::OwnerKind,
+            model::Placement,
+            model::PodPhase,
+            model::PolicyScope,
+            model::PreferencePolicy,
+            model::PriceChange,
+            model::TaintEffect,
+            model::Threshold,
+            model::Object,
+            model::Change,
+            message::ActorId,
+            message::Author,
+            message::Churn,
+            message::CommandOutcome,
+            message::Reason,
+            message::Decision,
+            message::CloudEffect,
+            message::ClusterEffect,
+            message::Effect,
+            message::Outcome,
+            message::Fact,
+            message::Message,
+            Record,
+            Snapshot,
         );
         let types = tracer.registry().unwrap().into_iter();
         let lines = types.map(|(name, shape)| format!("\"{name}\": {}", serde_json::to_string(&shape).unwrap()));

@@ -85,7 +85,8 @@ impl Ledger {
             return self.cursor.inheritance;
         }
         let view = &self.view;
-        let nominations = view.nominations.iter().filter_map(|(pod, it)| Some(((&**view.pods.get(pod)?).into(), it.clone())));
+        let nominations =
+            view.nominations.iter().filter_map(|(pod, it)| Some(((&**view.pods.get(pod)?).into(), it.clone())));
         let expected = view.hosts.values().filter_map(|host| Some((host.id.name().clone(), host.expected.clone()?)));
         Inheritance { nominations: nominations.collect(), expected: expected.collect() }
     }
@@ -184,10 +185,12 @@ fn fold_decision(shared: &mut Arc<ClusterView>, decision: &Decision, now: Timest
                 let pods: Vec<_> = pods.iter().filter(wants_room).collect();
                 view.nominate(host, pods, now);
             }
-            view.buffer_hosts = provision.buffer_hosts.iter().filter(|id| view.hosts.contains_key(*id)).cloned().collect();
+            view.buffer_hosts =
+                provision.buffer_hosts.iter().filter(|id| view.hosts.contains_key(*id)).cloned().collect();
         }
         Decision::ClaimWithdrawn { claim, .. } if shared.claims.get(claim).is_some_and(|claim| !claim.exists()) => {
-            Arc::make_mut(shared).remove(tenon_model::Kind::NodeClaim, &tenon_model::ObjectName::cluster(claim.clone()));
+            Arc::make_mut(shared)
+                .remove(tenon_model::Kind::NodeClaim, &tenon_model::ObjectName::cluster(claim.clone()));
         }
         Decision::Released { pods } => pods.iter().for_each(|pod| _ = Arc::make_mut(shared).release(pod)),
         Decision::OfferingsOut(offerings) => Arc::make_mut(shared).unavailable.extend(offerings.iter().cloned()),
@@ -205,7 +208,9 @@ fn fold_decision(shared: &mut Arc<ClusterView>, decision: &Decision, now: Timest
 /// The planner's answer to a delivered request.
 pub(crate) fn plan(delivery: &Delivery) -> Vec<Message> {
     match &delivery.record.message {
-        Message::PlanRequested(request) => vec![Message::Planned(Arc::new(tenon_planner::plan(&delivery.view, request)))],
+        Message::PlanRequested(request) => {
+            vec![Message::Planned(Arc::new(tenon_planner::plan(&delivery.view, request)))]
+        }
         _ => Vec::new(),
     }
 }

@@ -66,7 +66,8 @@ impl Rerun {
     }
 
     fn compare(&mut self, record: &Record) -> Option<Divergence> {
-        let differs = |author, recorded, replayed| Some(Divergence { position: record.position, author, recorded, replayed });
+        let differs =
+            |author, recorded, replayed| Some(Divergence { position: record.position, author, recorded, replayed });
         if record.message == Message::CaughtUp {
             let (author, (_, missing)) = self.owed.iter().find_map(|(author, owed)| Some((*author, owed.front()?)))?;
             return differs(author, None, Some(missing.clone()));
@@ -75,7 +76,11 @@ impl Rerun {
         if record.author == Author::World {
             let of_the_world = matches!(
                 record.message,
-                Message::EpochOpened { .. } | Message::JournalFailed | Message::Fact(_) | Message::Wake(_) | Message::Outcome(..)
+                Message::EpochOpened { .. }
+                    | Message::JournalFailed
+                    | Message::Fact(_)
+                    | Message::Wake(_)
+                    | Message::Outcome(..)
             );
             return if of_the_world { None } else { differs(record.author, recorded(), None) };
         }
@@ -92,7 +97,8 @@ impl Rerun {
     fn feed(&mut self, record: Record) {
         let entry = self.ledger.accept(record);
         let Some(delivery) = entry.delivery else { return };
-        let answers = entry.actors.iter().map(|actor| (Author::Actor(*actor), self.machines[*actor as usize].step(&delivery)));
+        let answers =
+            entry.actors.iter().map(|actor| (Author::Actor(*actor), self.machines[*actor as usize].step(&delivery)));
         for (author, messages) in answers.chain(entry.for_planner.then(|| (Author::Planner, ledger::plan(&delivery)))) {
             let owed = messages.into_iter().map(|message| (entry.record.position, message));
             self.owed.entry(author).or_default().extend(owed);
@@ -120,7 +126,8 @@ pub fn replay(reader: &Reader, until: Option<Until>, mut progress: impl FnMut(Po
             if replay.divergence.is_some() {
                 return Ok(replay);
             }
-            let decides = matches!(record.message, Message::Decision(_) | Message::Rejected { .. } | Message::Planned(_));
+            let decides =
+                matches!(record.message, Message::Decision(_) | Message::Rejected { .. } | Message::Planned(_));
             replay.decisions += u64::from(decides);
             rerun.feed(record);
         }

@@ -60,7 +60,8 @@ fn recover(journal: &tenon_journal::Writer) -> Result<Inheritance, tenon_journal
 impl Writer {
     /// Opens a new epoch, and gives the actors that start it.
     pub fn open(setup: Setup, now: Timestamp) -> Result<(Self, [Machine; 5]), StartError> {
-        let mut journal = setup.journal.map(|path| tenon_journal::Writer::open(&path, format::identity())).transpose()?;
+        let mut journal =
+            setup.journal.map(|path| tenon_journal::Writer::open(&path, format::identity())).transpose()?;
         let inheritance = journal.as_ref().map(recover).transpose()?.unwrap_or_default();
         let position = journal.as_ref().map_or(0, |journal| journal.next_position() - 1);
         let ledger = Ledger::new(ClusterView::new(Arc::new(setup.settings), setup.catalog), position, inheritance);
@@ -107,7 +108,11 @@ impl Writer {
         }
     }
 
-    fn write(&mut self, now: Timestamp, action: impl FnOnce(&mut tenon_journal::Writer) -> Result<(), tenon_journal::Error>) {
+    fn write(
+        &mut self,
+        now: Timestamp,
+        action: impl FnOnce(&mut tenon_journal::Writer) -> Result<(), tenon_journal::Error>,
+    ) {
         let journal = self.journal.as_mut().filter(|_| !self.ledger.journal_failed());
         if let Some(Err(error)) = journal.map(action) {
             tracing::error!(%error, "the journal cannot be written; voluntary disruption stops until it can");

@@ -51,21 +51,31 @@ fn subject(effect: &Effect) -> Option<Subject> {
 }
 
 impl Dispatcher {
-    pub fn new(runtime: Handle, cluster: Arc<dyn Cluster>, cloud: Arc<dyn Cloud>, writer: UnboundedSender<Inbound>, dry_run: bool) -> Self {
+    pub fn new(
+        runtime: Handle,
+        cluster: Arc<dyn Cluster>,
+        cloud: Arc<dyn Cloud>,
+        writer: UnboundedSender<Inbound>,
+        dry_run: bool,
+    ) -> Self {
         let lane = |width| Arc::new(Semaphore::new(width));
         let lanes = Lanes { nodes: lane(32), pods: lane(32), events: lane(4), cloud: lane(32), urgent: lane(32) };
         Self { runtime, cluster, cloud, writer, dry_run, lanes, latest: HashMap::new() }
     }
 
     pub fn start(&mut self, order: Order) {
-        let reads = matches!(*order.effect, Effect::Cluster(ClusterEffect::Inspect(_)) | Effect::Cloud(CloudEffect::ListInstances));
+        let reads = matches!(
+            *order.effect,
+            Effect::Cluster(ClusterEffect::Inspect(_)) | Effect::Cloud(CloudEffect::ListInstances)
+        );
         if self.dry_run && !reads {
             _ = self.writer.send(Inbound::Outcome(order, Outcome::Done));
             return;
         }
         let lane = self.lane(&order.effect).clone();
         let (over, signal) = oneshot::channel();
-        let predecessor = subject(&order.effect).and_then(|subject| self.latest.insert(subject, (order.position, signal)));
+        let predecessor =
+            subject(&order.effect).and_then(|subject| self.latest.insert(subject, (order.position, signal)));
         let (cluster, cloud, writer) = (self.cluster.clone(), self.cloud.clone(), self.writer.clone());
         self.runtime.spawn(async move {
             if let Some((_, signal)) = predecessor {
@@ -84,7 +94,10 @@ impl Dispatcher {
             };
             let outcome = std::panic::AssertUnwindSafe(call).catch_unwind().await;
             drop(over);
-            _ = writer.send(Inbound::Outcome(order, outcome.unwrap_or_else(|_| Outcome::Failed("the adapter panicked".into()))));
+            _ = writer.send(Inbound::Outcome(
+                order,
+                outcome.unwrap_or_else(|_| Outcome::Failed("the adapter panicked".into())),
+            ));
         });
     }
 

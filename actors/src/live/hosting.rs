@@ -68,7 +68,8 @@ impl Hosts {
             let writer = writer.clone();
             Host::start_in_arbiter(&Arbiter::new().handle(), move |_| Host { author, machine, writer })
         };
-        let actors = ActorId::ALL.into_iter().zip(machines).map(|(id, machine)| start(Author::Actor(id), Some(machine)));
+        let actors =
+            ActorId::ALL.into_iter().zip(machines).map(|(id, machine)| start(Author::Actor(id), Some(machine)));
         Self { actors: actors.collect(), planner: start(Author::Planner, None) }
     }
 

@@ -41,7 +41,12 @@ pub(super) fn holds(kind: &str) -> Verdict<'_> {
 }
 
 /// The condition to store for a verdict. Its time moves only when its status does.
-pub(super) fn restate(current: &Conditions, kind: &str, (status, reason, message): Verdict, now: Timestamp) -> Condition {
+pub(super) fn restate(
+    current: &Conditions,
+    kind: &str,
+    (status, reason, message): Verdict,
+    now: Timestamp,
+) -> Condition {
     let since = current.get(kind).filter(|old| old.status == status).map_or(now.whole_seconds(), |old| old.since);
     Condition::new(status, reason, message, since)
 }

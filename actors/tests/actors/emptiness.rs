@@ -62,7 +62,10 @@ fn churn_at_any_instant_spares_that_node_and_the_other_goes_on_schedule() {
         assert_eq!(node_names(&world), [&second], "{case}");
         assert_eq!(deletion_times(&world), [emptied + Duration::seconds(20)], "{case}");
         let [command] = &world.commands()[..] else { panic!("{case}: {:?}", world.commands()) };
-        assert_eq!((command.outcome, command.nodes.len(), &command.nodes[0].name), (CommandOutcome::Succeeded, 1, &first));
+        assert_eq!(
+            (command.outcome, command.nodes.len(), &command.nodes[0].name),
+            (CommandOutcome::Succeeded, 1, &first)
+        );
         let when = if millis <= 15_000 { "during" } else { "after" };
         let spared: Vec<_> = command.spared.iter().map(|it| (&it.name, it.reason.to_string())).collect();
         assert_eq!(spared, [(&second, format!("{cause} {when} validation"))], "{case}");
@@ -180,7 +183,11 @@ fn never_and_disruption_off_keep_empty_nodes() {
 #[test]
 fn the_minimum_of_a_pool_stays() {
     let (mut world, ..) = two_empty_nodes(World::new(pool()));
-    world.put(Object::Policy(Arc::new(Policy { meta: Meta::named("floor"), min_replicas: Some(1), ..Policy::default() })));
+    world.put(Object::Policy(Arc::new(Policy {
+        meta: Meta::named("floor"),
+        min_replicas: Some(1),
+        ..Policy::default()
+    })));
     world.pass(600);
     assert_eq!((world.truth.nodes.len(), world.truth.claims.len()), (1, 1));
     assert!(was_kept_because(&world, "at its minimum of 1"));

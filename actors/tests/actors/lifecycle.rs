@@ -119,7 +119,12 @@ fn an_instance_without_a_claim_is_terminated_once_it_is_old_enough() {
     let mut world = World::new(pool());
     let [_] = world.busy_nodes();
     let owned = world.instances.values().next().unwrap().clone();
-    let stray = Instance { provider_id: "aws:///a/i-stray".into(), claim_uid: "gone".into(), launched: world.now, ..owned.clone() };
+    let stray = Instance {
+        provider_id: "aws:///a/i-stray".into(),
+        claim_uid: "gone".into(),
+        launched: world.now,
+        ..owned.clone()
+    };
     world.instances.insert("stray".into(), stray);
     world.restart();
     world.pass(29);
@@ -159,7 +164,8 @@ fn bind_holds_the_node_binds_its_pods_and_lets_go_even_if_a_bind_fails() {
     for refuse in [false, true] {
         let mut world = World::with(pool(), Settings { placement: Placement::Bind, ..Settings::default() }, None);
         world.intercept = Box::new(move |effect| {
-            (refuse && matches!(effect, Effect::Cluster(ClusterEffect::Bind { .. }))).then(|| Outcome::Refused("no".into()))
+            (refuse && matches!(effect, Effect::Cluster(ClusterEffect::Bind { .. })))
+                .then(|| Outcome::Refused("no".into()))
         });
         world.put_pod(pod("web"));
         world.pass(2);

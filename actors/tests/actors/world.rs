@@ -99,7 +99,9 @@ impl World {
             shuffle: 0,
             serial: 0,
         };
-        world.truth.put(Object::NodeClass(Arc::new(NodeClass { meta: Meta::named("default"), ..NodeClass::default() })));
+        world
+            .truth
+            .put(Object::NodeClass(Arc::new(NodeClass { meta: Meta::named("default"), ..NodeClass::default() })));
         world.truth.put(Object::Pool(Arc::new(pool)));
         world.restart();
         world
@@ -112,7 +114,8 @@ impl World {
     /// Kills the controller and starts another.
     pub fn restart(&mut self) {
         self.engine = None;
-        let setup = Setup { settings: self.settings.clone(), catalog: catalog(), seed: 1, journal: self.journal.clone() };
+        let setup =
+            Setup { settings: self.settings.clone(), catalog: catalog(), seed: 1, journal: self.journal.clone() };
         let mut engine = Engine::open(setup, self.now).unwrap();
         self.truth.objects().for_each(|object| engine.observe(self.now, Fact::Observed(Change::Put(object))));
         engine.observe(self.now, Fact::Synced);
@@ -219,7 +222,8 @@ impl World {
     /// A Ready Node joins for every launched claim that lacks one.
     pub fn boot(&mut self) -> Vec<Name> {
         let waiting = self.truth.hosts.values().filter(|host| host.node.is_none());
-        let claims: Vec<_> = waiting.filter_map(|host| host.claim.clone()).filter(|claim| claim.is_launched()).collect();
+        let claims: Vec<_> =
+            waiting.filter_map(|host| host.claim.clone()).filter(|claim| claim.is_launched()).collect();
         let join = |claim: Arc<Claim>| {
             let name = Name::from(format!("node-{}", claim.meta.name));
             self.put(Object::Node(Arc::new(Node {
@@ -283,7 +287,9 @@ impl World {
         use ClusterEffect::*;
         let now = self.now;
         match effect {
-            PatchClaim(it, _) | DeleteClaim(it) if !self.truth.claims.contains_key(&it.name.name) => return Outcome::Gone,
+            PatchClaim(it, _) | DeleteClaim(it) if !self.truth.claims.contains_key(&it.name.name) => {
+                return Outcome::Gone;
+            }
             PatchNode(it, _) | DeleteNode(it) if !self.truth.nodes.contains_key(&it.name.name) => return Outcome::Gone,
             CreateClaim { claim, .. } => {
                 let meta = Meta { uid: format!("uid-{}", claim.meta.name).into(), ..claim.meta.clone() };
@@ -308,7 +314,11 @@ impl World {
             Inspect(it) => {
                 let host = self.truth.host_of_node(&it.name.name).unwrap();
                 let (node, pods) = (host.node.clone().unwrap(), host.bound.pods.values().cloned().collect());
-                return Outcome::Inspected(Inspection { node, pods, pdbs: self.truth.pdbs.values().cloned().collect() });
+                return Outcome::Inspected(Inspection {
+                    node,
+                    pods,
+                    pdbs: self.truth.pdbs.values().cloned().collect(),
+                });
             }
             SetStatus { .. } | Publish(_) => {}
         }

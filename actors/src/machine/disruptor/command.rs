@@ -109,7 +109,13 @@ impl Disruptor {
         self.desk.call(key, effect, step);
     }
 
-    pub(super) fn conclude_departure(&mut self, claim: &Name, effect: &ClusterEffect, outcome: &Outcome, step: &mut Step) {
+    pub(super) fn conclude_departure(
+        &mut self,
+        claim: &Name,
+        effect: &ClusterEffect,
+        outcome: &Outcome,
+        step: &mut Step,
+    ) {
         let Some(departure) = self.departure(claim).cloned() else { return };
         match (departure.stage, effect, outcome) {
             (Stage::Marking, ClusterEffect::PatchClaim(_, patch), Outcome::Done)
@@ -151,7 +157,9 @@ impl Disruptor {
 
     pub(super) fn interrupt_departure(&mut self, claim: &Name, churn: &Churn, step: &mut Step) {
         let busy = self.desk.is_busy(&Key::Claim(claim.clone()));
-        let Some(departure) = self.departure(claim).filter(|departure| departure.reason == Reason::Empty) else { return };
+        let Some(departure) = self.departure(claim).filter(|departure| departure.reason == Reason::Empty) else {
+            return;
+        };
         if departure.stage != Stage::Deleting || !busy {
             self.roll_back(claim, &format!("{churn} after validation"), step);
         }
@@ -179,7 +187,9 @@ impl Disruptor {
                 self.desk.publish(Event::normal(Kind::Node, &node.meta, "DisruptionTerminating", message), step);
             }
             // These bound while the delete was on its way.
-            for pod in host.bound.pods.values().filter(|pod| departure.reason == Reason::Empty && pod.is_reschedulable()) {
+            for pod in
+                host.bound.pods.values().filter(|pod| departure.reason == Reason::Empty && pod.is_reschedulable())
+            {
                 let (command, node) = (departure.command.clone(), host.name().clone());
                 step.decide(Decision::LatePod { command, node, pod: pod.name.clone() });
             }

@@ -161,7 +161,8 @@ impl Actor for Disruptor {
             // The watcher reports what pods do on their nodes. A pod that goes elsewhere frees one without churn.
             (Kind::Pod, name) => {
                 self.visit_host(before.nominations.get(&name).map(|nomination| &nomination.host));
-                let preempted = before.pods.get(&name).and_then(|pod| before.host_of_node(pod.nominated_node.as_ref()?));
+                let preempted =
+                    before.pods.get(&name).and_then(|pod| before.host_of_node(pod.nominated_node.as_ref()?));
                 self.visit_host(preempted.map(|host| &host.id));
             }
             (Kind::Node | Kind::NodeClaim, _) => {

@@ -81,7 +81,9 @@ impl Disruptor {
 
     /// Ends a node's validation, if it has one. The other nodes' go on.
     pub(super) fn spare(&mut self, claim: &Name, cause: &str, step: &mut Step) {
-        let Some((host, candidate)) = step.view.host_of_claim(claim).zip(self.candidates.get_mut(claim)) else { return };
+        let Some((host, candidate)) = step.view.host_of_claim(claim).zip(self.candidates.get_mut(claim)) else {
+            return;
+        };
         let Some(window) = candidate.validation.take() else { return };
         candidate.spared_at = Some(step.now);
         // It passed its validation, and a budget or the pool's minimum had already kept it.

@@ -53,7 +53,8 @@ impl Launcher {
             let patch = ClusterEffect::PatchNode((&node.meta).into(), registration(claim, node, hold));
             if self.call_for(claim, patch, step) && !node.has_taint(&Taint::unregistered()) {
                 let message = format!("node {} joined without the taint {}", node.meta.name, Taint::unregistered());
-                self.desk.publish(Event::warning(Kind::NodeClaim, &claim.meta, "UnregisteredTaintMissing", message), step);
+                self.desk
+                    .publish(Event::warning(Kind::NodeClaim, &claim.meta, "UnregisteredTaintMissing", message), step);
             }
         }
         if let Some(effect) = edit.effect() {
@@ -81,7 +82,9 @@ impl Launcher {
     /// Announces a stage once the write that completes it has gone through.
     pub(super) fn conclude_joining(&mut self, name: &Name, effect: &ClusterEffect, step: &mut Step) {
         let ClusterEffect::PatchNode(target, patch) = effect else { return };
-        let Some((claim, node)) = step.view.claims.get(name).zip(step.view.nodes.get(&target.name.name)) else { return };
+        let Some((claim, node)) = step.view.claims.get(name).zip(step.view.nodes.get(&target.name.name)) else {
+            return;
+        };
         let provider_id = node.provider_id.clone().unwrap_or_default();
         let (progress, claim, allocatable) = (self.progress(claim), name.clone(), node.allocatable.clone());
         let node = node.meta.name.clone();

@@ -24,8 +24,10 @@ impl Launcher {
             self.visit_every_claim(step);
         }
 
-        let by_uid: BTreeMap<_, _> = view.claims.values().filter(|it| it.exists()).map(|it| (&it.meta.uid, it)).collect();
-        let unclaimed = instances.iter().filter(|it| !it.shutting_down && view.claim_with_provider(&it.provider_id).is_none());
+        let by_uid: BTreeMap<_, _> =
+            view.claims.values().filter(|it| it.exists()).map(|it| (&it.meta.uid, it)).collect();
+        let unclaimed =
+            instances.iter().filter(|it| !it.shutting_down && view.claim_with_provider(&it.provider_id).is_none());
         for instance in unclaimed {
             if let Some(claim) = by_uid.get(&instance.claim_uid).filter(|claim| !claim.is_launched()) {
                 self.adopt(claim, instance, step);

@@ -124,7 +124,11 @@ impl Scheduler {
             Some(_) if step.now >= deadline => self.withdraw(name, "the API server did not show it".into(), step),
             Some(_) if acknowledged => self.desk.visit_at(key, deadline),
             Some(pool) => {
-                self.desk.call(key, ClusterEffect::CreateClaim { claim: claim.clone(), pool: (&pool.meta).into() }, step);
+                self.desk.call(
+                    key,
+                    ClusterEffect::CreateClaim { claim: claim.clone(), pool: (&pool.meta).into() },
+                    step,
+                );
             }
         }
     }

@@ -21,7 +21,8 @@ const MOST_NOMINATION_EVENTS: usize = 10;
 
 /// Whether a pod's node is being deleted and will really let it go.
 fn is_displaced(view: &ClusterView, pod: &Pod, now: Timestamp) -> bool {
-    let on_deleting_host = pod.node.as_ref().and_then(|node| view.host_of_node(node)).is_some_and(|it| it.is_deleting());
+    let on_deleting_host =
+        pod.node.as_ref().and_then(|node| view.host_of_node(node)).is_some_and(|it| it.is_deleting());
     on_deleting_host
         && pod.is_reschedulable()
         && !pod.refuses_disruption(now)
@@ -42,7 +43,8 @@ fn demand(view: &ClusterView, now: Timestamp) -> Vec<ObjectName> {
 }
 
 fn has_pool_below_floor(view: &ClusterView) -> bool {
-    let mut floors = view.pools.values().map(|pool| (pool, view.node_bounds(pool).0)).filter(|(_, n)| *n > 0).peekable();
+    let mut floors =
+        view.pools.values().map(|pool| (pool, view.node_bounds(pool).0)).filter(|(_, n)| *n > 0).peekable();
     if floors.peek().is_none() {
         return false;
     }
@@ -160,7 +162,8 @@ impl Scheduler {
                 let mut told = told.unwrap_or_default();
                 if step.now >= told + EVENT_REPEAT && events < MOST_WAITING_EVENTS {
                     (events, told) = (events + 1, step.now);
-                    self.desk.publish(Event::warning(Kind::Pod, &**pod, "FailedScheduling", group.reason.clone()), step);
+                    self.desk
+                        .publish(Event::warning(Kind::Pod, &**pod, "FailedScheduling", group.reason.clone()), step);
                 }
                 self.waiting.insert(pod.name.clone(), (group.reason.clone(), told));
             }

@@ -14,7 +14,11 @@ const REGISTRATIONS_REMEMBERED: usize = 4;
 const FAILURES_THAT_COUNT: usize = 2;
 const FITS: &str = "FitsExistingCapacity";
 
-fn conditions<'a>(current: &Conditions, verdicts: impl IntoIterator<Item = (&'a str, Verdict<'a>)>, step: &Step) -> Conditions {
+fn conditions<'a>(
+    current: &Conditions,
+    verdicts: impl IntoIterator<Item = (&'a str, Verdict<'a>)>,
+    step: &Step,
+) -> Conditions {
     let mut wanted = current.clone();
     for (kind, verdict) in verdicts {
         wanted.0.insert(kind.into(), restate(current, kind, verdict, step.now));
@@ -67,7 +71,8 @@ impl Scheduler {
         let healthy = condition::NODE_REGISTRATION_HEALTHY;
         if pool.status.observed_generation != pool.meta.generation {
             self.registrations.remove(&pool.meta.name);
-            verdicts.push((healthy, (Unknown, "AwaitingReconciliation", "no node has registered since the last change")));
+            verdicts
+                .push((healthy, (Unknown, "AwaitingReconciliation", "no node has registered since the last change")));
         } else if let Some(attempts) = self.registrations.get(&pool.meta.name) {
             let failures: Vec<&Name> = attempts.iter().flatten().collect();
             match failures.last() {
@@ -86,7 +91,8 @@ impl Scheduler {
             observed_generation: pool.meta.generation,
         };
         let hash = [(keys::POOL_HASH, &*pool.template_hash), (keys::POOL_HASH_VERSION, keys::HASH_VERSION)];
-        let stale = hash.into_iter().filter(|(key, value)| pool.invalid.is_none() && pool.meta.annotation(key) != Some(value));
+        let stale =
+            hash.into_iter().filter(|(key, value)| pool.invalid.is_none() && pool.meta.annotation(key) != Some(value));
         let annotations: Labels = stale.map(|(key, value)| (key.into(), value.into())).collect();
         let status = (status != pool.status).then_some(status);
         if status.is_some() || !annotations.is_empty() {
@@ -95,7 +101,14 @@ impl Scheduler {
         }
     }
 
-    fn write_validation(&mut self, kind: Kind, name: &Name, current: &Conditions, fault: Option<(&str, &str)>, step: &mut Step) {
+    fn write_validation(
+        &mut self,
+        kind: Kind,
+        name: &Name,
+        current: &Conditions,
+        fault: Option<(&str, &str)>,
+        step: &mut Step,
+    ) {
         let verdicts = [condition::VALIDATION_SUCCEEDED, condition::READY].map(|kind| unless(kind, fault));
         let wanted = conditions(current, verdicts, step);
         if wanted != *current {
@@ -121,8 +134,19 @@ impl Scheduler {
         }
     }
 
-    fn set_status(&mut self, kind: Kind, name: ObjectName, conditions: Conditions, replicas: Option<u32>, step: &mut Step) {
-        self.desk.call(Key::Status(kind, name.clone()), ClusterEffect::SetStatus { kind, name, conditions, replicas }, step);
+    fn set_status(
+        &mut self,
+        kind: Kind,
+        name: ObjectName,
+        conditions: Conditions,
+        replicas: Option<u32>,
+        step: &mut Step,
+    ) {
+        self.desk.call(
+            Key::Status(kind, name.clone()),
+            ClusterEffect::SetStatus { kind, name, conditions, replicas },
+            step,
+        );
     }
 
     pub(super) fn note_buffers(&mut self, plan: &Plan, step: &Step) {

@@ -32,7 +32,8 @@ fn has_attachments(view: &ClusterView, host: &Host) -> bool {
         view.volume_claims.get(&ObjectName::new(pod.name.namespace.clone(), claim.clone()))?.volume.clone()
     };
     let pods = host.bound.pods.values();
-    let staying: BTreeSet<Name> = pods.flat_map(|pod| pod.volumes.iter().filter_map(|it| volume_of(pod, &it.claim))).collect();
+    let staying: BTreeSet<Name> =
+        pods.flat_map(|pod| pod.volumes.iter().filter_map(|it| volume_of(pod, &it.claim))).collect();
     let attached = view.attachments.values().filter(|attachment| attachment.node == *host.name());
     attached.filter_map(|attachment| attachment.volume.as_ref()).any(|volume| !staying.contains(volume))
 }
@@ -48,7 +49,8 @@ impl Terminator {
         }
         let settled = *termination.settled.get_or_insert(now + step.view.settings.taint_settle);
         let deadline = host.claim.as_deref().and_then(drain_deadline);
-        let awaited: Vec<&Pod> = host.bound.pods.values().map(|pod| &**pod).filter(|pod| is_awaited(pod, now)).collect();
+        let awaited: Vec<&Pod> =
+            host.bound.pods.values().map(|pod| &**pod).filter(|pod| is_awaited(pod, now)).collect();
         let first_group = awaited.iter().map(|pod| group(pod)).min();
 
         for pod in &awaited {
@@ -108,7 +110,12 @@ impl Terminator {
                 Event::warning(Kind::Pod, pod.clone(), "Disrupted", message)
             }
             (_, Outcome::Refused(why), Some(node)) if !std::mem::replace(&mut termination.complained, true) => {
-                Event::warning(Kind::Node, &node.meta, "FailedDraining", format!("cannot evict pod {}: {why}", pod.name))
+                Event::warning(
+                    Kind::Node,
+                    &node.meta,
+                    "FailedDraining",
+                    format!("cannot evict pod {}: {why}", pod.name),
+                )
             }
             _ => return,
         };
