@@ -12,12 +12,11 @@ use http_body_util::{BodyExt, Empty};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
+use tenon_actors::FORMAT_VERSION;
 use tenon_journal::Reader;
 use tokio::time::timeout;
 
 use crate::commands::progress;
-
-pub const FORMAT_VERSION: u32 = 1;
 
 pub const HELP: &str = "A journal directory, an exported file, or http://HOST:PORT of a controller's admin port";
 

@@ -21,6 +21,10 @@ struct Cli {
 enum Command {
     /// Print the CRDs that Tenon needs
     Crds(commands::crds::Args),
+    /// Decide everything in a journal again, and name the first record that differs
+    Replay(commands::replay::Args),
+    /// List a journal's disruption decisions
+    Audit(commands::audit::Args),
     /// Print, check or export a journal
     Journal(commands::journal::Args),
 }
@@ -28,6 +32,8 @@ enum Command {
 fn main() -> ExitCode {
     let answer: anyhow::Result<commands::Answer> = match Cli::parse().command {
         Command::Crds(args) => commands::crds::run(&args),
+        Command::Replay(args) => commands::replay::run(args),
+        Command::Audit(args) => commands::audit::run(args),
         Command::Journal(args) => commands::journal::run(args),
     };
     commands::exit_code(answer)

@@ -45,10 +45,7 @@ impl Snapshot {
 }
 
 /// The place where a later format migrates the records of an earlier one.
-pub(crate) fn records(
-    reader: &Reader,
-    span: &Span,
-) -> Result<impl Iterator<Item = Result<Record, Error>> + use<>, Error> {
+pub fn records(reader: &Reader, span: &Span) -> Result<impl Iterator<Item = Result<Record, Error>> + use<>, Error> {
     match span.identity().format {
         FORMAT_VERSION => Ok(span.records()),
         found => Err(Error::Older { path: reader.path().into(), found }),

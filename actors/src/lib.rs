@@ -17,7 +17,7 @@ mod writer;
 
 pub use audit::{AuditEntry, audit};
 pub use engine::Engine;
-pub use format::{FORMAT_VERSION, LOGIC_VERSION, recorded_catalog};
+pub use format::{FORMAT_VERSION, LOGIC_VERSION, recorded_catalog, records};
 pub use live::{Controller, ControllerHandle};
 pub use replay::{Divergence, Replay, Until, replay};
 pub use writer::{Setup, StartError};

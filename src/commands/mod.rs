@@ -1,8 +1,10 @@
 //! One module per command, and what their output has in common.
 
+pub mod audit;
 pub mod crds;
 pub mod journal;
 mod moment;
+pub mod replay;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

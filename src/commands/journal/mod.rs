@@ -8,11 +8,9 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use serde_json::json;
-use tenon_actors::message::Record;
-use tenon_journal::{Error, Reader, Span};
 
 use super::{Answer, Format, print_json, progress};
-use crate::journal_source::{self, FORMAT_VERSION};
+use crate::journal_source;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tenon journal show ./journal --author disruptor")]
@@ -62,12 +60,4 @@ fn export(args: ExportArgs) -> anyhow::Result<Answer> {
         Format::Table => writeln!(std::io::stdout(), "Wrote {file} ({}).", indicatif::HumanBytes(bytes))?,
     }
     Ok(Answer::Yes)
-}
-
-/// bincode would misread another format without noticing.
-fn records(reader: &Reader, span: &Span) -> Result<impl Iterator<Item = Result<Record, Error>>, Error> {
-    match span.identity().format {
-        FORMAT_VERSION => Ok(span.records()),
-        found => Err(Error::Older { path: reader.path().into(), found }),
-    }
 }

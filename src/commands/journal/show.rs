@@ -94,7 +94,7 @@ fn each_record(reader: &Reader, args: &Args, mut show: impl FnMut(&Record) -> io
         }
     }
     for span in reader.spans() {
-        for record in super::records(reader, &span?)? {
+        for record in tenon_actors::records(reader, &span?)? {
             if !wants_more(record?)? {
                 return Ok(());
             }

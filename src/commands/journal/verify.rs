@@ -70,7 +70,7 @@ fn check(journal: &Path, report: &mut Report) -> anyhow::Result<()> {
         if let Some(from) = next_position.filter(|next| *next < position) {
             report.gaps.push(Gap { from, to: position - 1 });
         }
-        for record in super::records(&reader, &span)? {
+        for record in tenon_actors::records(&reader, &span)? {
             if record?.position != position {
                 let detail = "the record claims another position".into();
                 return Err(Error::Damaged { path: journal.into(), position: Some(position), detail }.into());
