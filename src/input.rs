@@ -56,7 +56,7 @@ pub fn warn(warning: &str) {
     eprintln!("warning: {}", printable(warning));
 }
 
-fn read_catalog(source: &str) -> anyhow::Result<Catalog> {
+pub fn read_catalog(source: &str) -> anyhow::Result<Catalog> {
     let text = std::fs::read_to_string(Path::new(source)).with_context(|| format!("{source}: cannot be read"))?;
     catalog::parse(&text).with_context(|| source.to_owned())
 }

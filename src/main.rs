@@ -19,6 +19,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the controller on a cluster
+    Run(Box<commands::run::Args>),
+    /// Play the kubelets of `run --cloud sim` in a process of their own
+    SimKubelet(commands::run::sim_kubelet::Args),
     /// Print the CRDs that Tenon needs
     Crds(commands::crds::Args),
     /// Decide everything in a journal again, and name the first record that differs
@@ -31,6 +35,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let answer: anyhow::Result<commands::Answer> = match Cli::parse().command {
+        Command::Run(args) => commands::run::run(&args),
+        Command::SimKubelet(args) => commands::run::sim_kubelet::run(&args),
         Command::Crds(args) => commands::crds::run(&args),
         Command::Replay(args) => commands::replay::run(args),
         Command::Audit(args) => commands::audit::run(args),

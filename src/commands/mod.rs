@@ -5,6 +5,7 @@ pub mod crds;
 pub mod journal;
 mod moment;
 pub mod replay;
+pub mod run;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -23,15 +23,13 @@ const EFFECT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct KubeCluster {
     api: Api,
-    /// Events and binds come by the thousand, and must not delay anything else.
-    events: Api,
-    binds: Api,
     events_published: AtomicU32,
 }
 
 impl KubeCluster {
     pub fn new(api: &Api) -> Self {
-        Self { api: api.lane(32), events: api.lane(4), binds: api.lane(16), events_published: AtomicU32::new(0) }
+        // Wider than the controller's own lanes together, so that their priorities hold.
+        Self { api: api.lane(128), events_published: AtomicU32::new(0) }
     }
 
     async fn attempt(&self, effect: &ClusterEffect) -> Result<Outcome, ApiError> {
@@ -54,7 +52,7 @@ impl KubeCluster {
                 let seconds = u32::try_from((grace_period.0 / 1000).max(1)).unwrap_or(u32::MAX);
                 self.delete(Kind::Pod, pod, Some(seconds)).await?;
             }
-            ClusterEffect::Bind { pod, node } => return pod::bind(&self.binds, pod, node).await,
+            ClusterEffect::Bind { pod, node } => return pod::bind(api, pod, node).await,
             ClusterEffect::Inspect(node) => return inspect::node(api, node).await.map(Outcome::Inspected),
             ClusterEffect::Publish(event) => self.publish(event).await?,
         }
@@ -89,7 +87,7 @@ impl KubeCluster {
             "lastTimestamp": render::time(now),
             "count": 1,
         });
-        self.events.ensure(Resource::Event, event).await
+        self.api.ensure(Resource::Event, event).await
     }
 }
 

@@ -23,7 +23,7 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 /// Now and then the Node is read too, in case missed heartbeats have marked it unknown.
 const HEARTBEATS_PER_STATUS: u32 = 6;
 const LEASE_NAMESPACE: &str = "kube-node-lease";
-const ATTACHABLE_VOLUMES: u32 = 25;
+const ATTACHABLE_VOLUMES: u32 = 26;
 
 /// The Nodes whose kubelets run pods.
 #[derive(Clone, Default)]

@@ -1,0 +1,101 @@
+//! The health, metrics and admin ports.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use tenon_actors::ControllerHandle;
+use tokio::net::TcpListener;
+use tokio::sync::{Mutex, watch};
+
+use super::args::Ports;
+
+const EXPORT_CHUNK: u64 = 256 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Starting,
+    /// It counts as ready, or a rolling update could never replace the leader.
+    Standby,
+    Synced,
+}
+
+/// Binds the ports, and serves them in the background.
+pub async fn serve(ports: &Ports, stage: watch::Receiver<Stage>, controller: ControllerHandle) -> anyhow::Result<()> {
+    let health = Router::new().route("/healthz", get("ok")).route("/readyz", get(readiness)).with_state(stage.clone());
+    listen("health-probe", (ports.bind_address, ports.health_probe_port).into(), health).await?;
+    let metrics = Router::new().route("/metrics", get(metrics)).with_state(stage);
+    listen("metrics", (ports.bind_address, ports.metrics_port).into(), metrics).await?;
+    if let Some(port) = ports.admin_port {
+        let admin = Router::new().route("/journal", get(journal)).with_state(Arc::new(Mutex::new(controller)));
+        listen("admin", (ports.admin_address, port).into(), admin).await?;
+    }
+    Ok(())
+}
+
+async fn listen(server: &str, address: SocketAddr, routes: Router) -> anyhow::Result<()> {
+    let listener = TcpListener::bind(address).await;
+    let listener = listener.with_context(|| format!("--{server}-port: cannot listen on {address}"))?;
+    tracing::info!(server, address = %listener.local_addr()?, "listening");
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(())
+}
+
+async fn readiness(State(stage): State<watch::Receiver<Stage>>) -> (StatusCode, &'static str) {
+    match *stage.borrow() {
+        Stage::Starting => (StatusCode::SERVICE_UNAVAILABLE, "starting"),
+        Stage::Standby => (StatusCode::OK, "standing by"),
+        Stage::Synced => (StatusCode::OK, "ok"),
+    }
+}
+
+async fn metrics(State(stage): State<watch::Receiver<Stage>>) -> impl IntoResponse {
+    let (version, synced) = (env!("CARGO_PKG_VERSION"), u8::from(*stage.borrow() == Stage::Synced));
+    let text = format!(
+        "# HELP karpenter_build_info The version of Tenon.\n\
+         # TYPE karpenter_build_info gauge\n\
+         karpenter_build_info{{version=\"{version}\"}} 1\n\
+         # HELP karpenter_cluster_state_synced Whether this replica has listed the whole cluster.\n\
+         # TYPE karpenter_cluster_state_synced gauge\n\
+         karpenter_cluster_state_synced {synced}\n"
+    );
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text)
+}
+
+/// One export is packed at a time, so that readers cannot crowd out the controller.
+async fn journal(State(controller): State<Arc<Mutex<ControllerHandle>>>) -> Response {
+    let file = export(&*controller.lock().await).await;
+    match file.and_then(|file| Ok((file.metadata()?.len(), file))) {
+        Ok((length, file)) => {
+            let body = Body::from_stream(futures::stream::try_unfold(file, next_chunk));
+            let kind = (header::CONTENT_TYPE, "application/octet-stream".to_owned());
+            ([kind, (header::CONTENT_LENGTH, length.to_string())], body).into_response()
+        }
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")).into_response(),
+    }
+}
+
+/// The open file outlives its directory.
+async fn export(controller: &ControllerHandle) -> anyhow::Result<File> {
+    let dir = tempfile::tempdir().context("cannot create a temporary directory")?;
+    let path = dir.path().join("export");
+    controller.export(path.clone()).await.map_err(|error| anyhow!(error))?;
+    Ok(File::open(path)?)
+}
+
+async fn next_chunk(file: File) -> io::Result<Option<(Vec<u8>, File)>> {
+    let read = move || {
+        let mut chunk = Vec::new();
+        (&file).take(EXPORT_CHUNK).read_to_end(&mut chunk)?;
+        Ok((!chunk.is_empty()).then_some((chunk, file)))
+    };
+    tokio::task::spawn_blocking(read).await?
+}

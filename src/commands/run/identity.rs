@@ -1,0 +1,43 @@
+//! The name under which this process holds the lease, and that of the process before it.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::{env, fs};
+
+const FILE: &str = "lease-holder";
+
+pub struct Identity {
+    pub own: String,
+    /// Whoever last had this journal open. It has ended, or this process could not have locked the journal.
+    pub predecessor: Option<String>,
+}
+
+impl Identity {
+    /// Call it only with the journal locked. If the note cannot be kept, a restart merely waits for the lease.
+    pub fn take_over(journal: &Path, nonce: u64) -> Self {
+        let host = env::var("HOSTNAME").unwrap_or_else(|_| "tenon".to_owned());
+        let own = format!("{host}_{nonce:016x}");
+        // The lock of a copy says nothing about whoever has the original open.
+        let Ok(place) = fs::metadata(journal).map(|it| format!("{} {:?}\n", it.ino(), it.created().ok())) else {
+            return Self { own, predecessor: None };
+        };
+        let note = fs::read_to_string(journal.join(FILE)).unwrap_or_default();
+        _ = fs::write(journal.join(FILE), format!("{place}{own}"));
+        Self { own, predecessor: note.strip_prefix(&place).map(str::to_owned) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_same_directory_names_a_predecessor_and_a_copy_does_not() {
+        let (original, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let first = Identity::take_over(original.path(), 1);
+        assert_eq!(first.predecessor, None);
+        fs::copy(original.path().join(FILE), copy.path().join(FILE)).unwrap();
+        assert_eq!(Identity::take_over(copy.path(), 2).predecessor, None);
+        assert_eq!(Identity::take_over(original.path(), 3).predecessor, Some(first.own));
+    }
+}
