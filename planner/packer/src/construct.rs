@@ -100,8 +100,7 @@ pub fn deal(layout: &mut Layout, bins: Range<usize>) {
                 && layout.bins[bin].admits(part, class, None) > 0
         };
         // Bins take turns, a window at a time, so that the work per item does not grow with the fleet.
-        let mut refusals = 0;
-        while layout.left[class] > 0 && refusals < bins.len() {
+        while layout.left[class] > 0 {
             takers.clear();
             for _ in 0..bins.len() {
                 turn = if turn + 1 < bins.len() { turn + 1 } else { 0 };
@@ -113,7 +112,9 @@ pub fn deal(layout: &mut Layout, bins: Range<usize>) {
                     }
                 }
             }
-            refusals = if takers.is_empty() { bins.len() } else { 0 };
+            if takers.is_empty() {
+                break;
+            }
             let share =
                 if takers.len() < WINDOW { usize::MAX } else { layout.left[class] as usize * WINDOW / bins.len() };
             for _ in 0..share.max(1) {

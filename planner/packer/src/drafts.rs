@@ -1,7 +1,7 @@
 //! Fleets of mostly one shape. No item can take another's place in those, so they suit kube-scheduler.
 
 use crate::catalog::DIMS;
-use crate::construct::{buy_and_deal, complete, dealt};
+use crate::construct::{buy_and_deal, complete, deal, dealt};
 use crate::fleet::Market;
 use crate::layout::Layout;
 use crate::needs::{BINS, Fluid, Needs};
@@ -43,8 +43,8 @@ pub fn drafts<'a>(part: &'a Part<'a>, fluid: &Fluid, parallel: bool) -> Vec<Layo
     // The guess knows little of order, which favours some sizes over others, so sizes get a turn each.
     let mut chosen: Vec<Outline> = Vec::new();
     for outline in outlines.iter().take_while(|outline| outline.cost <= outlines[0].cost * MOST_EXCESS) {
-        let alike = |other: &&Outline| 2 * other.bins.max(outline.bins) < 3 * other.bins.min(outline.bins);
-        if chosen.len() < most && !chosen.iter().any(|other| alike(&other)) {
+        let alike = |other: &Outline| 2 * other.bins.max(outline.bins) < 3 * other.bins.min(outline.bins);
+        if chosen.len() < most && !chosen.iter().any(alike) {
             chosen.push(*outline);
         }
     }
@@ -57,6 +57,44 @@ pub fn drafts<'a>(part: &'a Part<'a>, fluid: &Fluid, parallel: bool) -> Vec<Layo
         improve(&mut layout, Market::new(part, fluid).keeping(shape), fluid.relaxation.total, tidying(part));
         layout
     })
+}
+
+/// In each zone that items with a quota may go to, equal bins, as few as can hold `margin` times the most that the zone may get.
+/// That includes a `share` of the items that can go anywhere.
+pub fn roomy<'a>(part: &'a Part<'a>, margin: f64, share: f64) -> Option<Layout<'a>> {
+    let mut layout = Layout::new(part);
+    let may_get =
+        |zone: &usize| part.classes.iter().any(|class| class.quota.get(*zone).is_some_and(|range| range.1 > 0));
+    let mut zones: Vec<_> = (0..part.zones).filter(may_get).collect();
+    zones.extend(zones.is_empty().then_some(0));
+    let share = share.max(1.0 / zones.len() as f64);
+    for zone in zones {
+        let (mut need, mut fewest, mut kinds) = ([0.0; DIMS], 1, part.usable.clone());
+        for class in &part.classes {
+            let count = class.quota.get(zone).map_or(share * f64::from(class.count), |range| range.1.into());
+            (0..DIMS).for_each(|d| need[d] += margin * count * class.size[d] as f64);
+            fewest = fewest.max((count / f64::from(class.most)).ceil() as usize);
+            if count > 0.0 {
+                kinds.intersect_with(&part.sets[class.set]);
+            }
+        }
+        let options = kinds.ones().filter(|&kind| part.kinds[kind].zone == zone).map(|kind| {
+            let bins = (0..DIMS).map(|d| need[d] * part.kinds[kind].per_room[d]).fold(0.0, f64::max).ceil();
+            let bins = fewest.max(bins as usize);
+            // Every further bin is another gap that no item may fit.
+            (part.kinds[kind].price * bins as f64 * (1.0 + 0.03 * bins as f64), kind, bins)
+        });
+        let (_, kind, bins) = options.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        for _ in 0..bins.min(part.items as usize) {
+            layout.buy(kind);
+        }
+    }
+    let all = 0..layout.bins.len();
+    deal(&mut layout, all);
+    layout.occupy_empty_bins();
+    layout.drop_empty_bins();
+    complete(&mut layout);
+    Some(layout)
 }
 
 /// How the items left would fill bins of one shape.

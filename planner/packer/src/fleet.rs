@@ -114,7 +114,7 @@ impl<'a> Market<'a> {
         let part = self.part;
         let mut sold: Vec<_> = (0..[1, 2, 2, 3][random.below(4)]).filter_map(|_| self.poor_bin(random)).collect();
         // What a zone is owed cannot move, so most trades that work stay within one zone.
-        let home = sold.first().map(|&bin| layout.zone(bin)).filter(|_| part.zones > 1 && random.below(2) > 0);
+        let home = sold.first().map(|&bin| layout.zone(bin)).filter(|_| part.zones > 1 && random.below(2) == 0);
         for bin in sold.iter_mut().filter(|bin| home.is_some_and(|home| home != layout.zone(**bin))) {
             let mut others = (0..6).filter_map(|_| self.poor_bin(random));
             *bin = others.find(|&other| Some(layout.zone(other)) == home).unwrap_or(*bin);

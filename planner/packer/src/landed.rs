@@ -13,11 +13,13 @@ use crate::scenario::Scenario;
 use crate::scheduler::{Scheduler, Stranded};
 
 /// What a top-up costs for each unit of worth, given that it must strand nothing.
-const TOP_UP_MARKUP: f64 = 1.3;
+const TOP_UP_MARKUP: f64 = 1.5;
+/// A fleet is given up once it is behind its rival by this share of the top-up that it could afford.
+const MOST_LAG: f64 = 0.3;
 const STEPS_PER_DRAW: usize = 150;
 
 /// Estimates landed costs, always on the same scenarios.
-pub struct Judge<'a> {
+struct Judge<'a> {
     part: &'a Part<'a>,
     scheduler: Scheduler<'a>,
     scenarios: Vec<Scenario>,
@@ -26,7 +28,7 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(part: &'a Part<'a>) -> Self {
+    fn new(part: &'a Part<'a>) -> Self {
         let count = (4000 / part.items).clamp(2, 12).min(2 * part.items) as usize;
         let cheapest = |set: usize| part.sets[set].minimum().map_or(0.0, |kind| part.kinds[kind].price);
         Self {
@@ -38,7 +40,7 @@ impl<'a> Judge<'a> {
     }
 
     /// The landed cost in each scenario, if their sum is below the rival's. It stops once that is unlikely.
-    pub fn challenge(&mut self, fleet: &[usize], rival: Option<&[f64]>) -> Option<Vec<f64>> {
+    fn challenge(&mut self, fleet: &[usize], rival: Option<&[f64]>) -> Option<Vec<f64>> {
         let price: f64 = fleet.iter().map(|&kind| self.part.kinds[kind].price).sum();
         let (mut costs, mut behind) = (Vec::new(), 0.0);
         let mean = rival.map_or(f64::INFINITY, |rival| rival.iter().sum::<f64>() / rival.len() as f64);
@@ -47,7 +49,7 @@ impl<'a> Judge<'a> {
             self.scheduler.absorb(&mut stranded);
             costs.push(price + self.top_up(&stranded));
             behind += rival.map_or(-1.0, |rival| costs[index] - rival[index]);
-            if price >= mean || behind > (mean - price) * 0.6 {
+            if price >= mean || behind > (mean - price) * MOST_LAG {
                 return None;
             }
         }
@@ -66,12 +68,13 @@ impl<'a> Judge<'a> {
         }
         // Items that may go anywhere can crowd the others out of whichever zone's bin comes first.
         let (anywhere, zoned) = (worth[zones], &worth[..zones]);
-        let crowding = zoned.iter().map(|&worth| worth.min(anywhere)).sum::<f64>()
-            - zoned.iter().fold(0.0, |most, &worth| worth.min(anywhere).max(most));
-        TOP_UP_MARKUP * worth.iter().sum::<f64>() + 1.0 * crowding + 0.5 * entry[zones].max(entry[..zones].iter().sum())
+        let displaced = zoned.iter().map(|&worth| worth.min(anywhere));
+        let crowding = displaced.clone().sum::<f64>() - displaced.fold(0.0, f64::max);
+        TOP_UP_MARKUP * worth.iter().sum::<f64>() + crowding + 0.5 * entry[zones].max(entry[..zones].iter().sum())
     }
 }
 
+/// Takes the best draft, and trades bins while the estimate falls and the items still fit on paper.
 pub fn pack<'a>(part: &'a Part<'a>, fluid: &Fluid, parallel: bool) -> Layout<'a> {
     let mut judge = Judge::new(part);
     let mut best: Option<(Layout, Vec<f64>)> = None;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::catalog::{Amounts, Class, DIMS, fits};
-use crate::construct::{complete, deal};
-use crate::drafts::drafts_and_mix;
+use crate::construct::complete;
+use crate::drafts::{drafts_and_mix, roomy};
 use crate::fleet::Market;
 use crate::layout::Layout;
 use crate::needs::Fluid;
@@ -15,8 +15,10 @@ use crate::scenario::Scenario;
 use crate::scheduler::{Scheduler, Stranded};
 use crate::spares::joined;
 
-/// A search for savings finds the gaps between scenarios, so it needs this many, and as many again to check it.
+/// A search for savings finds the gaps between scenarios, so it needs at least this many.
 const LEAST_SCENARIOS_TO_TRIM: usize = 30;
+/// A fleet is done once it passes a fresh batch of scenarios, or after this many batches.
+const MOST_ROUNDS: usize = 4;
 const MOST_GROWTHS: usize = 64;
 const STEPS_PER_DRAW: usize = 150;
 
@@ -79,56 +81,20 @@ pub fn pack<'a>(base: &Layout<'a>, rest: &Part, fluid: &Fluid, parallel: bool) -
     }
     let Some(mut layout) = best else { return drafts.into_iter().next().unwrap_or_else(|| Layout::new(part)) };
     let mut market = Market::new(rest, fluid);
-    for round in 1..=4 {
+    for round in 1..=MOST_ROUNDS {
         if count >= LEAST_SCENARIOS_TO_TRIM.min(4 * items * items) {
             trim(&mut layout, &mut market, &mut trials);
         }
         trials.scenarios.extend(scenarios(round * count));
         let price = layout.price();
-        let ok = trials.harden(&mut layout, f64::INFINITY);
-        if !ok || layout.price() == price {
+        if !trials.harden(&mut layout, f64::INFINITY) || layout.price() == price {
             break;
         }
     }
     layout
 }
 
-/// In each zone that is owed items, equal bins, as few as can hold `margin` times the most that the zone may get.
-/// That includes a `share` of the items that can go anywhere.
-fn roomy<'a>(part: &'a Part<'a>, margin: f64, share: f64) -> Option<Layout<'a>> {
-    let mut layout = Layout::new(part);
-    let is_owed =
-        |zone: &usize| part.classes.iter().any(|class| class.quota.get(*zone).is_some_and(|range| range.1 > 0));
-    let mut zones: Vec<_> = (0..part.zones).filter(is_owed).collect();
-    zones.extend(zones.is_empty().then_some(0));
-    let share = share.max(1.0 / zones.len() as f64);
-    for zone in zones {
-        let (mut need, mut fewest, mut kinds) = ([0.0; DIMS], 1, part.usable.clone());
-        for class in &part.classes {
-            let count = class.quota.get(zone).map_or(share * f64::from(class.count), |range| range.1.into());
-            (0..DIMS).for_each(|d| need[d] += margin * count * class.size[d] as f64);
-            fewest = fewest.max((count / f64::from(class.most)).ceil() as usize);
-            if count > 0.0 {
-                kinds.intersect_with(&part.sets[class.set]);
-            }
-        }
-        let options = kinds.ones().filter(|&kind| part.kinds[kind].zone == zone).map(|kind| {
-            let bins = (0..DIMS).map(|d| need[d] * part.kinds[kind].per_room[d]).fold(0.0, f64::max).ceil();
-            let bins = fewest.max(bins as usize);
-            // Every further bin is another gap that no item may fit.
-            (part.kinds[kind].price * bins as f64 * (1.0 + 0.03 * bins as f64), kind, bins)
-        });
-        let (_, kind, bins) = options.min_by(|a, b| a.0.total_cmp(&b.0))?;
-        (0..bins.min(part.items as usize)).for_each(|_| _ = layout.buy(kind));
-    }
-    let all = 0..layout.bins.len();
-    deal(&mut layout, all);
-    layout.occupy_empty_bins();
-    layout.drop_empty_bins();
-    complete(&mut layout);
-    Some(layout)
-}
-
+/// Trades bins for cheaper ones while every scenario passes.
 fn trim(layout: &mut Layout, market: &mut Market, trials: &mut Trials) {
     let items = layout.part.items as usize;
     let steps = trials.scheduler.steps + (items * items * 400).min(600_000);

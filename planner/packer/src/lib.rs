@@ -1,7 +1,7 @@
 //! Bin packing by price, in integers. `docs/packing.md` describes the method.
 //!
 //! Whether something fits is decided in integers. Floats only guide the search and compute the bound, and only
-//! through `+ - * /` and comparisons, which give the same bits on every machine.
+//! through `+ - * /`, `ceil` and comparisons, which give the same bits on every machine.
 
 mod catalog;
 mod construct;

@@ -71,7 +71,7 @@ pub fn place(layout: &mut Layout) -> Relaxed {
         Shape { kind, groups, blend: [1.0 / DIMS as f64; DIMS], promising: true }
     };
     let shapes = part.shapes().map(shape).collect();
-    let allowance = ((part.items as usize * 600).min(60_000 * groups.len()) as f64 * 1.0) as usize;
+    let allowance = (part.items as usize * 600).min(60_000 * groups.len()) / part.haste;
     let mut generator = Generator { part, groups, shapes, pool: Vec::new(), bound: 0, steps: 0 };
     let mut mix = generator.solve(layout, allowance);
     let price = mix.iter().map(|(pattern, bins)| part.kinds[generator.shapes[pattern.shape].kind].price * bins).sum();

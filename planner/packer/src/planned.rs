@@ -36,12 +36,8 @@ pub fn pack<'a>(part: &'a Part<'a>, fluid: &Fluid) -> (Layout<'a>, u64) {
     let items = part.items as usize;
     let mut steps = (items * items * 300).min(350_000 + 100 * items) / part.haste;
     let few_bins = (2..=FEW_BINS).contains(&layout.bins.len());
-    steps = steps.saturating_sub(improve(
-        &mut layout,
-        Market::new(part, fluid),
-        floor,
-        if few_bins { steps / 2 } else { steps },
-    ));
+    let first = if few_bins { steps / 2 } else { steps };
+    steps = steps.saturating_sub(improve(&mut layout, Market::new(part, fluid), floor, first));
     // A small fleet cannot be reshaped by a few trades, so it matters where the search starts.
     if few_bins && layout.price() > floor * 1.01 {
         let starts = drafts(part, fluid, false).into_iter();
@@ -80,7 +76,7 @@ fn calls_for_patterns(layout: &Layout, fluid: &Fluid) -> bool {
 /// Trades bins for cheaper ones whenever the items can be made to fit, until the price is near `floor`, `steps`
 /// are spent, or a good part of them has brought nothing. Returns the steps spent.
 pub fn improve(layout: &mut Layout, mut market: Market, floor: f64, steps: usize) -> usize {
-    let patience = (1_500).min(100 * layout.part.items as usize).min(steps / 16);
+    let patience = (100 * layout.part.items as usize).min(1_500).min(steps / 16);
     let mut random = Random::new(1);
     let mut trial = layout.clone();
     let mut failed = BTreeSet::new();

@@ -41,7 +41,7 @@ impl Scenario {
     /// The `index`th of an endless series of ordinary scenarios.
     pub fn likely(part: &Part, index: usize) -> Self {
         let queue = [Queue::Interleaved, Queue::Staggered, Queue::Shuffled][index % 3];
-        Self { zones_known: index % 2 == 0, ..Self::new(part, index, queue, Arrival::Random, 1) }
+        Self { zones_known: index.is_multiple_of(2), ..Self::new(part, index, queue, Arrival::Random, 1) }
     }
 
     /// As `likely`, but with the orders that strand most, and after a first launch has reached every zone.
