@@ -172,6 +172,10 @@ impl Ec2 {
         Some(instance)
     }
 
+    pub(crate) fn knows_token(&self, client_token: &str) -> bool {
+        self.provider_of_token.contains_key(client_token)
+    }
+
     pub(crate) fn zones(&self) -> impl Iterator<Item = &Name> {
         self.catalog.zones.keys()
     }

@@ -7,6 +7,11 @@ pub mod scenario;
 mod agenda;
 mod cluster;
 mod dice;
+mod driver;
+mod judge;
+mod report;
 mod scheduler;
 
+pub use driver::{Simulation, SimulationError};
+pub use report::{Moment, PendingPod, Percentiles, Report, ReportedNode};
 pub use scheduler::fits;

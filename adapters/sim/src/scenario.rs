@@ -1,5 +1,7 @@
 //! What a simulation is given: manifests, and what happens to them.
 
+use std::fmt;
+
 use tenon_model::{
     CapacityType, Duration, LabelSelector, Name, Object, ObjectName, OwnerKind, Pdb, Pod, Timestamp, VolumeClaim,
 };
@@ -11,8 +13,18 @@ pub const START: Timestamp = Timestamp(1_767_225_600_000);
 pub enum Manifest {
     /// One that no controller of the simulated cluster looks after. A [`Pdb`] given this way keeps its status.
     Object(Object),
-    Controller(Controller),
+    Controller(Box<Controller>),
     Budget(Pdb, BudgetRule),
+}
+
+impl fmt::Display for Manifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Object(object) => write!(f, "{} {}", object.key().0, object.key().1),
+            Self::Controller(controller) => write!(f, "{:?} {}", controller.kind, controller.name),
+            Self::Budget(pdb, _) => write!(f, "PodDisruptionBudget {}", pdb.name),
+        }
+    }
 }
 
 /// A workload that keeps a number of pods running.
@@ -21,6 +33,7 @@ pub struct Controller {
     pub kind: OwnerKind,
     pub name: ObjectName,
     pub replicas: u32,
+    pub first_ordinal: u32,
     /// It adopts the pods of the input that match this and have an owner.
     pub selector: Option<LabelSelector>,
     /// Each pod is a copy, under a name of its own.
@@ -86,4 +99,10 @@ pub enum Action {
     Crash {
         lose_journal: bool,
     },
+}
+
+impl Action {
+    pub fn is_crash(&self) -> bool {
+        matches!(self, Self::Crash { .. })
+    }
 }

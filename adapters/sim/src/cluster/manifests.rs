@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Claim, Kind, Meta, Name, Node, Object, ObjectName, OwnerKind, Pod, VolumeClaim};
+use tenon_model::{Claim, Kind, Meta, Name, Node, Object, ObjectName, OwnerKind, Pod, PodPhase, VolumeClaim};
 
 use super::Cluster;
 use crate::scenario::Manifest;
@@ -64,7 +64,15 @@ impl Cluster {
     fn apply_pod(&mut self, pod: &Pod) {
         if !self.pods.contains_key(&pod.name) {
             let started = pod.started.map(|started| started.min(self.now));
-            return self.create_pod(Pod { started, nominated_node: None, ..pod.clone() }, None, None);
+            let mut pod = Pod { started, nominated_node: None, ..pod.clone() };
+            // A dump of a cluster's pods without its nodes starts afresh.
+            if pod.node.as_ref().is_some_and(|node| !self.nodes.contains_key(node)) {
+                if pod.belongs_to_node() || !pod.is_active() {
+                    return;
+                }
+                (pod.node, pod.started, pod.phase, pod.ready) = (None, None, PodPhase::Pending, false);
+            }
+            return self.create_pod(pod, None, None);
         }
         self.update_pod(&pod.name, |own| {
             (own.do_not_disrupt, own.deletion_cost) = (pod.do_not_disrupt, pod.deletion_cost);

@@ -24,6 +24,7 @@ use crate::agenda::Agenda;
 use crate::ec2::Ec2;
 use crate::scenario::START;
 use crate::scheduler::Scheduler;
+pub(crate) use scheduling::SLOWEST_BIND;
 
 /// How long one of Kubernetes' controllers takes to act on a change.
 const REACTION: Duration = Duration(30);
@@ -67,6 +68,8 @@ pub(crate) struct Cluster {
     pub changes: Vec<Change>,
     /// From creation to bind, for every pod but those of DaemonSets.
     pub waits: Vec<Duration>,
+    /// When a pod other than a DaemonSet's last left a node.
+    pub last_departure: Timestamp,
     /// Provider ids of instances whose kubelet never comes up.
     pub broken_instances: BTreeSet<Name>,
     /// The longest that kube-scheduler may take from its choice to the bind.
@@ -104,8 +107,9 @@ impl Cluster {
             claims: BTreeMap::new(),
             changes: Vec::new(),
             waits: Vec::new(),
+            last_departure: START,
             broken_instances: BTreeSet::new(),
-            slowest_bind: scheduling::SLOWEST_BIND,
+            slowest_bind: SLOWEST_BIND,
             others: BTreeMap::new(),
             pods_of_node: BTreeMap::new(),
             joined: BTreeSet::new(),
@@ -233,6 +237,11 @@ impl Cluster {
             .chain(self.claims.values().cloned().map(Object::Claim))
             .chain(self.nodes.values().cloned().map(Object::Node))
             .chain(self.pods.values().map(|state| Object::Pod(state.pod.clone())))
+    }
+
+    /// Those without a node, DaemonSets' aside.
+    pub fn waiting_pods(&self) -> impl Iterator<Item = &PodState> {
+        self.pods.values().filter(|it| it.pod.node.is_none() && it.pod.is_active() && !it.pod.belongs_to_node())
     }
 
     pub fn pods_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a PodState> + use<'a> {

@@ -11,7 +11,7 @@ const START_TIME: Duration = Duration::seconds(5);
 const STOP_TIME: Duration = Duration::seconds(10);
 
 impl Cluster {
-    pub(super) fn pod(&self, target: &Target) -> Option<Arc<Pod>> {
+    pub fn pod(&self, target: &Target) -> Option<Arc<Pod>> {
         self.pods.get(&target.name).map(|state| state.pod.clone()).filter(|pod| pod.uid == target.uid)
     }
 
@@ -57,6 +57,9 @@ impl Cluster {
         if let Some(node) = pod.node.as_ref().or(pinned.as_ref()) {
             self.pods_of_node.entry(node.clone()).or_default().remove(name);
             self.stale_nodes.extend(pod.belongs_to_node().then(|| node.clone()));
+        }
+        if pod.node.is_some() && !pod.belongs_to_node() {
+            self.last_departure = self.now;
         }
         self.workloads.pod_changed(controller, Some(&pod), None);
         self.budgets.pod_changed(Some(&pod), None);

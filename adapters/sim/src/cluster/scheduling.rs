@@ -8,7 +8,7 @@ use super::{Cluster, Task, target_of};
 use crate::scheduler::Verdict;
 
 pub(super) const RETRY_PERIOD: Duration = Duration::minutes(5);
-pub(super) const SLOWEST_BIND: Duration = Duration::seconds(2);
+pub(crate) const SLOWEST_BIND: Duration = Duration::seconds(2);
 /// 500 attempts a second, as on a control plane whose scheduler is not held to the default 50 requests a second.
 const ROUND: Duration = Duration(20);
 const ATTEMPTS_A_ROUND: usize = 10;

@@ -193,11 +193,12 @@ impl Cluster {
 
     fn reconcile_ordinals(&mut self, spec: &Controller, members: &[(Arc<Pod>, bool)]) -> Vec<ObjectName> {
         let ordinal = |pod: &Pod| pod.name.name.rsplit_once('-').and_then(|(_, digits)| digits.parse::<u32>().ok());
-        let is_wanted = |pod: &Pod| ordinal(pod).is_some_and(|ordinal| ordinal < spec.replicas);
+        let wanted = spec.first_ordinal..spec.first_ordinal.saturating_add(spec.replicas);
+        let is_wanted = |pod: &Pod| ordinal(pod).is_some_and(|ordinal| wanted.contains(&ordinal));
         let is_well = |pod: &Pod| pod.ready && pod.is_active();
         let mut missing = Vec::new();
         let mut all_well = true;
-        for name in (0..spec.replicas).map(|ordinal| replica_name(spec, ordinal)) {
+        for name in wanted.clone().map(|ordinal| replica_name(spec, ordinal)) {
             let pod = self.pods.get(&name).map(|state| &state.pod);
             all_well &= pod.is_some_and(|pod| is_well(pod));
             missing.extend(pod.is_none().then_some(name));
@@ -223,12 +224,7 @@ impl Cluster {
             return self.request_reconcile();
         }
         let spec = self.workloads.spec(id).clone();
-        let kind = match spec.kind {
-            OwnerKind::Deployment => OwnerKind::ReplicaSet,
-            OwnerKind::CronJob => OwnerKind::Job,
-            kind => kind,
-        };
-        let mut pod = Pod { name, owner: Some(Owner { kind, name: spec.name.name.clone() }), ..spec.template.clone() };
+        let mut pod = Pod { name, ..spec.template.clone() };
         let lasting = spec.claim_templates.iter().map(|it| (it, format!("{}-{}", it.name.name, pod.name.name)));
         let ephemeral = spec.ephemeral_claims.iter().map(|it| (it, format!("{}-{}", pod.name.name, it.name.name)));
         for (template, claim) in lasting.chain(ephemeral) {

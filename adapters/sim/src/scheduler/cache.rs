@@ -151,8 +151,8 @@ impl Cache {
         true
     }
 
-    pub fn is_placed(&self, pod: &ObjectName) -> bool {
-        self.placed.contains_key(pod)
+    pub fn node_of(&self, pod: &ObjectName) -> Option<&Name> {
+        self.placed.get(pod).map(|(slot, _)| &self.slots[*slot].name)
     }
 
     /// Adds or updates a pod on a node. True if that changes what other pods see.

@@ -121,7 +121,7 @@ impl Scheduler {
             self.stop_waiting(&pod.name);
             return self.place(pod, node);
         }
-        if self.cache.is_placed(&pod.name) {
+        if self.cache.node_of(&pod.name).is_some() {
             return;
         }
         self.cache.nominate(&pod.name, pod.nominated_node.as_ref().map(|node| (pod, node)));
@@ -207,6 +207,9 @@ impl Scheduler {
     }
 
     fn place(&mut self, pod: &Arc<Pod>, node: &Name) {
+        if self.cache.node_of(&pod.name).is_some_and(|assumed| assumed != node) {
+            self.vacate(&pod.name);
+        }
         if !self.cache.place(pod, node) {
             return;
         }

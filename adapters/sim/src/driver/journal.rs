@@ -1,0 +1,41 @@
+//! The journal's directory.
+
+use std::path::Path;
+use std::{fs, io};
+
+use super::SimulationError;
+
+/// The one name that a journal directory may hold besides its own files.
+const LOST: &str = "lost+found";
+
+fn names(directory: &Path) -> io::Result<Vec<String>> {
+    let names = fs::read_dir(directory)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    names.filter(|name| !name.as_ref().is_ok_and(|name| name == LOST)).collect()
+}
+
+fn unusable(directory: &Path) -> impl FnOnce(io::Error) -> SimulationError {
+    |source| SimulationError::JournalDirectory { path: directory.to_owned(), source }
+}
+
+/// A simulation starts its clock afresh, so it cannot continue a journal.
+pub(super) fn demand_unused(directory: &Path) -> Result<(), SimulationError> {
+    let names = match names(directory) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        other => other.map_err(unusable(directory))?,
+    };
+    let holds = match names.iter().min() {
+        None => return Ok(()),
+        Some(_) if names.iter().any(|name| name.starts_with("tenon-journal.")) => "a journal".to_owned(),
+        Some(name) => format!("{name:?}"),
+    };
+    Err(SimulationError::JournalInUse { path: directory.to_owned(), holds })
+}
+
+/// Moves the journal to `lost+found/<number>`, where it can still be read.
+pub(super) fn set_aside(directory: &Path, number: u32) -> Result<(), SimulationError> {
+    let target = directory.join(LOST).join(number.to_string());
+    let moved = fs::create_dir_all(&target).and_then(|()| names(directory)).and_then(|names| {
+        names.iter().try_for_each(|name| fs::rename(directory.join(name), target.join(name)))
+    });
+    moved.map_err(unusable(directory))
+}

@@ -1,0 +1,86 @@
+//! A scenario's steps.
+
+use rand::seq::IndexedRandom;
+use tenon_actors::message::Fact;
+use tenon_model::{Name, Object, ObjectName};
+
+use super::{Driver, Event, SimulationError};
+use crate::ec2::Shortage;
+use crate::scenario::{Action, Manifest};
+
+impl Driver<'_> {
+    pub(super) fn take_step(&mut self, index: usize) -> Result<(), SimulationError> {
+        let (now, action) = (self.cluster.now, &self.input.scenario.steps[index].action);
+        let error = |problem| Err(SimulationError::Step { index, problem });
+        self.disturbed = self.disturbed.max(now);
+        match action {
+            Action::Scale(targets) => {
+                for (name, replicas) in targets {
+                    if !self.cluster.scale(name, *replicas) {
+                        return error(format!("there is no workload {name} to scale"));
+                    }
+                }
+                self.note(describe_scale(targets));
+            }
+            Action::Apply(manifests) => {
+                self.cluster.apply(manifests);
+                self.judge.note_edit(now);
+                let written = manifests.iter().filter(|it| !matches!(it, Manifest::Object(Object::Workload(..))));
+                let names: Vec<_> = written.map(ToString::to_string).collect();
+                self.note(format!("You apply {}", if names.is_empty() { "nothing new".into() } else { names.join(", ") }));
+            }
+            Action::Delete { kind, name } if self.cluster.delete(kind, name) => {
+                self.judge.note_edit(now);
+                self.note(format!("You delete {kind} {}", name.name));
+            }
+            // These come and go as the run unfolds, so their absence need not be a mistake.
+            Action::Delete { kind, name } if matches!(&**kind, "Pod" | "Node" | "NodeClaim") => {
+                self.warnings.push(format!("step {index}: there is no {kind} {} to delete", name.name));
+            }
+            Action::Delete { kind, name } => return error(format!("there is no {kind} {} to delete", name.name)),
+            Action::Interrupt { pool: Some(pool), .. } if self.cluster.pool(pool).is_none() => {
+                return error(format!("there is no NodePool {pool}"));
+            }
+            Action::Interrupt { pool, count } => self.interrupt(index, pool.as_ref(), *count as usize),
+            Action::OutOfCapacity { zones, instance_types, capacity_type, lasts } => {
+                let catalog = &self.input.catalog;
+                if let Some(zone) = zones.iter().find(|zone| !catalog.zones.contains_key(*zone)) {
+                    return error(format!("the catalogue has no zone {zone}"));
+                }
+                if let Some(name) = instance_types.iter().find(|name| catalog.instance_type(name).is_none()) {
+                    return error(format!("the catalogue has no instance type {name}"));
+                }
+                let (zones, instance_types, until) = (zones.clone(), instance_types.clone(), now + *lasts);
+                self.cluster.ec2.add_shortage(Shortage { zones, instance_types, capacity_type: *capacity_type, until });
+                self.disturbed = self.disturbed.max(until);
+                self.note(format!("EC2 runs out of some capacity for {lasts}"));
+            }
+            Action::Crash { lose_journal } => self.crash(*lose_journal)?,
+        }
+        Ok(())
+    }
+
+    fn interrupt(&mut self, index: usize, pool: Option<&Name>, count: usize) {
+        let claims = self.cluster.claims.values().filter(|claim| pool.is_none() || claim.pool() == pool);
+        let instances = claims.filter_map(|claim| self.cluster.ec2.instance(claim.status.provider_id.as_ref()?));
+        let running: Vec<_> = instances.filter(|it| it.terminated.is_none()).map(|it| it.provider_id.clone()).collect();
+        if running.len() < count {
+            self.warnings.push(format!("step {index}: {count} nodes are to be interrupted, and {} run", running.len()));
+        }
+        for provider_id in running.choose_multiple(&mut self.rng, count) {
+            self.cluster.interrupt(provider_id);
+            self.interrupted.push(provider_id.clone());
+            let (due, fact) = (self.cluster.now + self.latency(), Fact::Interrupted { provider_id: provider_id.clone() });
+            self.agenda.add(due, Event::Deliver { fact, epoch: self.epoch });
+        }
+        self.note(format!("EC2 takes back {} in two minutes", super::timeline::count(count.min(running.len()), "node")));
+    }
+}
+
+fn describe_scale(targets: &[(ObjectName, u32)]) -> String {
+    if targets.len() > 3 {
+        return format!("You scale {} workloads", targets.len());
+    }
+    let parts: Vec<_> = targets.iter().map(|(name, replicas)| format!("{} to {replicas}", name.name)).collect();
+    format!("You scale {}", parts.join(", "))
+}

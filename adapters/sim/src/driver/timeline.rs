@@ -1,0 +1,61 @@
+//! Tells what happened, in words for people.
+
+use std::collections::BTreeMap;
+
+use tenon_actors::message::{Command, CommandOutcome, Decision, Provision, Reason};
+use tenon_model::{HostId, Money};
+
+use super::Driver;
+use crate::report::Moment;
+use crate::scenario::START;
+
+/// Longer lists are only counted.
+const LONGEST_LIST: usize = 3;
+
+impl Driver<'_> {
+    pub(super) fn note(&mut self, what: String) {
+        self.timeline.push(Moment { at_seconds: (self.cluster.now - START).0 / 1000, what });
+    }
+
+    pub(super) fn note_decision(&mut self, decision: &Decision) {
+        let what = match decision {
+            Decision::Provisioned(provision) if !provision.claims.is_empty() => launch(provision),
+            Decision::GaveUp { claim, reason } => format!("Tenon gives up on claim {claim}: {reason}"),
+            Decision::LeakFound { provider_id } => format!("Tenon finds instance {provider_id} without a claim"),
+            Decision::NodeSpared(spared) | Decision::NodeRolledBack { spared, .. } => {
+                format!("Tenon spares node {}: {}", spared.name, spared.reason)
+            }
+            Decision::CommandEnded(command) if command.outcome == CommandOutcome::Succeeded => removal(command),
+            _ => return,
+        };
+        self.note(what);
+    }
+}
+
+fn launch(provision: &Provision) -> String {
+    let is_new = |host: &HostId| provision.claims.iter().any(|new| new.claim.meta.name == *host.name());
+    let pods: usize = provision.nominations.iter().filter(|(host, _)| is_new(host)).map(|(_, pods)| pods.len()).sum();
+    let mut types = BTreeMap::<_, usize>::new();
+    provision.claims.iter().for_each(|new| *types.entry(&new.offering.instance_type).or_default() += 1);
+    let types: Vec<_> = types.iter().map(|(name, nodes)| format!("{nodes} {name}")).collect();
+    let nodes = if types.len() > LONGEST_LIST { count(provision.claims.len(), "node") } else { types.join(", ") };
+    let purpose = if pods == 0 { "to keep in reserve".to_owned() } else { format!("for {}", count(pods, "pod")) };
+    let price = provision.claims.iter().map(|new| new.price).sum::<Money>();
+    format!("Tenon launches {nodes} {purpose}, at ${:.2} an hour", price.dollars())
+}
+
+fn removal(command: &Command) -> String {
+    let reason = command.reason.as_str();
+    let nodes = match &command.nodes[..] {
+        [node] => format!("{reason} node {}", node.name),
+        nodes => format!("{} {reason} nodes", nodes.len()),
+    };
+    match command.nodes.iter().map(|node| node.price).sum::<Money>().dollars() {
+        saving if command.reason == Reason::Empty => format!("Tenon removes {nodes}, which saves ${saving:.2} an hour"),
+        _ => format!("Tenon drains {nodes}"),
+    }
+}
+
+pub(super) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

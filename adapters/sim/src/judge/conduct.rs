@@ -1,0 +1,149 @@
+//! What Tenon must never do.
+
+use tenon_actors::message::{CloudEffect, ClusterEffect, Effect, Instance, Reason, Target};
+use tenon_model::{Claim, Duration, Name, OwnerKind, Pod, PodPhase, Pool, Resources, Taint, Timestamp, keys};
+
+use super::{Judge, fewest_nodes, most_nodes, staying};
+use crate::cluster::{Cluster, PodState};
+use crate::ec2::Phase;
+use crate::scheduler::selects_node;
+
+/// A pod this far past its deletion time has lost its kubelet.
+const STUCK_AFTER: Duration = Duration::minutes(1);
+
+impl Judge {
+    /// Judges an effect just before it happens.
+    pub fn watch(&mut self, cluster: &Cluster, effect: &Effect) {
+        let violation = match effect {
+            Effect::Cluster(ClusterEffect::Inspect(node)) => {
+                self.inspections.insert(node.name.name.clone(), keeper(cluster, &node.name.name).is_some());
+                None
+            }
+            Effect::Cluster(ClusterEffect::CreateClaim { claim, .. }) => self.judge_creation(cluster, claim),
+            Effect::Cluster(ClusterEffect::DeleteClaim(claim)) => self.judge_removal(cluster, claim),
+            Effect::Cluster(ClusterEffect::Evict(pod)) => self.judge_eviction(cluster, pod),
+            Effect::Cluster(ClusterEffect::DeletePod { pod, .. }) => judge_deletion(cluster, pod),
+            Effect::Cluster(ClusterEffect::Bind { pod, node }) => judge_bind(cluster, pod, node),
+            Effect::Cloud(CloudEffect::Terminate { provider_id }) => self.judge_termination(cluster, provider_id),
+            _ => None,
+        };
+        if let Some(violation) = violation {
+            self.object(cluster.now, violation);
+        }
+    }
+
+    /// Judges an instance that has just started.
+    pub fn watch_launch(&mut self, cluster: &Cluster, claim: &Target, instance: &Instance) {
+        let now = cluster.now;
+        let earlier = self.provider_ids.insert(claim.uid.clone(), instance.provider_id.clone());
+        if earlier.and_then(|id| cluster.ec2.instance(&id)).is_some_and(|it| it.phase(now) < Phase::ShuttingDown) {
+            self.object(now, format!("claim {} has two instances", claim.name));
+        }
+        let pool = cluster.claim(claim).and_then(|claim| cluster.pool(claim.pool()?));
+        let Some(pool) = pool.filter(|pool| !pool.limits.is_empty() && !self.rules_are_new(now)) else { return };
+        let mut used = Resources::default();
+        for claim in staying(cluster, pool).filter(|claim| !self.condemned.contains_key(&claim.meta.name)) {
+            let id = claim.status.provider_id.as_ref().or(self.provider_ids.get(&claim.meta.uid));
+            if let Some(instance) = id.and_then(|id| cluster.ec2.instance(id)).filter(|it| it.terminated.is_none()) {
+                used.add(&instance.node().capacity);
+            }
+        }
+        for (resource, limit) in pool.limits.iter().filter(|(it, limit)| &***it != Pool::NODES && used.get(it) > **limit) {
+            let [used, limit] = [used.get(resource), *limit].map(|amount| Resources::format_amount(resource, amount));
+            self.object(now, format!("pool {} has {used} {resource}, over its limit of {limit}", pool.meta.name));
+        }
+    }
+
+    fn judge_creation(&self, cluster: &Cluster, claim: &Claim) -> Option<String> {
+        let is_new = !cluster.claims.contains_key(&claim.meta.name);
+        let pool = cluster.pool(claim.pool()?).filter(|_| is_new && !self.rules_are_new(cluster.now))?;
+        let most = most_nodes(cluster, pool)?;
+        let nodes = staying(cluster, pool).filter(|claim| !self.condemned.contains_key(&claim.meta.name)).count();
+        (nodes >= most).then(|| format!("pool {} grows past its maximum of {most} nodes", pool.meta.name))
+    }
+
+    fn judge_removal(&mut self, cluster: &Cluster, target: &Target) -> Option<String> {
+        let claim = cluster.claim(target).filter(|claim| claim.meta.deleted.is_none())?;
+        self.last_removal = cluster.now;
+        self.condemned.get(&claim.meta.name).filter(|reason| **reason == Reason::Empty)?;
+        self.emptied.push(claim.meta.created);
+        let node = claim.status.node_name.as_ref()?;
+        // What arrives after the last fresh read cannot be known, and gets an ordinary drain.
+        if let Some(keeper) = keeper(cluster, node).filter(|_| self.inspections.get(node) != Some(&false)) {
+            return Some(format!("node {node} is removed as empty, but {keeper}"));
+        }
+        let pool = cluster.pool(claim.pool()?).filter(|_| !self.rules_are_new(cluster.now))?;
+        let fewest = fewest_nodes(cluster, pool);
+        // Nodes that were lost meanwhile are not this removal's fault.
+        let lost = super::claims_of(cluster, pool).filter(|it| !self.condemned.contains_key(&it.meta.name));
+        let lost = lost.filter(|it| it.meta.deleted.is_some_and(|deleted| cluster.now <= deleted + self.lag));
+        (staying(cluster, pool).count() + lost.count() <= fewest)
+            .then(|| format!("removing node {node} takes pool {} below its minimum of {fewest}", pool.meta.name))
+    }
+
+    fn judge_eviction(&self, cluster: &Cluster, target: &Target) -> Option<String> {
+        let pod = cluster.pod(target).filter(|pod| pod.is_active())?;
+        let (name, node) = (&pod.name, cluster.nodes.get(pod.node.as_ref()?)?);
+        if !node.has_taint(&Taint::disrupted()) {
+            return Some(format!("pod {name} is evicted from node {}, which is not tainted", node.meta.name));
+        }
+        if pod.refuses_disruption(cluster.now) && !self.rules_are_new(cluster.now) {
+            return Some(format!("pod {name} is evicted despite do-not-disrupt"));
+        }
+        let turn = |pod: &Pod| (pod.shape.critical, pod.is_owned_by(OwnerKind::DaemonSet));
+        let earlier = self.undrained(cluster, &node.meta.name).find(|other| turn(other) < turn(&pod))?;
+        Some(format!("pod {name} is evicted before pod {} has gone", earlier.name))
+    }
+
+    fn judge_termination(&self, cluster: &Cluster, provider_id: &Name) -> Option<String> {
+        let node = cluster.ec2.instance(provider_id).filter(|instance| instance.terminated.is_none())?.id();
+        if !cluster.nodes.contains_key(node) || deadline(cluster, node).is_some_and(|it| it <= cluster.now) {
+            return None;
+        }
+        let pod = self.undrained(cluster, node).next()?;
+        Some(format!("node {node} is terminated under pod {}", pod.name))
+    }
+
+    /// The pods that a drain must wait for, and that Tenon must have seen.
+    fn undrained<'a>(&self, cluster: &'a Cluster, node: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        let (now, lag) = (cluster.now, self.lag);
+        let is_known = move |state: &&PodState| state.bound.is_some_and(|bound| bound + lag < now);
+        cluster.pods_on(node).filter(is_known).map(|state| &*state.pod).filter(move |pod| is_awaited(pod, now))
+    }
+}
+
+pub(super) fn is_awaited(pod: &Pod, now: Timestamp) -> bool {
+    pod.phase != PodPhase::Finished
+        && !pod.shape.tolerates(&Taint::disrupted())
+        && !pod.is_owned_by(OwnerKind::Node)
+        && pod.deleted.is_none_or(|deleted| now < deleted + STUCK_AFTER)
+}
+
+/// What forbids removing a node as empty.
+pub(super) fn keeper(cluster: &Cluster, node: &str) -> Option<String> {
+    if cluster.nodes.get(node)?.refuses_disruption() {
+        return Some("it has do-not-disrupt".to_owned());
+    }
+    let mut pods = cluster.pods_on(node).map(|state| &state.pod).filter(|pod| pod.is_active());
+    let pod = pods.find(|pod| !pod.belongs_to_node() || pod.refuses_disruption(cluster.now))?;
+    Some(format!("it runs pod {}", pod.name))
+}
+
+/// When the drain of a node may stop waiting.
+fn deadline(cluster: &Cluster, node: &str) -> Option<Timestamp> {
+    let claim = cluster.claims.values().find(|claim| claim.status.node_name.as_deref() == Some(node))?;
+    let annotated = claim.meta.annotation(keys::TERMINATION_TIMESTAMP).and_then(|time| time.parse().ok());
+    annotated.or_else(|| Some(claim.meta.deleted? + claim.spec.termination_grace_period?))
+}
+
+fn judge_deletion(cluster: &Cluster, target: &Target) -> Option<String> {
+    let pod = cluster.pod(target).filter(|pod| pod.is_active())?;
+    let is_due = deadline(cluster, pod.node.as_ref()?).is_some_and(|it| it - pod.grace_period <= cluster.now);
+    (!is_due).then(|| format!("pod {} is deleted past its PodDisruptionBudget, with no deadline near", pod.name))
+}
+
+fn judge_bind(cluster: &Cluster, target: &Target, node: &Name) -> Option<String> {
+    let pod = cluster.pod(target).filter(|pod| pod.node.is_none())?;
+    (!selects_node(&pod.shape, cluster.nodes.get(node)?))
+        .then(|| format!("pod {} is bound to node {node}, which it does not select", pod.name))
+}

@@ -1,0 +1,98 @@
+//! What must hold once the world has been left alone for long enough.
+
+use std::collections::BTreeSet;
+
+use tenon_model::{BudgetReason, Claim, DisruptionMode, Duration, Kind, Pool, Taint, Timestamp};
+
+use super::conduct::{is_awaited, keeper};
+use super::{Judge, fewest_nodes, staying};
+use crate::cluster::Cluster;
+use crate::ec2::Phase;
+
+/// Longer than any wait in Tenon's ordinary work, boots aside.
+const PATIENCE: Duration = Duration::minutes(5);
+
+impl Judge {
+    /// `disturbed` is the end of the last step or fault. False if that is too recent to demand anything.
+    pub fn demand_rest(&mut self, cluster: &Cluster, disturbed: Timestamp, boot_time: Duration) -> bool {
+        // Anything that began before this has had its time.
+        let long_ago = cluster.now - PATIENCE - Duration(boot_time.0.saturating_mul(4));
+        if disturbed + PATIENCE > long_ago {
+            return false;
+        }
+        let mut violations = self.stuck_pods(cluster, long_ago);
+        violations.extend(leaks(cluster, long_ago));
+        violations.extend(cluster.claims.values().filter_map(|claim| self.stuck_claim(cluster, claim, long_ago)));
+        violations.extend(cluster.pools().filter_map(|pool| self.misshapen_pool(cluster, pool, long_ago)));
+        let in_vain = self.emptied.iter().filter(|launched| **launched > disturbed + PATIENCE).count();
+        if in_vain > 2 && cluster.pools().all(|pool| !expires_by(pool, cluster.now)) {
+            violations.push(format!("{in_vain} nodes were launched and removed again while demand stood still"));
+        }
+        violations.into_iter().for_each(|violation| self.object(cluster.now, violation));
+        true
+    }
+
+    fn stuck_pods(&self, cluster: &Cluster, long_ago: Timestamp) -> Vec<String> {
+        let stuck = cluster.waiting_pods().filter(|it| it.created < long_ago && self.reason_for(&it.pod).is_none());
+        stuck.map(|it| format!("pod {} has no node, and Tenon gives no reason", it.pod.name)).collect()
+    }
+
+    fn stuck_claim(&self, cluster: &Cluster, claim: &Claim, long_ago: Timestamp) -> Option<String> {
+        let name = &claim.meta.name;
+        let node = claim.status.node_name.as_ref().and_then(|node| cluster.nodes.get(node));
+        let problem = match (claim.meta.deleted, node) {
+            _ if claim.meta.created >= long_ago || !claim.spec.node_class.is_supported() => return None,
+            (Some(deleted), _) => {
+                let mut pods = node.into_iter().flat_map(|node| cluster.pods_on(&node.meta.name));
+                let waits = pods.any(|state| is_awaited(&state.pod, cluster.now));
+                (deleted < long_ago && !waits && cluster.last_departure < long_ago).then_some("never goes")
+            }
+            (None, None) => Some("has no node"),
+            _ if !claim.is_initialized() => Some("is not initialized"),
+            (None, Some(node)) if node.is_held() => Some("is still held"),
+            (None, Some(node)) => (node.has_taint(&Taint::disrupted()) && !self.condemned.contains_key(name))
+                .then_some("is left with the disruption taint"),
+        };
+        Some(format!("claim {name} {}", problem?))
+    }
+
+    fn misshapen_pool(&self, cluster: &Cluster, pool: &Pool, long_ago: Timestamp) -> Option<String> {
+        let name = &pool.meta.name;
+        let (nodes, fewest) = (staying(cluster, pool).count(), fewest_nodes(cluster, pool));
+        // Only a pool that Tenon calls ready has promises to keep.
+        if !pool.status.conditions.is_true(tenon_model::keys::condition::READY) || self.last_removal >= long_ago {
+            return None;
+        }
+        if nodes < fewest && !self.unmet_floors.contains(name) {
+            return Some(format!("pool {name} has {nodes} nodes, below its minimum of {fewest}"));
+        }
+
+        let is_open = |time| pool.budget(BudgetReason::Empty, nodes as u32, time) > 0;
+        let may_shrink = nodes > fewest
+            && self.settings.disruption != DisruptionMode::Off
+            && is_open(long_ago)
+            && is_open(cluster.now)
+            && super::claims_of(cluster, pool).count() == nodes
+            && cluster.all_of(Kind::CapacityBuffer).next().is_none()
+            && cluster.last_departure + pool.consolidate_after? < long_ago;
+        let idle = staying(cluster, pool).filter(|claim| may_shrink && claim.meta.created < long_ago);
+        let mut idle = idle.filter(|it| pool.consolidate_after.is_some_and(|after| it.meta.created + after < long_ago));
+        let node = idle.find_map(|claim| claim.status.node_name.as_ref().filter(|node| is_removable(cluster, node)))?;
+        Some(format!("node {node} is empty, and nothing keeps it"))
+    }
+}
+
+fn is_removable(cluster: &Cluster, node: &str) -> bool {
+    keeper(cluster, node).is_none() && cluster.pods_on(node).all(|it| cluster.eviction_obstacle(&it.pod).is_none())
+}
+
+fn expires_by(pool: &Pool, time: Timestamp) -> bool {
+    pool.template.expire_after.is_some_and(|lifetime| crate::scenario::START + lifetime <= time)
+}
+
+fn leaks(cluster: &Cluster, long_ago: Timestamp) -> Vec<String> {
+    let claimed: BTreeSet<_> = cluster.claims.values().filter_map(|claim| claim.status.provider_id.as_ref()).collect();
+    let running = cluster.ec2.instances().filter(|it| it.phase(cluster.now) < Phase::ShuttingDown);
+    let leaked = running.filter(|it| it.launched < long_ago && !claimed.contains(&it.provider_id));
+    leaked.map(|instance| format!("instance {} runs without a claim", instance.id())).collect()
+}

@@ -1,0 +1,90 @@
+//! Reads a Scenario.
+
+use tenon_kube::manifest::{Document, ManifestError, Manifests};
+use tenon_kube::reduce::field::{Field, Reader};
+use tenon_model::{CapacityType, Duration, ObjectName};
+use tenon_sim::scenario::{Action, Scenario, Step};
+
+use super::manifests::{MOST_PODS, convert};
+use crate::input::warn;
+
+const LONGEST_RUN: Duration = Duration::minutes(366 * 24 * 60);
+const LONGEST_BOOT: Duration = Duration::minutes(60);
+const ACTIONS: [&str; 6] = ["scale", "apply", "delete", "interrupt", "outOfCapacity", "crash"];
+
+/// `loaded` gives its defaults to the manifests that steps apply.
+pub fn read(document: &Document, loaded: &mut Manifests) -> Result<Scenario, ManifestError> {
+    let reader = Reader::new(&document.value);
+    let spec = reader.root().only("apiVersion kind metadata spec").get("spec").only("duration bootTime steps");
+    let mut scenario = Scenario::default();
+    scenario.duration = duration(spec.get("duration"), LONGEST_RUN).unwrap_or(scenario.duration);
+    scenario.boot_time = duration(spec.get("bootTime"), LONGEST_BOOT).unwrap_or(scenario.boot_time);
+    spec.get("duration").check(scenario.duration > Duration::ZERO, "must be longer than 0s");
+
+    for step in spec.get("steps").items() {
+        step.only("at scale apply delete interrupt outOfCapacity crash");
+        let at = step.get("at").required().duration().unwrap_or_default();
+        step.get("at").check(at <= scenario.duration, format_args!("is after the end, at {}", scenario.duration));
+        let given: Vec<_> = step.entries().filter(|(key, _)| ACTIONS.contains(key)).collect();
+        let action = match given[..] {
+            [("apply", field)] if reader.fault().is_none() => Some(apply(document, field, loaded)?),
+            [("scale", field)] => Some(scale(field)),
+            [("delete", field)] => Some(delete(field)),
+            [("interrupt", field)] => Some(interrupt(field)),
+            [("outOfCapacity", field)] => Some(out_of_capacity(field)),
+            [("crash", field)] => Some(Action::Crash { lose_journal: field.only("loseJournal").get("loseJournal").flag() }),
+            _ => None,
+        };
+        step.check(action.is_some(), format_args!("needs exactly one of {}", ACTIONS.join(", ")));
+        scenario.steps.extend(action.map(|action| Step { at, action }));
+    }
+    reader.fault().map_or(Ok(scenario), |fault| Err(document.error(&fault.path, fault.message)))
+}
+
+fn duration(field: Field<'_>, longest: Duration) -> Option<Duration> {
+    field.duration().inspect(|duration| field.check(*duration <= longest, format_args!("must be at most {longest}")))
+}
+
+fn namespaced(text: &str) -> ObjectName {
+    let (namespace, name) = text.split_once('/').unwrap_or(("default", text));
+    ObjectName::new(namespace, name)
+}
+
+fn scale(field: Field<'_>) -> Action {
+    let replicas = |field: Field<'_>| field.required().integer(0, MOST_PODS.into()).unwrap_or(0);
+    Action::Scale(field.required().entries().map(|(name, field)| (namespaced(name), replicas(field))).collect())
+}
+
+fn apply(document: &Document, field: Field<'_>, loaded: &mut Manifests) -> Result<Action, ManifestError> {
+    let path = field.path();
+    let part = document.part(&path).filter(|_| field.is_set()).ok_or_else(|| document.error(&path, "is empty"))?;
+    let applied = loaded.apply(part)?;
+    applied.warnings.iter().for_each(|warning| warn(warning));
+    let manifests = convert(&applied)?;
+    if applied.scenario.is_some() {
+        return Err(document.error(&path, "cannot be a Scenario"));
+    }
+    Ok(Action::Apply(manifests))
+}
+
+fn delete(field: Field<'_>) -> Action {
+    field.only("apiVersion kind name namespace");
+    let mut name = namespaced(&field.get("name").required().name_or_empty());
+    name.namespace = field.get("namespace").name().unwrap_or(name.namespace);
+    Action::Delete { kind: field.get("kind").required().name_or_empty(), name }
+}
+
+fn interrupt(field: Field<'_>) -> Action {
+    field.only("nodePool count");
+    Action::Interrupt { pool: field.get("nodePool").name(), count: field.get("count").count().unwrap_or(1) }
+}
+
+fn out_of_capacity(field: Field<'_>) -> Action {
+    field.only("zones instanceTypes capacityType for");
+    Action::OutOfCapacity {
+        zones: field.get("zones").names(),
+        instance_types: field.get("instanceTypes").names(),
+        capacity_type: field.get("capacityType").one_of(&CapacityType::ALL.map(|kind| (kind.as_str(), kind))),
+        lasts: duration(field.get("for"), LONGEST_RUN).unwrap_or(LONGEST_RUN),
+    }
+}
