@@ -8,6 +8,8 @@ mod agenda;
 mod cluster;
 mod dice;
 mod driver;
+#[cfg(test)]
+mod fixtures;
 mod judge;
 mod report;
 mod scheduler;

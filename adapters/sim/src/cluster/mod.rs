@@ -7,6 +7,8 @@ mod manifests;
 mod nodes;
 mod pods;
 mod scheduling;
+#[cfg(test)]
+mod tests;
 mod volumes;
 mod workloads;
 
