@@ -31,6 +31,8 @@ enum Command {
     Audit(commands::audit::Args),
     /// Print, check or export a journal
     Journal(commands::journal::Args),
+    /// Run the whole controller on a simulated cluster and cloud
+    Simulate(commands::simulate::Args),
 }
 
 fn main() -> ExitCode {
@@ -41,6 +43,7 @@ fn main() -> ExitCode {
         Command::Replay(args) => commands::replay::run(args),
         Command::Audit(args) => commands::audit::run(args),
         Command::Journal(args) => commands::journal::run(args),
+        Command::Simulate(args) => commands::simulate::run(args),
     };
     commands::exit_code(answer)
 }

@@ -1,7 +1,9 @@
 //! The flags and variables that change decisions. `plan`, `simulate` and `run` share them.
 
 use clap::{Args, ValueEnum};
-use tenon_model::{Duration, FeatureGates, MinValuesPolicy, Placement, PreferencePolicy, Settings, Spread};
+use tenon_model::{
+    DisruptionMode, Duration, FeatureGates, MinValuesPolicy, Placement, PreferencePolicy, Settings, Spread,
+};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Decisions")]
@@ -48,6 +50,23 @@ impl From<PlacementArg> for Placement {
         match placement {
             PlacementArg::Scheduler => Self::Scheduler,
             PlacementArg::Bind => Self::Bind,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Disruption {
+    Off,
+    Empty,
+    All,
+}
+
+impl From<Disruption> for DisruptionMode {
+    fn from(disruption: Disruption) -> Self {
+        match disruption {
+            Disruption::Off => Self::Off,
+            Disruption::Empty => Self::Empty,
+            Disruption::All => Self::All,
         }
     }
 }

@@ -33,7 +33,8 @@ impl Run {
 
     fn of(manifests: &[Value], steps: Value, flags: &[&str]) -> Self {
         let spec = json!({"steps": steps});
-        let scenario = json!({"apiVersion": "tenon.sh/v1alpha1", "kind": "Scenario", "metadata": {"name": "s"}, "spec": spec});
+        let scenario =
+            json!({"apiVersion": "tenon.sh/v1alpha1", "kind": "Scenario", "metadata": {"name": "s"}, "spec": spec});
         Self::of_text(&manifests.iter().chain([&scenario]).map(|it| format!("---\n{it}\n")).collect::<String>(), flags)
     }
 
@@ -154,7 +155,8 @@ fn faults_break_no_invariant_under_either_placement() {
     ]);
     for seed in 0..12 {
         let placement = ["scheduler", "bind"][seed % 2];
-        let run = Run::of(&manifests, steps.clone(), &["--faults", "--seed", &seed.to_string(), "--placement", placement]);
+        let run =
+            Run::of(&manifests, steps.clone(), &["--faults", "--seed", &seed.to_string(), "--placement", placement]);
         let report = run.report();
         assert_eq!((running_pods(&report), &report["pending"]), (4, &json!([])), "seed {seed}");
     }
@@ -226,7 +228,8 @@ fn a_pool_stays_between_its_minimum_and_its_maximum() {
 fn a_drain_waits_for_the_pdb_and_takes_daemons_last() {
     let mut successor = pool("on-demand");
     successor["metadata"]["name"] = "successor".into();
-    let manifests = [pool("on-demand"), workload("DaemonSet", "logs", "100m"), deployment("web", 3, "500m"), pdb("web", 0)];
+    let manifests =
+        [pool("on-demand"), workload("DaemonSet", "logs", "100m"), deployment("web", 3, "500m"), pdb("web", 0)];
     let mut steps = vec![
         json!({"at": "5m", "apply": successor}),
         json!({"at": "6m", "delete": {"kind": "NodePool", "name": "general"}}),

@@ -6,6 +6,7 @@ pub mod journal;
 mod moment;
 pub mod replay;
 pub mod run;
+pub mod simulate;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

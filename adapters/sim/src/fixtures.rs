@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use tenon_actors::message::{ClaimPatch, CloudEffect, ClusterEffect, Launch, Outcome, Target};
 use tenon_model::{
-    Catalog, Claim, Duration, LabelSelector, LaunchOption, Meta, Name, NodeClass, Object, ObjectName, OfferingKey, Owner,
-    OwnerKind, Pod, PodShape, Pool, Resources, keys,
+    Catalog, Claim, Duration, LabelSelector, LaunchOption, Meta, Name, NodeClass, Object, ObjectName, OfferingKey,
+    Owner, OwnerKind, Pod, PodShape, Pool, Resources, keys,
 };
 
 use crate::cluster::Cluster;
@@ -52,7 +52,8 @@ pub fn controller(kind: OwnerKind, name: &str, replicas: u32, shape: PodShape) -
 
 /// Of an m5.large, which has 1930 millicores for pods.
 pub fn launch(claim: Target, attempt: u32, zones: &[&str]) -> CloudEffect {
-    let offering = |zone: &&str| OfferingKey { instance_type: "m5.large".into(), zone: (*zone).into(), ..Default::default() };
+    let offering =
+        |zone: &&str| OfferingKey { instance_type: "m5.large".into(), zone: (*zone).into(), ..Default::default() };
     let options = zones.iter().map(|zone| LaunchOption { offering: offering(zone), ..Default::default() }).collect();
     let class = Arc::new(NodeClass::default());
     CloudEffect::Launch(Launch { claim, attempt, class, options, labels: Default::default(), taints: Vec::new() })
@@ -66,7 +67,8 @@ impl Cluster {
     /// With a pool called `general`.
     pub fn for_test(adjust: impl FnOnce(&mut Pool)) -> Self {
         let mut cluster = Self::new(ec2(), 1, Vec::new());
-        let mut pool = Pool { meta: Meta::named("general"), consolidate_after: Some(Duration::ZERO), ..Pool::default() };
+        let mut pool =
+            Pool { meta: Meta::named("general"), consolidate_after: Some(Duration::ZERO), ..Pool::default() };
         adjust(&mut pool);
         cluster.add(Object::Pool(Arc::new(pool)));
         cluster

@@ -32,7 +32,9 @@ pub fn read(document: &Document, loaded: &mut Manifests) -> Result<Scenario, Man
             [("delete", field)] => Some(delete(field)),
             [("interrupt", field)] => Some(interrupt(field)),
             [("outOfCapacity", field)] => Some(out_of_capacity(field)),
-            [("crash", field)] => Some(Action::Crash { lose_journal: field.only("loseJournal").get("loseJournal").flag() }),
+            [("crash", field)] => {
+                Some(Action::Crash { lose_journal: field.only("loseJournal").get("loseJournal").flag() })
+            }
             _ => None,
         };
         step.check(action.is_some(), format_args!("needs exactly one of {}", ACTIONS.join(", ")));

@@ -35,7 +35,10 @@ impl Display for Summary<'_> {
         self.pending(f)?;
         list(f, "Invariants that were broken", report.violations.clone())?;
         if report.violations.is_empty() {
-            writeln!(f, "\nNo invariant was broken: no node was removed unsafely, and no budget or limit was exceeded.")?;
+            writeln!(
+                f,
+                "\nNo invariant was broken: no node was removed unsafely, and no budget or limit was exceeded."
+            )?;
         }
         if !report.convergence_checked {
             writeln!(f, "The run ended too soon after its last change to check that everything comes to rest.")?;

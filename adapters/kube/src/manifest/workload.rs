@@ -27,6 +27,8 @@ pub struct WorkloadSpec {
     pub replicas: u32,
     /// A StatefulSet's `ordinals.start`.
     pub first_ordinal: u32,
+    /// A StatefulSet that starts and stops one pod at a time.
+    pub ordered: bool,
     pub selector: Option<LabelSelector>,
     /// Its own controller, such as a ReplicaSet's Deployment.
     pub owner: Option<Owner>,
@@ -156,6 +158,7 @@ pub(super) fn workload_spec(
         kind,
         replicas: replicas(kind, object),
         first_ordinal: spec.get("ordinals").get("start").count().unwrap_or(0),
+        ordered: kind == OwnerKind::StatefulSet && spec.get("podManagementPolicy").text() != Some("Parallel"),
         selector: match kind {
             OwnerKind::ReplicationController => {
                 workload::workload(Kind::ReplicationController, name.clone(), object).selector

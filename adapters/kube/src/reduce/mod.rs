@@ -4,7 +4,7 @@
 
 mod buffer;
 mod claim;
-pub(crate) mod field;
+pub mod field;
 mod hash;
 mod kinds;
 pub(crate) mod meta;

@@ -79,7 +79,8 @@ impl Faults {
     }
 
     pub fn mishap(&mut self, now: Timestamp, effect: &Effect) -> Option<Mishap> {
-        let is_idle = matches!(effect, Effect::Cloud(CloudEffect::ListInstances) | Effect::Cluster(ClusterEffect::Publish(_)));
+        let is_idle =
+            matches!(effect, Effect::Cloud(CloudEffect::ListInstances) | Effect::Cluster(ClusterEffect::Publish(_)));
         if !is_idle && now >= self.next_crash && self.strikes(now, 25) {
             self.next_crash = now + BETWEEN_CRASHES;
             Some(Mishap::Crash { lose_journal: self.rng.random_ratio(1, 3) })

@@ -34,8 +34,8 @@ pub(super) fn demand_unused(directory: &Path) -> Result<(), SimulationError> {
 /// Moves the journal to `lost+found/<number>`, where it can still be read.
 pub(super) fn set_aside(directory: &Path, number: u32) -> Result<(), SimulationError> {
     let target = directory.join(LOST).join(number.to_string());
-    let moved = fs::create_dir_all(&target).and_then(|()| names(directory)).and_then(|names| {
-        names.iter().try_for_each(|name| fs::rename(directory.join(name), target.join(name)))
-    });
+    let moved = fs::create_dir_all(&target)
+        .and_then(|()| names(directory))
+        .and_then(|names| names.iter().try_for_each(|name| fs::rename(directory.join(name), target.join(name))));
     moved.map_err(unusable(directory))
 }

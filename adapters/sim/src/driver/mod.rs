@@ -56,9 +56,19 @@ enum Event {
     Step(usize),
     Start,
     /// A request arrives. It does so even if the controller that sent it has died.
-    Call { order: Order, epoch: u32 },
-    Reply { order: Order, outcome: Outcome, epoch: u32 },
-    Deliver { fact: Fact, epoch: u32 },
+    Call {
+        order: Order,
+        epoch: u32,
+    },
+    Reply {
+        order: Order,
+        outcome: Outcome,
+        epoch: u32,
+    },
+    Deliver {
+        fact: Fact,
+        epoch: u32,
+    },
     /// The actors left work undone.
     Resume,
 }

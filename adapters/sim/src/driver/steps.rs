@@ -27,7 +27,10 @@ impl Driver<'_> {
                 self.judge.note_edit(now);
                 let written = manifests.iter().filter(|it| !matches!(it, Manifest::Object(Object::Workload(..))));
                 let names: Vec<_> = written.map(ToString::to_string).collect();
-                self.note(format!("You apply {}", if names.is_empty() { "nothing new".into() } else { names.join(", ") }));
+                self.note(format!(
+                    "You apply {}",
+                    if names.is_empty() { "nothing new".into() } else { names.join(", ") }
+                ));
             }
             Action::Delete { kind, name } if self.cluster.delete(kind, name) => {
                 self.judge.note_edit(now);
@@ -70,10 +73,14 @@ impl Driver<'_> {
         for provider_id in running.choose_multiple(&mut self.rng, count) {
             self.cluster.interrupt(provider_id);
             self.interrupted.push(provider_id.clone());
-            let (due, fact) = (self.cluster.now + self.latency(), Fact::Interrupted { provider_id: provider_id.clone() });
+            let (due, fact) =
+                (self.cluster.now + self.latency(), Fact::Interrupted { provider_id: provider_id.clone() });
             self.agenda.add(due, Event::Deliver { fact, epoch: self.epoch });
         }
-        self.note(format!("EC2 takes back {} in two minutes", super::timeline::count(count.min(running.len()), "node")));
+        self.note(format!(
+            "EC2 takes back {} in two minutes",
+            super::timeline::count(count.min(running.len()), "node")
+        ));
     }
 }
 

@@ -48,7 +48,9 @@ impl Judge {
                 used.add(&instance.node().capacity);
             }
         }
-        for (resource, limit) in pool.limits.iter().filter(|(it, limit)| &***it != Pool::NODES && used.get(it) > **limit) {
+        for (resource, limit) in
+            pool.limits.iter().filter(|(it, limit)| &***it != Pool::NODES && used.get(it) > **limit)
+        {
             let [used, limit] = [used.get(resource), *limit].map(|amount| Resources::format_amount(resource, amount));
             self.object(now, format!("pool {} has {used} {resource}, over its limit of {limit}", pool.meta.name));
         }
