@@ -1,20 +1,29 @@
 //! Pure functions that fit pods to nodes and choose the nodes to launch.
-#![allow(dead_code)]
+//!
+//! Hash maps here are only ever looked up, never walked, so no result depends on their order.
 
 mod blocks;
 mod buffer;
+mod class;
 mod drift;
-mod first;
+mod face;
+mod fit;
 mod launch;
+mod market;
 mod min_values;
 mod overlay;
+mod plan;
 mod policy;
+mod site;
 mod stock;
+mod topology;
 mod values;
+mod volumes;
 
 pub use buffer::buffer_size;
 pub use drift::drift;
-pub use first::{bindable, fits, plan};
+pub use fit::{bindable, fits};
 pub use launch::{PLANNED_OFFERING, launch_options, machine};
 pub use overlay::overlay_faults;
+pub use plan::plan;
 pub use policy::policy_fault;

@@ -8,7 +8,8 @@ use tenon_model::{
     Requirement, Resources, keys,
 };
 
-use crate::{blocks, values};
+use crate::blocks::{self, BlockRule};
+use crate::values;
 
 /// Stands for the name of a node that has none yet. No selector can spell it.
 pub const UNNAMED: &str = "(new node)";
@@ -60,6 +61,8 @@ pub struct Stock<'a> {
     pub offers: Vec<Offer<'a>>,
     pub sizes: Vec<Size>,
     pub types: usize,
+    /// What a block list took out, for reasons.
+    pub blocked: Vec<(BlockRule<'a>, Offer<'a>)>,
     /// What removed the last offering, when there is none.
     pub emptied_by: Option<String>,
 }
@@ -115,15 +118,25 @@ impl<'a> Stock<'a> {
         requirements: &[Requirement],
         labels: Labels,
     ) -> Self {
-        let (offers, sizes) = (Vec::new(), Vec::new());
-        let mut stock =
-            Self { view, class, labels, class_labels: class.labels(), offers, sizes, types: 0, emptied_by: None };
+        let (offers, sizes, blocked) = Default::default();
+        let mut stock = Self {
+            view,
+            class,
+            labels,
+            class_labels: class.labels(),
+            offers,
+            sizes,
+            types: 0,
+            blocked,
+            emptied_by: None,
+        };
         let provided = stock.labels.iter().filter(|(key, _)| is_provided(view, key));
         let from_labels: Vec<_> =
             provided.map(|(key, value)| Requirement::equals(key.clone(), value.clone())).collect();
         // Labels that the cloud decides are requirements, so they must not answer for the cloud here.
         let hidden: Vec<_> = from_labels.iter().filter_map(|it| stock.labels.remove_entry(&it.key)).collect();
-        match stock.matching(pool, &requirements.iter().chain(&from_labels).collect::<Vec<_>>()) {
+        let matching = stock.matching(&requirements.iter().chain(&from_labels).collect::<Vec<_>>());
+        match matching.and_then(|offers| stock.unblocked(pool, offers)) {
             Ok(offers) => stock.shelve(offers),
             Err(cause) => stock.emptied_by = Some(cause),
         }
@@ -131,7 +144,7 @@ impl<'a> Stock<'a> {
         stock
     }
 
-    fn matching(&self, pool: Option<&'a Pool>, requirements: &[&Requirement]) -> Result<Vec<Offer<'a>>, String> {
+    fn matching(&self, requirements: &[&Requirement]) -> Result<Vec<Offer<'a>>, String> {
         let unmet = |requirement: &Requirement| format!("its requirement {requirement} leaves no instance type");
         let class_name = &self.class.meta.name;
         let mut types: Vec<_> = self.view.catalog.types.iter().collect();
@@ -166,10 +179,16 @@ impl<'a> Stock<'a> {
         for requirement in late {
             narrow(&mut offers, self.test(requirement), || unmet(requirement))?;
         }
+        Ok(offers)
+    }
+
+    fn unblocked(&mut self, pool: Option<&'a Pool>, mut offers: Vec<Offer<'a>>) -> Result<Vec<Offer<'a>>, String> {
         for rule in blocks::rules(self.view, pool) {
             let mut verdicts = Verdicts::new(rule.key());
-            let allowed = |offer: &Offer<'a>| verdicts.of(offer, || !rule.blocks(|key| self.label(offer, key)));
-            narrow(&mut offers, allowed, || format!("{rule} blocks every type left"))?;
+            let blocks = |offer: &mut Offer<'a>| verdicts.of(offer, || rule.blocks(|key| self.label(offer, key)));
+            let blocked: Vec<_> = offers.extract_if(.., blocks).map(|offer| (rule, offer)).collect();
+            self.blocked.extend(blocked);
+            narrow(&mut offers, |_| true, || format!("{rule} blocks every type left"))?;
         }
         Ok(offers)
     }

@@ -1,0 +1,155 @@
+//! What new nodes use up: pools' limits and maximums, policies' shared limits, and reservations.
+
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use tenon_model::{CapacityType, ClusterView, Name, Pool, PoolUsage, Resources};
+
+use super::{Market, Template};
+use crate::launch;
+
+#[derive(Clone, Copy)]
+enum Measure<'a> {
+    Nodes,
+    Capacity(&'a str),
+    Reservation(&'a str),
+}
+
+pub struct Limit<'a> {
+    measure: Measure<'a>,
+    /// Whose limit it is, for reasons.
+    owner: String,
+    most: i64,
+    used: i64,
+}
+
+impl<'a> Limit<'a> {
+    fn on(resource: &'a str, most: i64, owner: String, usages: &[&PoolUsage]) -> Self {
+        let measure = if resource == Pool::NODES { Measure::Nodes } else { Measure::Capacity(resource) };
+        let used = |usage: &&PoolUsage| match measure {
+            Measure::Nodes => i64::from(usage.nodes),
+            _ => usage.capacity.get(resource),
+        };
+        Self { measure, owner, most, used: usages.iter().map(used).fold(0, i64::saturating_add) }
+    }
+
+    pub fn counts_nodes(&self) -> bool {
+        matches!(self.measure, Measure::Nodes)
+    }
+
+    pub fn is_reservation(&self) -> bool {
+        matches!(self.measure, Measure::Reservation(_))
+    }
+
+    /// How much of it one node takes.
+    pub fn charge(&self, template: &Template, offer: usize) -> i64 {
+        match self.measure {
+            Measure::Nodes => 1,
+            Measure::Capacity(resource) => template.capacity(offer).get(resource),
+            Measure::Reservation(id) => {
+                i64::from(template.offer(offer).offering.reservation.as_ref().is_some_and(|it| &*it.id == id))
+            }
+        }
+    }
+
+    pub fn describe(&self, left: i64, charge: i64) -> String {
+        let (owner, most) = (&self.owner, self.most);
+        match self.measure {
+            Measure::Nodes => format!("{owner} of {most} node{} is reached", if most == 1 { "" } else { "s" }),
+            Measure::Reservation(id) => format!("capacity reservation {id} is used up"),
+            Measure::Capacity(name) => {
+                let [most, left, charge] = [most, left.max(0), charge].map(|it| Resources::format_amount(name, it));
+                format!("{owner} of {most} {name} leaves {left}, and the smallest type that would do has {charge}")
+            }
+        }
+    }
+}
+
+/// Lists the limits, and tells each template which it is under.
+pub fn attach<'a>(view: &'a ClusterView, templates: &mut [Template<'a>]) -> Vec<Limit<'a>> {
+    let usage = LazyCell::new(|| view.pool_usage());
+    let taken = LazyCell::new(|| launch::reservations_taken(view.hosts.values().map(|host| &**host)));
+    let mut limits = Vec::new();
+    let mut of_pool = BTreeMap::<&Name, Vec<usize>>::new();
+    let mut add = |resource: &'a str, most: i64, owner: String, pools: &[&'a Name]| {
+        pools.iter().for_each(|pool| of_pool.entry(pool).or_default().push(limits.len()));
+        limits.push(Limit::on(
+            resource,
+            most,
+            owner,
+            &pools.iter().filter_map(|it| usage.get(*it)).collect::<Vec<_>>(),
+        ));
+    };
+    for (name, pool) in &view.pools {
+        pool.limits.iter().for_each(|(resource, most)| add(resource, *most, "its limit".to_owned(), &[name]));
+    }
+    for (name, policy) in &view.policies {
+        let pools: Vec<_> = view.pools.iter().filter(|(_, pool)| policy.selects(pool)).map(|(name, _)| name).collect();
+        for (resource, most) in &policy.limits {
+            add(resource, *most, format!("NodePolicy {name}'s shared limit"), &pools);
+        }
+        for (pool, most) in pools.iter().filter_map(|pool| Some((*pool, policy.max_replicas?))) {
+            add(Pool::NODES, i64::from(most), format!("NodePolicy {name}'s maxReplicas"), &[pool]);
+        }
+    }
+    let mut reservations = BTreeMap::new();
+    for template in templates {
+        let offerings = template.shelf(CapacityType::Reserved).map(|offer| template.offer(offer).offering);
+        let reserved = offerings.filter_map(|offering| offering.reservation.as_ref()).map(|reservation| {
+            let id = &*reservation.id;
+            *reservations.entry(id).or_insert_with(|| {
+                let (most, used) = (reservation.instances.into(), taken.get(id).copied().unwrap_or(0).into());
+                limits.push(Limit { measure: Measure::Reservation(id), owner: String::new(), most, used });
+                limits.len() - 1
+            })
+        });
+        let reserved: BTreeSet<_> = reserved.collect();
+        template.limits =
+            of_pool.get(&template.pool.meta.name).into_iter().flatten().copied().chain(reserved).collect();
+    }
+    limits
+}
+
+/// What the plan so far has taken of each limit.
+#[derive(Default)]
+pub struct Ledger(Vec<i64>);
+
+impl Ledger {
+    pub fn left(&self, market: &Market, limit: usize) -> i64 {
+        let Limit { most, used, .. } = market.limits[limit];
+        most.saturating_sub(used).saturating_sub(self.0.get(limit).copied().unwrap_or(0))
+    }
+
+    /// The first limit that rules out a node on this offer, in place of one on `instead_of` if there is one.
+    pub fn obstacle(
+        &self,
+        market: &Market,
+        template: &Template,
+        offer: usize,
+        instead_of: Option<usize>,
+    ) -> Option<usize> {
+        template.limits.iter().copied().find(|&limit| {
+            let charge = |offer| market.limits[limit].charge(template, offer);
+            let more = charge(offer).saturating_sub(instead_of.map_or(0, charge));
+            more > 0 && more > self.left(market, limit)
+        })
+    }
+
+    pub fn affords(&self, market: &Market, template: &Template, offer: usize) -> bool {
+        self.obstacle(market, template, offer, None).is_none()
+    }
+
+    /// Charges for a number of nodes, which may be negative.
+    pub fn charge(&mut self, market: &Market, template: &Template, offer: usize, nodes: i64) {
+        for &limit in &template.limits {
+            self.spend(limit, market.limits[limit].charge(template, offer).saturating_mul(nodes));
+        }
+    }
+
+    pub fn spend(&mut self, limit: usize, amount: i64) {
+        if self.0.len() <= limit {
+            self.0.resize(limit + 1, 0);
+        }
+        self.0[limit] = self.0[limit].saturating_add(amount);
+    }
+}

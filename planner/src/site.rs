@@ -1,0 +1,200 @@
+//! The room on one node: resources, host ports and volume slots.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use tenon_model::{ClusterView, DaemonSet, Host, HostPort, OwnerKind, Pod, Resources, Taint, TaintEffect, keys};
+
+use crate::class::Class;
+use crate::face::{self, Face};
+use crate::volumes::{ASSUMED_EBS_LIMIT, Attachment, EBS_DRIVER, Volumes};
+
+/// The parts of the view that every site consults.
+pub struct Ground<'a> {
+    pub view: &'a ClusterView,
+    pub daemons: Vec<&'a DaemonSet>,
+    pub volumes: Volumes<'a>,
+}
+
+impl<'a> Ground<'a> {
+    pub fn new(view: &'a ClusterView) -> Self {
+        Self { view, daemons: view.daemon_sets.values().map(|it| &**it).collect(), volumes: Volumes::new(view) }
+    }
+}
+
+pub struct Site<'a> {
+    pub face: Face<'a>,
+    pub free: Resources,
+    /// The daemons still to come, as indices into [`Ground::daemons`]. Their room is already taken off.
+    pub daemons: Vec<usize>,
+    /// Pods whose ports and volumes are read only once a pod with some asks.
+    residents: Vec<&'a Pod>,
+    ports: Vec<&'a HostPort>,
+    attached: Option<BTreeSet<Attachment<'a>>>,
+}
+
+pub enum Obstacle<'a> {
+    Resource { name: &'a str, need: i64, free: i64 },
+    Port(&'a HostPort),
+    Attachments { driver: &'a str, limit: u32 },
+}
+
+impl fmt::Display for Obstacle<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Resource { name, need, free } => {
+                let [need, free] = [need, free.max(0)].map(|amount| Resources::format_amount(name, amount));
+                write!(f, "it needs {need} {name}, and {free} is free")
+            }
+            Self::Port(port) => write!(f, "host port {}/{} is taken", port.port, port.protocol),
+            Self::Attachments { driver, limit } => write!(f, "the node attaches at most {limit} volumes of {driver}"),
+        }
+    }
+}
+
+pub fn ports_clash(a: &HostPort, b: &HostPort) -> bool {
+    a.port == b.port && a.protocol == b.protocol && (a.ip.is_none() || b.ip.is_none() || a.ip == b.ip)
+}
+
+/// How many times `need` fits in `room`.
+pub fn copies(need: &Resources, room: &Resources) -> u32 {
+    let times = |need: i64, room: i64| if need > 0 { room.max(0) / need } else { i64::MAX };
+    let core = times(need.cpu, room.cpu).min(times(need.memory, room.memory)).min(times(need.pods, room.pods));
+    let core = core.min(times(need.ephemeral_storage, room.ephemeral_storage));
+    let least = need.extended().fold(core, |least, (name, amount)| least.min(times(amount, room.get(name))));
+    u32::try_from(least).unwrap_or(u32::MAX)
+}
+
+/// Adds `times` times `amount`, which may be negative.
+pub fn add_times(total: &mut Resources, amount: &Resources, times: i64) {
+    let step = |total: i64, amount: i64| total.saturating_add(amount.saturating_mul(times));
+    total.cpu = step(total.cpu, amount.cpu);
+    total.memory = step(total.memory, amount.memory);
+    total.pods = step(total.pods, amount.pods);
+    total.ephemeral_storage = step(total.ephemeral_storage, amount.ephemeral_storage);
+    for (name, amount) in amount.extended() {
+        total.set(name, step(total.get(name), amount));
+    }
+}
+
+/// The rules that depend on the node alone: cordon, taints, selector, affinity and volume topology.
+pub fn admits(face: Face, class: &Class) -> Result<(), impl Fn() -> String> {
+    enum Fault {
+        Cordon,
+        Taint(Taint),
+        Selector,
+        Volume(usize),
+    }
+    let shape = class.shape;
+    let cordon = || Taint::new(keys::UNSCHEDULABLE_TAINT, TaintEffect::NoSchedule);
+    let fault = (face.is_cordoned() && !shape.tolerates(&cordon()))
+        .then_some(Fault::Cordon)
+        .or_else(|| face::untolerated(&face.taints(), &shape.tolerations, false).cloned().map(Fault::Taint))
+        .or_else(|| (!face.selected_by(&shape.node_selector, &shape.node_affinity)).then_some(Fault::Selector))
+        .or_else(|| class.mounts.terms.iter().position(|terms| !face.matches_any(terms)).map(Fault::Volume));
+    // Plans ask this of thousands of nodes and read none of the answers, so the words are put off.
+    fault.map_or(Ok(()), |fault| {
+        Err(move || match &fault {
+            Fault::Cordon => "the node is cordoned".to_owned(),
+            Fault::Taint(taint) => format!("it does not tolerate the taint {taint}"),
+            Fault::Selector => "its node selector or node affinity does not match".to_owned(),
+            Fault::Volume(index) => format!("a volume needs {}", face::describe_terms(class.mounts.terms[*index])),
+        })
+    })
+}
+
+impl<'a> Site<'a> {
+    /// A node with nothing on it but daemons to come, whose ports the caller has ruled out.
+    pub fn empty(face: Face<'a>, free: Resources, daemons: Vec<usize>) -> Self {
+        Self { face, free, daemons, residents: Vec::new(), ports: Vec::new(), attached: None }
+    }
+
+    /// `free` is what the residents leave.
+    pub fn on_host(host: &'a Host, free: Resources, residents: impl Iterator<Item = &'a Pod>) -> Self {
+        let mut site = Self::empty(Face::Host(host), free, Vec::new());
+        for pod in residents {
+            site.ports.extend(&pod.shape.host_ports);
+            site.residents.extend((!pod.volumes.is_empty()).then_some(pod));
+        }
+        site
+    }
+
+    /// Sets room aside for the daemons that should run on the host and do not yet.
+    pub fn await_daemons(&mut self, ground: &Ground<'a>, host: &Host) {
+        let pods = host.bound.pods.values().chain(host.preempting.pods.values());
+        let present = pods.filter(|pod| pod.is_owned_by(OwnerKind::DaemonSet));
+        let present: Vec<_> =
+            present.filter_map(|pod| Some((&pod.name.namespace, &pod.owner.as_ref()?.name))).collect();
+        let taints = self.face.taints();
+        for (index, daemon) in ground.daemons.iter().enumerate() {
+            let shape = &daemon.shape;
+            if !present.contains(&(&daemon.name.namespace, &daemon.name.name))
+                && face::untolerated(&taints, &shape.tolerations, false).is_none()
+                && self.face.selected_by(&shape.node_selector, &shape.node_affinity)
+            {
+                self.free.subtract(&shape.requests);
+                self.ports.extend(&shape.host_ports);
+                self.daemons.push(index);
+            }
+        }
+    }
+
+    /// How many pods of the class the node has room for, `next` being the first.
+    pub fn room(&mut self, ground: &Ground<'a>, class: &Class<'a>, next: Option<&Pod>) -> Result<u32, Obstacle<'a>> {
+        let requests = &class.shape.requests;
+        match copies(requests, &self.free) {
+            0 => {
+                let short = requests.iter().find(|(name, need)| *need > self.free.get(name));
+                let (name, need) = short.unwrap_or((Resources::PODS, 1));
+                Err(Obstacle::Resource { name, need, free: self.free.get(name) })
+            }
+            copies => Ok(copies.min(self.slots(ground, class, next)?)),
+        }
+    }
+
+    /// As [`Self::room`], but for ports and volumes alone.
+    pub fn slots(&mut self, ground: &Ground<'a>, class: &Class<'a>, next: Option<&Pod>) -> Result<u32, Obstacle<'a>> {
+        let ports = &class.shape.host_ports;
+        if let Some(port) = ports.iter().find(|port| self.ports.iter().any(|taken| ports_clash(port, taken))) {
+            return Err(Obstacle::Port(port));
+        }
+        let Some(pod) = next.filter(|_| class.mounts.attaches) else {
+            return Ok(if ports.is_empty() { u32::MAX } else { 1 });
+        };
+        let face = self.face;
+        let attached = self.attached(ground);
+        let mut new = ground.volumes.of_pod(pod);
+        new.retain(|volume| !attached.contains(volume));
+        for volumes in new.chunk_by(|a, b| a.driver == b.driver) {
+            let driver = volumes[0].driver;
+            let count = volumes.len() + attached.iter().filter(|volume| volume.driver == driver).count();
+            if let Some(limit) = attach_limit(ground.view, face, driver).filter(|limit| count > *limit as usize) {
+                return Err(Obstacle::Attachments { driver, limit });
+            }
+        }
+        // The next pod has other volumes.
+        Ok(1)
+    }
+
+    fn attached(&mut self, ground: &Ground<'a>) -> &mut BTreeSet<Attachment<'a>> {
+        self.attached.get_or_insert_with(|| {
+            let of_pods = self.residents.iter().flat_map(|pod| ground.volumes.of_pod(pod));
+            of_pods.chain(ground.volumes.on_node(self.face.name()).iter().copied()).collect()
+        })
+    }
+
+    /// `count` must be within what [`Self::room`] gave for `first`.
+    pub fn take(&mut self, ground: &Ground<'a>, class: &Class<'a>, first: Option<&Pod>, count: u32) {
+        add_times(&mut self.free, &class.shape.requests, -i64::from(count));
+        self.ports.extend(&class.shape.host_ports);
+        if let Some(pod) = first.filter(|_| class.mounts.attaches) {
+            self.attached(ground).extend(ground.volumes.of_pod(pod));
+        }
+    }
+}
+
+fn attach_limit(view: &ClusterView, face: Face, driver: &str) -> Option<u32> {
+    let reported = view.csi_nodes.get(face.name()).and_then(|node| node.limits.get(driver)).copied();
+    let booted = matches!(face, Face::Host(host) if host.is_initialized());
+    reported.or((!booted && driver == EBS_DRIVER).then_some(ASSUMED_EBS_LIMIT))
+}

@@ -1,0 +1,141 @@
+//! What a pod's volumes ask of its node.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+use tenon_model::{BindingMode, ClusterView, Name, NodeTerm, ObjectName, Pod, PodPhase, VolumeClaim};
+
+pub const EBS_DRIVER: &str = "ebs.csi.aws.com";
+/// What a node is taken to attach until its CSINode says: Nitro's 28 slots, less the root volume and three interfaces.
+pub const ASSUMED_EBS_LIMIT: u32 = 24;
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Mounts<'a> {
+    /// For each volume that is tied to some nodes, its alternatives.
+    pub terms: Vec<&'a [NodeTerm]>,
+    /// Has volumes that count against an attach limit.
+    pub attaches: bool,
+    pub ebs: u32,
+    /// Has a claim that kube-scheduler has yet to bind.
+    pub unbound: bool,
+}
+
+/// One volume of one driver. An unbound one goes by its claim.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Attachment<'a> {
+    pub driver: &'a str,
+    namespace: &'a str,
+    name: &'a str,
+}
+
+pub struct Volumes<'a> {
+    view: &'a ClusterView,
+    attached: OnceCell<BTreeMap<&'a str, Vec<Attachment<'a>>>>,
+    sole_users: OnceCell<BTreeMap<(&'a str, &'a str), &'a Pod>>,
+}
+
+impl<'a> Volumes<'a> {
+    pub fn new(view: &'a ClusterView) -> Self {
+        Self { view, attached: OnceCell::new(), sole_users: OnceCell::new() }
+    }
+
+    fn claim(&self, pod: &Pod, name: &Name) -> Option<&'a VolumeClaim> {
+        self.view.volume_claims.get(&ObjectName::new(pod.name.namespace.clone(), name.clone())).map(|claim| &**claim)
+    }
+
+    /// Fails when no node would do. In a plan, two waiting pods cannot both have a `ReadWriteOncePod` claim.
+    pub fn mounts(&self, pod: &'a Pod, planning: bool) -> Result<Mounts<'a>, String> {
+        let mut mounts = Mounts::default();
+        for name in pod.volumes.iter().map(|volume| &volume.claim) {
+            let problem = |problem: &str| format!("PersistentVolumeClaim {name} {problem}");
+            let claim = self.claim(pod, name).ok_or_else(|| problem("does not exist"))?;
+            let terms = self.topology(claim).map_err(|it| problem(&it))?;
+            let user = claim.single_pod.then(|| self.sole_user(claim)).flatten();
+            if let Some(user) = user.filter(|user| user.name != pod.name && (planning || user.node.is_some())) {
+                return Err(problem(&format!("is ReadWriteOncePod, and pod {} has it", user.name)));
+            }
+            mounts.unbound |= !claim.bound;
+            if !terms.is_empty() && !mounts.terms.contains(&terms) {
+                mounts.terms.push(terms);
+            }
+        }
+        for attachment in self.of_pod(pod) {
+            mounts.attaches = true;
+            mounts.ebs += u32::from(attachment.driver == EBS_DRIVER);
+        }
+        Ok(mounts)
+    }
+
+    fn topology(&self, claim: &VolumeClaim) -> Result<&'a [NodeTerm], String> {
+        if claim.deleting || claim.lost {
+            return Err(if claim.lost { "has lost its volume" } else { "is being deleted" }.to_owned());
+        }
+        if let Some(name) = &claim.volume {
+            return match self.view.volumes.get(name) {
+                Some(volume) if claim.bound => Ok(&volume.node_affinity),
+                Some(_) => Err(format!("is not yet bound to PersistentVolume {name}")),
+                None => Err(format!("names PersistentVolume {name}, which does not exist")),
+            };
+        }
+        let name = claim.class.as_ref().ok_or("is unbound and has no storage class")?;
+        match self.view.storage_classes.get(name) {
+            None => Err(format!("names StorageClass {name}, which does not exist")),
+            Some(class) if class.binding_mode == BindingMode::Immediate => {
+                Err(format!("is unbound, and StorageClass {name} binds without waiting for a node"))
+            }
+            Some(class) if &*class.provisioner == "kubernetes.io/no-provisioner" => {
+                Err(format!("is unbound, and StorageClass {name} cannot create volumes"))
+            }
+            Some(class) => Ok(&class.allowed_topologies),
+        }
+    }
+
+    /// The pod that has the claim, or else the first that waits for it.
+    fn sole_user(&self, claim: &'a VolumeClaim) -> Option<&'a Pod> {
+        let users = self.sole_users.get_or_init(|| {
+            let mut users = BTreeMap::<_, &Pod>::new();
+            for pod in self.view.pods.values().filter(|pod| pod.phase != PodPhase::Finished) {
+                for volume in &pod.volumes {
+                    let user = users.entry((&*pod.name.namespace, &*volume.claim)).or_insert(pod);
+                    if user.node.is_none() && pod.node.is_some() {
+                        *user = pod;
+                    }
+                }
+            }
+            users
+        });
+        users.get(&(&*claim.name.namespace, &*claim.name.name)).copied()
+    }
+
+    fn of_volume(&self, name: &Name) -> Option<Attachment<'a>> {
+        let volume = self.view.volumes.get(name)?;
+        Some(Attachment { driver: volume.driver.as_ref()?, namespace: "", name: &volume.name })
+    }
+
+    /// Sorted and distinct.
+    pub fn of_pod(&self, pod: &Pod) -> Vec<Attachment<'a>> {
+        let of_claim = |claim: &'a VolumeClaim| match &claim.volume {
+            Some(volume) => self.of_volume(volume),
+            None => {
+                let driver = &self.view.storage_classes.get(claim.class.as_ref()?)?.provisioner;
+                Some(Attachment { driver, namespace: &claim.name.namespace, name: &claim.name.name })
+            }
+        };
+        let mut all: Vec<_> = pod.volumes.iter().filter_map(|it| of_claim(self.claim(pod, &it.claim)?)).collect();
+        all.sort_unstable();
+        all.dedup();
+        all
+    }
+
+    /// From VolumeAttachments, which can outlive their pods.
+    pub fn on_node(&self, node: &str) -> &[Attachment<'a>] {
+        let attached = self.attached.get_or_init(|| {
+            let mut attached = BTreeMap::<_, Vec<_>>::new();
+            for it in self.view.attachments.values() {
+                attached.entry(&*it.node).or_default().extend(it.volume.as_ref().and_then(|it| self.of_volume(it)));
+            }
+            attached
+        });
+        attached.get(node).map_or(&[], Vec::as_slice)
+    }
+}
