@@ -1,7 +1,9 @@
 //! The manifests and the catalogue that `plan`, `bench` and `simulate` work on.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use clap::Args;
@@ -10,6 +12,7 @@ use tenon_model::{Catalog, Labels, Name, NodeTerm, Object, Operator, PodShape, R
 use tenon_sim::catalog;
 
 use crate::commands::{printable, progress};
+use crate::journal_source;
 
 #[derive(Args, Clone, Default)]
 pub struct InputArgs {
@@ -19,7 +22,7 @@ pub struct InputArgs {
 
     /// Instance types and prices, from a file or a journal [default: the built-in us-east-1 table]
     #[arg(long, value_name = "FILE|JOURNAL")]
-    pub catalog: Option<String>,
+    pub catalog: Option<PathBuf>,
 }
 
 pub struct Input {
@@ -56,9 +59,17 @@ pub fn warn(warning: &str) {
     eprintln!("warning: {}", printable(warning));
 }
 
-pub fn read_catalog(source: &str) -> anyhow::Result<Catalog> {
-    let text = std::fs::read_to_string(Path::new(source)).with_context(|| format!("{source}: cannot be read"))?;
-    catalog::parse(&text).with_context(|| source.to_owned())
+pub fn read_catalog(source: impl AsRef<Path>) -> anyhow::Result<Catalog> {
+    use tenon_journal::Error::{Foreign, Missing};
+    let source = source.as_ref();
+    match journal_source::open(source) {
+        Ok(journal) => Ok(Arc::unwrap_or_clone(tenon_actors::recorded_catalog(&journal)?)),
+        Err(error) if !source.is_dir() && matches!(error.downcast_ref(), Some(Foreign { .. } | Missing { .. })) => {
+            let text = fs::read_to_string(source).with_context(|| format!("{}: cannot be read", source.display()))?;
+            catalog::parse(&text).with_context(|| source.display().to_string())
+        }
+        Err(error) => Err(error),
+    }
 }
 
 /// Moves the table to the region of the first zone named, looking at pools and nodes before pods and volumes.

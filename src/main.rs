@@ -19,6 +19,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Say which nodes some manifests need, what they cost, and why any pod fits nowhere
+    Plan(commands::plan::Args),
+    /// Measure the planner's cost, time and memory
+    Bench(commands::bench::Args),
     /// Run the controller on a cluster
     Run(Box<commands::run::Args>),
     /// Play the kubelets of `run --cloud sim` in a process of their own
@@ -37,6 +41,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let answer: anyhow::Result<commands::Answer> = match Cli::parse().command {
+        Command::Plan(args) => commands::plan::run(&args),
+        Command::Bench(args) => commands::bench::run(&args),
         Command::Run(args) => commands::run::run(&args),
         Command::SimKubelet(args) => commands::run::sim_kubelet::run(&args),
         Command::Crds(args) => commands::crds::run(&args),

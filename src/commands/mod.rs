@@ -1,9 +1,11 @@
 //! One module per command, and what their output has in common.
 
 pub mod audit;
+pub mod bench;
 pub mod crds;
 pub mod journal;
 mod moment;
+pub mod plan;
 pub mod replay;
 pub mod run;
 pub mod simulate;

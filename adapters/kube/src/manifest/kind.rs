@@ -57,6 +57,9 @@ pub fn classify(document: &Document) -> Result<Option<ManifestKind>, ManifestErr
             return Err(document.error(field, "is required; every document must be a Kubernetes object"));
         }
     }
+    if !kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        return Err(document.error("kind", format!("{kind:?} is not a kind, which has only ASCII letters and digits")));
+    }
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let is_own = OWN_GROUPS.contains(&group);
     // The group of a CRD has a dot, and other projects may use any kind's name in theirs.
@@ -70,7 +73,7 @@ pub fn classify(document: &Document) -> Result<Option<ManifestKind>, ManifestErr
         }
     }
     let siblings = KNOWN.iter().filter(|known| known.group == group).map(|known| known.name.as_str());
-    match resembling(kind, siblings) {
+    match resembling(kind, siblings.chain(group.is_empty().then_some("List"))).filter(|meant| *meant != kind) {
         Some(meant) => Err(document.error("kind", format!("unknown kind; did you mean {meant}?"))),
         None if is_own => Err(document.error("kind", format!("Tenon does not know this kind of {api_version}"))),
         None => Ok(None),

@@ -89,10 +89,14 @@ impl Loader {
                 return self.add_items(&document, "items");
             }
             Value::Object(_) => {}
-            _ => return Err(document.error("", "is not a Kubernetes object, with apiVersion, kind and metadata")),
+            other => {
+                let start: String = other.to_string().chars().take(40).collect();
+                let start = start.replace('\u{a0}', "<no-break space>");
+                return Err(document.error("", format!("is not a Kubernetes object but plain text, starting {start}")));
+            }
         }
         self.objects_seen += 1;
-        self.warn_of_repeated_keys(&document)?;
+        self.check_repeated_keys(&document)?;
         let Some(kind) = classify(&document)? else {
             if check::runs_pods(&document.value) {
                 self.warnings
@@ -133,7 +137,7 @@ impl Loader {
         Ok(())
     }
 
-    fn warn_of_repeated_keys(&mut self, document: &Document) -> Result<(), ManifestError> {
+    fn check_repeated_keys(&mut self, document: &Document) -> Result<(), ManifestError> {
         for (key, line) in &document.repeated_keys {
             let at =
                 |message| ManifestError { field: key.clone(), ..ManifestError::at(&document.file, *line, message) };

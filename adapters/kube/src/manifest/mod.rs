@@ -16,6 +16,8 @@ mod live;
 mod loader;
 mod scheduler_config;
 mod source;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod workload;
 mod yaml;

@@ -19,6 +19,8 @@ pub(crate) mod selector;
 pub(crate) mod shape;
 pub(crate) mod storage;
 mod syntax;
+#[cfg(test)]
+mod tests;
 pub(crate) mod workload;
 
 use std::sync::Arc;

@@ -53,7 +53,6 @@ pub fn karpenter_requirement(field: Field<'_>) -> Requirement {
     let mut read = requirement(field.known("key operator values minValues"), &OPERATORS);
     syntax::check_key(field.get("key"), &read.key);
     let (values, operator) = (field.get("values"), read.operator);
-    values.items().zip(&read.values).for_each(|(field, value)| syntax::check_value(field, value));
     match operator {
         Operator::In => values.check(!read.values.is_empty(), "In needs a value"),
         Operator::NotIn | Operator::Exists | Operator::DoesNotExist => {}
@@ -62,6 +61,7 @@ pub fn karpenter_requirement(field: Field<'_>) -> Requirement {
             values.check(valid, format_args!("{operator} needs exactly one whole number, 0 or more"));
         }
     }
+    values.items().zip(&read.values).for_each(|(field, value)| syntax::check_value(field, value));
     read.min_values = field.get("minValues").integer(1, 50);
     if let Some(least) = read.min_values.filter(|_| operator == Operator::In) {
         let listed = read.values.len();

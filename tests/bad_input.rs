@@ -1,0 +1,126 @@
+//! Broken input exits with 2, prints no plan, and says where the fault is.
+
+mod planning;
+
+use planning::{POOL, WEB, tenon};
+
+#[track_caller]
+fn refusal(arguments: &[&str], input: impl AsRef<[u8]>) -> String {
+    let run = tenon(&[&["plan"], arguments].concat(), input);
+    assert_eq!((run.status, &*run.stdout), (2, ""), "{}", run.stderr);
+    run.stderr
+}
+
+#[track_caller]
+fn refuses(input: impl AsRef<[u8]>, start: &str) {
+    let message = refusal(&["-f", "-"], input);
+    assert!(message.starts_with(&format!("error: stdin{start}")), "{message}");
+}
+
+#[test]
+fn a_fault_is_named_by_file_line_object_and_field() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("app.yaml");
+    std::fs::write(&file, [POOL, &WEB.replace("1Gi", "1GB")].join("---\n")).unwrap();
+    let field = "spec.template.spec.containers[0].resources.requests.memory";
+    let expected = format!("error: {}:23: Deployment web: {field}: \"1GB\" is not a quantity", file.display());
+    let message = refusal(&["-f", directory.path().to_str().unwrap()], "");
+    assert!(message.starts_with(&expected), "{message}");
+}
+
+#[test]
+fn json_faults_have_lines_too() {
+    let pod = "{\"apiVersion\": \"v1\", \"kind\": \"Pod\",\n\"metadata\": {\"name\": \"p\"},\n\"spec\": {\n\"priority\": 1.5\n}}\n";
+    refuses(pod, ":4: Pod p: spec.priority: must be a whole number");
+    refuses(format!("{{\"items\": [\n{pod}], \"kind\": \"List\"}}"), ":5: Pod p: spec.priority: ");
+    refuses(pod.replace("1.5", "1") + "{\"kind\": \"Pod\",,", ":6: Pod: not valid JSON");
+}
+
+#[test]
+fn slips_that_would_change_the_plan_are_refused() {
+    refuses(
+        WEB.replace("replicas", "replica"),
+        ":5: Deployment web: spec.replica: unknown field; did you mean replicas?",
+    );
+    refuses(
+        WEB.replace("requests", "reqeusts"),
+        ":13: Deployment web: spec.template.spec.containers[0].resources.reqeusts",
+    );
+    refuses(
+        WEB.replace("memory", "memroy"),
+        ":13: Deployment web: spec.template.spec.containers[0].resources.requests.memroy",
+    );
+    refuses(format!("{WEB}  nodeSelector: {{a: b}}"), ":14: Deployment web: spec.nodeSelector: does not belong here");
+    refuses(
+        WEB.replace("Deployment", "Deploymnet"),
+        ":2: Deploymnet web: kind: unknown kind; did you mean Deployment?",
+    );
+    refuses(WEB.replace("Deployment", "Ｄeployment"), ":2: Ｄeployment web: kind: ");
+    refuses("{apiVersion: v1, kind: list, items: []}", ":1: list: kind: unknown kind; did you mean List?");
+    refuses(WEB.replace("apps/v1", "v1"), ":1: Deployment web: apiVersion: must be apps/v1");
+    refuses(POOL.replace("sh/v1", "sh/v1beta1"), ":1: NodePool general: apiVersion: must be karpenter.sh/v1");
+    refuses([POOL, WEB].concat(), ":11: kind: is given twice; is a --- missing");
+}
+
+#[test]
+fn values_that_the_api_server_would_refuse_are_refused() {
+    refuses(WEB.replace("replicas: 3", "replicas: -1"), ":5: Deployment web: spec.replicas: must be at least 0");
+    refuses(WEB.replace("{name: web}", "{}"), ":3: Deployment: metadata.name: is required");
+    refuses(WEB.replace("{labels: {app: web}}", "{}"), ":6: Deployment web: spec.selector: does not match");
+    refuses(POOL.replace("In,", "Is,"), ":9: NodePool general: spec.template.spec.requirements[0].operator: ");
+    refuses(POOL.replace("on-demand", "2"), ":9: NodePool general: spec.template.spec.requirements[0].values[0]: ");
+}
+
+#[test]
+fn impossible_pool_bounds_are_refused() {
+    for (bounds, field) in
+        [("minReplicas: -1", "min"), ("maxReplicas: 0", "max"), ("minReplicas: 3, maxReplicas: 2", "max")]
+    {
+        let policy = format!(
+            "apiVersion: tenon.sh/v1alpha1\nkind: NodePolicy\nmetadata: {{name: p}}\nspec:\n  autoscaling: {{{bounds}}}"
+        );
+        refuses(policy, &format!(":5: NodePolicy p: spec.autoscaling.{field}Replicas: must be at least"));
+    }
+}
+
+#[test]
+fn what_is_no_manifest_is_refused() {
+    refuses("", ": no Kubernetes object found");
+    refuses("# nothing\n---\n", ": no Kubernetes object found");
+    refuses("hello", ":1: is not a Kubernetes object");
+    refuses("replicaCount: 3", ":1: kind: is required");
+    refuses(b"\x1f\x8b\x08\0\0\0", ": is not YAML or JSON");
+    refuses(WEB.replace("  replicas", "\treplicas"), ":5: Deployment web: not valid YAML");
+    refuses(WEB.replace("3", "{{ .Values.replicas }}"), ":5: Deployment web: a key must be text; is this a template");
+}
+
+#[test]
+fn input_that_would_exhaust_memory_is_refused() {
+    refuses(WEB.replace("replicas: 3", "replicas: 2000000000"), ":1: Deployment default/web: spec.replicas: ");
+    refuses(format!("a: {}", "[".repeat(200) + &"]".repeat(200)), ":1: nested too deeply");
+    let doubling: String = (1..40).map(|n| format!("k{n}: &a{n} [*a{}, *a{}]\n", n - 1, n - 1)).collect();
+    assert!(refusal(&["-f", "-"], format!("k0: &a0 x\n{doubling}")).contains("aliases expand to too much"));
+}
+
+#[test]
+fn names_cannot_steer_the_terminal() {
+    let message = refusal(&["-f", "-"], WEB.replace("name: web", "name: \"\\e[2J\"").replace("1Gi", "x"));
+    assert!(message.contains("\\u{1b}[2J") && !message.contains('\u{1b}'), "{message}");
+}
+
+#[test]
+fn bad_arguments_are_named() {
+    let input = [POOL, WEB].join("---\n");
+    for (arguments, named) in [
+        (&[][..], "--filename"),
+        (&["-f", "absent.yaml"], "absent.yaml: cannot be read"),
+        (&["-f", "-", "--catalog", "absent.txt"], "absent.txt"),
+        (&["-f", "-", "--catalog", "Cargo.toml"], "Cargo.toml: line 1"),
+        (&["--kubeconfig", "absent.conf"], "absent.conf: not a usable kubeconfig"),
+        (&["-f", "-", "--feature-gates", "NodeOverlay"], "NodeOverlay=true"),
+        (&["-f", "-", "--scheduler-config", "podTopologySpread: {defaults: []}"], "podTopologySpread.defaults"),
+    ] {
+        let message = refusal(arguments, &input);
+        assert!(message.contains(named), "{message}");
+    }
+}
