@@ -163,7 +163,7 @@ fn inherit(view: &mut ClusterView, inheritance: Inheritance) {
         }
     }
     for (pod, nomination) in inheritance.nominations {
-        if view.pods.get(&pod.name).is_some_and(|now| now.uid == pod.uid && now.is_provisionable()) {
+        if view.pods.get(&pod.name).is_some_and(|now| now.uid == pod.uid) && view.lacks_a_node(&pod.name) {
             view.nominate(&nomination.host, [&pod.name], nomination.since);
         }
     }
@@ -176,13 +176,7 @@ fn fold_decision(shared: &mut Arc<ClusterView>, decision: &Decision, now: Timest
             provision.claims.iter().for_each(|new| view.expect(new.claim.clone(), new.machine.clone()));
             for (host, pods) in &provision.nominations {
                 // A pod may have bound since the scheduler looked.
-                let wants_room = |name: &&_| {
-                    view.pods.get(*name).is_some_and(|pod| {
-                        let evacuated = pod.node.as_ref().and_then(|node| view.host_of_node(node));
-                        pod.is_provisionable() || evacuated.is_some_and(|host| host.is_deleting())
-                    })
-                };
-                let pods: Vec<_> = pods.iter().filter(wants_room).collect();
+                let pods: Vec<_> = pods.iter().filter(|pod| view.lacks_a_node(pod)).collect();
                 view.nominate(host, pods, now);
             }
             view.buffer_hosts =

@@ -55,7 +55,7 @@ fn a_pdb_holds_the_node_for_as_long_as_it_refuses_and_its_pod_gets_a_node_meanwh
     world.pass(3600);
     assert_eq!((terminating(&world), world.instances.len()), (vec![], 2));
     assert_eq!(&*world.claim_of(&node).status.conditions.get(condition::DRAINED).unwrap().reason, "Draining");
-    assert_eq!(world.commands().len(), 1);
+    assert_eq!(world.commands().iter().filter(|command| !command.nodes.is_empty()).count(), 1);
     world.intercept = Box::new(|_| None);
     world.pass(10);
     assert_eq!(terminating(&world), ["p0"]);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 
 use super::{ClusterView, Host, HostId, Load, Nomination};
 use crate::{Change, Claim, Kind, Machine, Name, Node, Object, ObjectName, Pod, PodPhase, Timestamp};
@@ -182,12 +182,7 @@ impl ClusterView {
         };
         let old_id = old.and_then(|old| old.provider_id.clone());
         let new_id = node.and_then(|node| node.provider_id.clone());
-        if let Some(id) = &old_id {
-            self.nodes_of_provider.remove(&(id.clone(), name.clone()));
-        }
-        if let Some(id) = &new_id {
-            self.nodes_of_provider.insert((id.clone(), name.clone()));
-        }
+        reindex(&mut self.nodes_of_provider, name, [&old_id, &new_id]);
         self.relink_node(name);
         self.relink_providers([old_id, new_id]);
     }
@@ -206,12 +201,7 @@ impl ClusterView {
         }
         let old_id = old.and_then(|old| old.status.provider_id.clone());
         let new_id = claim.and_then(|claim| claim.status.provider_id.clone());
-        if let Some(id) = old_id.as_ref().filter(|id| self.claim_of_provider.get(*id) == Some(name)) {
-            self.claim_of_provider.remove(id);
-        }
-        if let Some(id) = &new_id {
-            self.claim_of_provider.insert(id.clone(), name.clone());
-        }
+        reindex(&mut self.claims_of_provider, name, [&old_id, &new_id]);
         self.relink_providers([old_id, new_id]);
         self.rebuild(&id);
     }
@@ -227,7 +217,7 @@ impl ClusterView {
     fn relink_node(&mut self, name: &Name) {
         let host = self.nodes.get(name).map(|node| {
             let id = node.provider_id.as_ref().filter(|id| self.nodes_with_provider(id).next() == Some(name));
-            let claim = id.and_then(|id| self.claim_of_provider.get(id));
+            let claim = id.and_then(|id| self.claim_with_provider(id));
             claim.map_or_else(|| HostId::Node(name.clone()), |claim| HostId::Claim(claim.clone()))
         });
         let old = match &host {
@@ -289,6 +279,15 @@ impl ClusterView {
             disrupting: claim.is_some() && self.disrupting.contains(id.name()),
             free: crate::Resources::default(),
         })
+    }
+}
+
+fn reindex(index: &mut OrdSet<(Name, Name)>, name: &Name, [old_id, new_id]: [&Option<Name>; 2]) {
+    if let Some(id) = old_id {
+        index.remove(&(id.clone(), name.clone()));
+    }
+    if let Some(id) = new_id {
+        index.insert((id.clone(), name.clone()));
     }
 }
 

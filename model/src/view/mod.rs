@@ -82,8 +82,8 @@ pub struct ClusterView {
     /// Every shape in use. Pods with equal shapes share one allocation, so pointers tell shapes apart.
     pub shapes: OrdMap<Arc<PodShape>, ShapeUse>,
     host_of_node: OrdMap<Name, HostId>,
-    claim_of_provider: OrdMap<Name, Name>,
-    /// Provider id and Node name. Several Nodes with one id are a fault, but one that happens.
+    /// Provider id and name. Several claims or Nodes with one id are a fault, but one that happens.
+    claims_of_provider: OrdSet<(Name, Name)>,
     nodes_of_provider: OrdSet<(Name, Name)>,
     bound: OrdMap<Name, Load>,
     preempting: OrdMap<Name, Load>,

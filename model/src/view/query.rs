@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use imbl::OrdSet;
+
 use super::{ClusterView, Host, HostId};
 use crate::keys::condition;
 use crate::{ConditionStatus, Name, NodeClass, ObjectName, Pdb, Placement, Pod, Policy, Pool, Resources};
@@ -18,6 +20,11 @@ pub struct PoolUsage {
     pub deleting: u32,
 }
 
+fn names_under(index: &OrdSet<(Name, Name)>, provider_id: Name) -> impl Iterator<Item = &Name> {
+    let from = (provider_id.clone(), Name::default());
+    index.range(from..).take_while(move |(id, _)| *id == provider_id).map(|(_, name)| name)
+}
+
 impl ClusterView {
     pub fn host_of_claim(&self, claim: &Name) -> Option<&Arc<Host>> {
         self.hosts.get(&HostId::Claim(claim.clone()))
@@ -27,13 +34,21 @@ impl ClusterView {
         self.hosts.get(self.host_of_node.get(node)?)
     }
 
-    pub fn claim_with_provider(&self, provider_id: &str) -> Option<&Name> {
-        self.claim_of_provider.get(provider_id)
+    /// The first by name, should there be several.
+    pub fn claim_with_provider(&self, provider_id: &Name) -> Option<&Name> {
+        names_under(&self.claims_of_provider, provider_id.clone()).next()
     }
 
-    pub fn nodes_with_provider<'a>(&'a self, provider_id: &'a Name) -> impl Iterator<Item = &'a Name> {
-        let from = (provider_id.clone(), Name::default());
-        self.nodes_of_provider.range(from..).take_while(move |(id, _)| id == provider_id).map(|(_, node)| node)
+    pub fn nodes_with_provider(&self, provider_id: &Name) -> impl Iterator<Item = &Name> + use<'_> {
+        names_under(&self.nodes_of_provider, provider_id.clone())
+    }
+
+    /// Whether a pod is pending, or would come back from a node that is being deleted.
+    pub fn lacks_a_node(&self, pod: &ObjectName) -> bool {
+        self.pods.get(pod).is_some_and(|pod| {
+            let host = pod.node.as_ref().and_then(|node| self.host_of_node(node));
+            pod.is_provisionable() || pod.is_reschedulable() && host.is_some_and(|host| host.is_deleting())
+        })
     }
 
     pub fn pdbs_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Pdb>> {

@@ -19,19 +19,17 @@ const EVENT_REPEAT: Duration = Duration::minutes(5);
 const MOST_WAITING_EVENTS: usize = 500;
 const MOST_NOMINATION_EVENTS: usize = 10;
 
-/// Whether a pod's node is being deleted and will really let it go.
-fn is_displaced(view: &ClusterView, pod: &Pod, now: Timestamp) -> bool {
-    let on_deleting_host =
-        pod.node.as_ref().and_then(|node| view.host_of_node(node)).is_some_and(|it| it.is_deleting());
-    on_deleting_host
-        && pod.is_reschedulable()
-        && !pod.refuses_disruption(now)
-        && view.pdbs_of(pod).enumerate().all(|(index, pdb)| index == 0 && !pdb.never_allows)
+/// Whether a drain would leave a pod where it is, so that a node launched for it would stand idle.
+fn is_immovable(view: &ClusterView, pod: &Pod, now: Timestamp) -> bool {
+    pod.node.is_some()
+        && (pod.refuses_disruption(now)
+            || view.pdbs_of(pod).enumerate().any(|(index, pdb)| index > 0 || pdb.never_allows))
 }
 
 fn needs_room(view: &ClusterView, name: &ObjectName, now: Timestamp) -> bool {
-    let wanted = |pod: &Arc<Pod>| pod.is_provisionable() || is_displaced(view, pod, now);
-    !view.nominations.contains_key(name) && view.pods.get(name).is_some_and(wanted)
+    !view.nominations.contains_key(name)
+        && view.lacks_a_node(name)
+        && view.pods.get(name).is_some_and(|pod| !is_immovable(view, pod, now))
 }
 
 fn demand(view: &ClusterView, now: Timestamp) -> Vec<ObjectName> {

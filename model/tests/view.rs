@@ -1,0 +1,75 @@
+//! The view's indexes must depend on what it holds, never on the order in which it got there. Replay relies on it.
+
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use tenon_model::*;
+
+#[derive(Clone, Debug)]
+enum Operation {
+    Apply(Change),
+    Nominate(HostId, ObjectName),
+    Disrupt(Name, bool),
+}
+
+fn name(prefix: &'static str) -> impl Strategy<Value = Name> {
+    (0..3).prop_map(move |index| format!("{prefix}{index}").into())
+}
+
+fn pod_name() -> impl Strategy<Value = ObjectName> {
+    name("pod").prop_map(|name| ObjectName::new("default", name))
+}
+
+fn operation() -> impl Strategy<Value = Operation> {
+    let maybe = |prefix| proptest::option::of(name(prefix));
+    let deleted = || proptest::option::weighted(0.2, Just(Timestamp(1)));
+    let pod = (pod_name(), maybe("node"), maybe("node"), 1..3_i64, deleted(), any::<bool>()).prop_map(
+        |(name, node, nominated_node, cpu, deleted, finished)| {
+            let shape = Arc::new(PodShape { requests: Resources::new(cpu, 0, 1), ..PodShape::default() });
+            let phase = if finished && cpu == 1 { PodPhase::Finished } else { PodPhase::Pending };
+            let pod = Pod { name, shape, node, nominated_node, deleted, phase, unschedulable: true, ..Pod::default() };
+            Object::Pod(Arc::new(pod))
+        },
+    );
+    let node = (name("node"), maybe("instance")).prop_map(|(name, provider_id)| {
+        let allocatable = Resources::new(10, 0, 10);
+        Object::Node(Arc::new(Node { meta: Meta::named(name), provider_id, allocatable, ..Node::default() }))
+    });
+    let claim = (name("claim"), maybe("instance"), deleted()).prop_map(|(name, provider_id, deleted)| {
+        let status = ClaimStatus { provider_id, ..ClaimStatus::default() };
+        Object::Claim(Arc::new(Claim { meta: Meta { deleted, ..Meta::named(name) }, status, ..Claim::default() }))
+    });
+    let object = prop_oneof![pod, node, claim].boxed();
+    let host = prop_oneof![name("claim").prop_map(HostId::Claim), name("node").prop_map(HostId::Node)];
+    prop_oneof![
+        6 => object.clone().prop_map(|object| Operation::Apply(Change::Put(object))),
+        2 => object.prop_map(|object| Operation::Apply(Change::Removed(object.key().0, object.key().1))),
+        3 => (host, pod_name()).prop_map(|(host, pod)| Operation::Nominate(host, pod)),
+        1 => (name("claim"), any::<bool>()).prop_map(|(claim, disrupting)| Operation::Disrupt(claim, disrupting)),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_view_equals_the_one_rebuilt_from_its_image(operations in proptest::collection::vec(operation(), 0..40)) {
+        let mut view = ClusterView::default();
+        for operation in operations {
+            match operation {
+                Operation::Apply(change) => view.apply(change),
+                Operation::Nominate(host, pod) => view.nominate(&host, [&pod], Timestamp(0)),
+                Operation::Disrupt(claim, disrupting) => view.set_disrupting(&claim, disrupting),
+            }
+        }
+        prop_assert_eq!(format!("{view:?}"), format!("{:?}", ClusterView::from(view.image())));
+
+        for node in view.nodes.keys() {
+            let on_it = view.pods.values().filter(|pod| pod.node.as_ref() == Some(node) && pod.phase != PodPhase::Finished);
+            let host = view.host_of_node(node).unwrap();
+            prop_assert_eq!(host.name(), node);
+            prop_assert_eq!(host.bound.requests.cpu, on_it.map(|pod| pod.shape.requests.cpu).sum::<i64>());
+        }
+    }
+}
