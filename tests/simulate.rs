@@ -9,6 +9,13 @@ use tempfile::TempDir;
 
 const EVENING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/evening.yaml");
 
+/// Every epoch journals the catalogue, so a small one keeps the tests quick.
+const CATALOG: &str = "region: us-east-1
+zones: us-east-1a us-east-1b us-east-1c
+columns: type on-demand spot zones arch cpu memory pods category generation
+m5.large 0.096 synthetic a,b,c amd64 2 8192 29 m 5
+m5.xlarge 0.192 synthetic a,b,c amd64 4 16384 58 m 5";
+
 fn tenon(directory: &Path, args: &[&str]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tenon"));
     command.args(args).current_dir(directory).env_clear().env("TMPDIR", directory).output().unwrap()
@@ -27,7 +34,9 @@ impl Run {
     fn of_text(input: &str, flags: &[&str]) -> Self {
         let directory = TempDir::new().unwrap();
         fs::write(directory.path().join("in.yaml"), input).unwrap();
-        let args = [&["simulate", "-f", "in.yaml", "--journal", "journal", "-o", "json"], flags].concat();
+        fs::write(directory.path().join("types"), CATALOG).unwrap();
+        let args = ["simulate", "-f", "in.yaml", "--catalog", "types", "--journal", "journal", "-o", "json"];
+        let args = [&args, flags].concat();
         Self { output: tenon(directory.path(), &args), directory }
     }
 
@@ -185,7 +194,7 @@ fn an_interrupted_node_is_drained_and_replaced() {
 
 #[test]
 fn a_launch_goes_where_there_is_capacity() {
-    let zones = ["a", "b", "d", "e", "f"].map(|letter| format!("us-east-1{letter}"));
+    let zones = ["us-east-1a", "us-east-1b"];
     let steps = json!([{"at": "0s", "outOfCapacity": {"zones": zones, "for": "10m"}}]);
     let report = Run::of(&[pool("on-demand"), deployment("web", 1, "1")], steps, &[]).report();
     assert_eq!((list(&report, "nodes").len(), &report["nodes"][0]["zone"]), (1, &json!("us-east-1c")));
@@ -208,7 +217,7 @@ fn a_crash_during_a_launch_starts_no_second_instance() {
 fn bind_lands_the_plan() {
     let manifests = [pool("on-demand"), deployment("small", 6, "900m"), deployment("tall", 6, "3")];
     let run = Run::of(&manifests, json!([]), &["--placement", "bind", "--disruption", "off"]);
-    let (report, plan) = (run.report(), run.json(&["plan", "-f", "in.yaml", "--placement", "bind"]));
+    let (report, plan) = (run.report(), run.json(&["plan", "-f", "in.yaml", "--catalog", "types", "--placement", "bind"]));
     assert_eq!((running_pods(&report), &report["launches"]), (12, &json!(6)));
     assert_eq!(report["hourly_cost"], plan["hourly_cost"]);
 }
@@ -235,7 +244,7 @@ fn a_drain_waits_for_the_pdb_and_takes_daemons_last() {
         json!({"at": "6m", "delete": {"kind": "NodePool", "name": "general"}}),
     ];
     let blocked = Run::of(&manifests, json!(steps), &[]).report();
-    assert_eq!([&blocked["evictions"], &blocked["terminations"]], [0, 0]);
+    assert_eq!((&blocked["evictions"], running_pods(&blocked)), (&json!(0), 3));
 
     // The order of evictions is one of the invariants.
     steps.push(json!({"at": "20m", "apply": pdb("web", 1)}));
@@ -273,5 +282,5 @@ fn a_directory_that_holds_anything_is_refused_and_left_alone() {
         assert!(text(&output.stderr).contains(expected), "{}", text(&output.stderr));
     }
     assert!(before == run.json(&["journal", "show", "journal"]));
-    assert_eq!(fs::read_dir(run.directory.path()).unwrap().count(), 2);
+    assert_eq!(fs::read_dir(run.directory.path()).unwrap().count(), 3);
 }
