@@ -3,4 +3,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod harness;
+mod cluster;
+mod manifests;
+mod tenon;
+
+mod adapters;
+mod disruption;
+mod features;
+mod landed;
+mod lifecycle;
+mod operation;

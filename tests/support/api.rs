@@ -3,7 +3,7 @@
 use std::io::{Seek, Write};
 use std::path::Path;
 
-use kube::api::{GetParams, Patch, PatchParams, PostParams};
+use kube::api::{Patch, PatchParams, PostParams};
 use kube::core::Request;
 use serde_json::Value;
 
@@ -44,8 +44,7 @@ impl ControlPlane {
     }
 
     pub(super) async fn get_text(&self, path: &str) -> kube::Result<String> {
-        let (collection, name) = path.rsplit_once('/').unwrap();
-        self.client.request_text(Request::new(collection).get(name, &GetParams::default()).unwrap()).await
+        self.client.request_text(axum::http::Request::get(path).body(Vec::new()).unwrap()).await
     }
 
     /// Reads a path such as `/api/v1/nodes/a`.

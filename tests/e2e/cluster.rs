@@ -1,0 +1,150 @@
+//! A control plane with the CRDs installed, and the questions that tests ask of it.
+
+use std::ops::Deref;
+
+use futures::AsyncReadExt;
+use kube::api::WatchParams;
+use kube::core::Request;
+use serde_json::{Value, json};
+
+use crate::support::{ControlPlane, shared, wait_for, wait_until};
+use crate::tenon;
+
+pub const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
+pub const POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
+pub const NODES: &str = "/api/v1/nodes";
+pub const PODS: &str = "/api/v1/namespaces/default/pods";
+pub const INSTANCES: &str = "/api/v1/namespaces/tenon-sim/configmaps?labelSelector=tenon.sh/sim-instance";
+
+pub struct Cluster(pub ControlPlane);
+
+impl Deref for Cluster {
+    type Target = ControlPlane;
+
+    fn deref(&self) -> &ControlPlane {
+        &self.0
+    }
+}
+
+impl Cluster {
+    pub async fn start() -> Self {
+        let cluster = Self(ControlPlane::start().await);
+        cluster.install_crds();
+        cluster
+    }
+
+    /// `None` without the shared folder.
+    pub async fn start_with_upstream_crds() -> Option<Self> {
+        let crds = shared("data/karpenter/crds")?;
+        let plane = ControlPlane::start().await;
+        plane.apply_path(&crds);
+        plane.await_crds();
+        Some(Self(plane))
+    }
+
+    pub fn install_crds(&self) {
+        self.apply(&tenon::stdout(&["crds"]));
+        self.await_crds();
+    }
+
+    pub async fn scale(&self, deployment: &str, replicas: usize) {
+        let path = format!("/apis/apps/v1/namespaces/default/deployments/{deployment}");
+        self.patch(&path, json!({"spec": {"replicas": replicas}})).await;
+    }
+
+    pub async fn await_pending(&self, count: usize) {
+        let pending = async || self.list(PODS).await.iter().filter(|pod| is_unschedulable(pod)).count() == count;
+        wait_until(&format!("{count} pods are unschedulable"), pending).await;
+    }
+
+    /// Waits until the app has exactly this many pods, all of them Running, and gives them.
+    pub async fn await_running(&self, app: &str, count: usize) -> Vec<Value> {
+        wait_for(&format!("{count} pods of {app} run"), async || {
+            let pods = self.list(&format!("{PODS}?labelSelector=app%3D{app}")).await;
+            (pods.len() == count && pods.iter().all(is_running)).then_some(pods)
+        })
+        .await
+    }
+
+    /// Waits until there are exactly this many claims, all of them Ready, and gives them.
+    pub async fn await_claims(&self, count: usize) -> Vec<Value> {
+        wait_for(&format!("{count} claims are ready"), async || {
+            let claims = self.list(CLAIMS).await;
+            let ready = |claim: &Value| condition(claim, "Ready")["status"] == "True";
+            (claims.len() == count && claims.iter().all(ready)).then_some(claims)
+        })
+        .await
+    }
+
+    pub async fn await_no_capacity(&self) {
+        for path in [CLAIMS, NODES, INSTANCES] {
+            wait_until(&format!("{path} is empty"), async || self.list(path).await.is_empty()).await;
+        }
+    }
+
+    pub async fn await_condition(&self, path: &str, kind: &str, status: &str) -> Value {
+        wait_for(&format!("{path} has {kind}={status}"), async || {
+            Some(condition(&self.get(path).await?, kind).clone()).filter(|found| found["status"] == status)
+        })
+        .await
+    }
+
+    /// Waits for an event of Tenon's about a pod of this app, and gives its message.
+    pub async fn await_pod_event(&self, app: &str, reason: &str) -> String {
+        let path =
+            format!("/api/v1/namespaces/default/events?fieldSelector=reportingComponent%3Dtenon,reason%3D{reason}");
+        wait_for(&format!("a pod of {app} has a {reason} event"), async || {
+            let about_app = |event: &&Value| text(&event["involvedObject"]["name"]).starts_with(&format!("{app}-"));
+            self.list(&path).await.iter().find(about_app).map(|event| text(&event["message"]).to_owned())
+        })
+        .await
+    }
+
+    pub async fn version(&self, collection: &str) -> String {
+        text(&self.get(collection).await.unwrap()["metadata"]["resourceVersion"]).to_owned()
+    }
+
+    /// Every watch event after a version, so that a test misses no state, however brief.
+    pub async fn history(&self, collection: &str, version: &str) -> Vec<Value> {
+        let params = WatchParams::default().timeout(1).disable_bookmarks();
+        let request = Request::new(collection).watch(&params, version).unwrap();
+        let mut lines = String::new();
+        Box::pin(self.client.request_stream(request).await.unwrap()).read_to_string(&mut lines).await.unwrap();
+        let events: Vec<Value> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        assert!(events.iter().all(|event| event["type"] != "ERROR"), "{events:?}");
+        events
+    }
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn name(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+pub fn label<'a>(object: &'a Value, key: &str) -> &'a str {
+    text(&object["metadata"]["labels"][key])
+}
+
+pub fn node_of(pod: &Value) -> &str {
+    text(&pod["spec"]["nodeName"])
+}
+
+pub fn is_running(pod: &Value) -> bool {
+    pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null()
+}
+
+pub fn is_unschedulable(pod: &Value) -> bool {
+    condition(pod, "PodScheduled")["reason"] == "Unschedulable"
+}
+
+/// Null when it is absent.
+pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    items(&object["status"]["conditions"]).iter().find(|it| it["type"] == kind).unwrap_or(&Value::Null)
+}

@@ -1,0 +1,154 @@
+//! minValues, block lists, pool bounds, hostname affinity and bind placement.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::cluster::*;
+use crate::manifests::*;
+use crate::support::wait_until;
+use crate::tenon::Tenon;
+
+const FAMILY: &str = "karpenter.k8s.aws/instance-family";
+const ZONE: &str = "topology.kubernetes.io/zone";
+
+fn type_options(claim: &Value) -> Vec<&str> {
+    let types = items(&claim["spec"]["requirements"]).iter().find(|it| it["key"] == INSTANCE_TYPE).unwrap();
+    items(&types["values"]).iter().map(text).collect()
+}
+
+#[tokio::test]
+async fn min_values_keeps_a_claim_flexible_or_says_why_it_cannot() {
+    let cluster = Cluster::start().await;
+    let mut tenon = Tenon::start(&cluster, &[]).await;
+    let three_families = json!({"key": FAMILY, "operator": "Exists", "minValues": 3});
+    let narrow = pool("narrow", &[three_families.clone(), one_of(INSTANCE_TYPE, &["m5.large", "c5.large"])]);
+    let (narrow, wide) = (with(narrow, "spec.weight", 100.into()), pool("wide", &[three_families]));
+    cluster.put(&[class(), narrow, wide, deployment("web", 1, "1"), in_pool(deployment("stuck", 1, "1"), "narrow")]);
+
+    cluster.await_running("web", 1).await;
+    let claim = cluster.await_claims(1).await.remove(0);
+    assert_eq!(label(&claim, "karpenter.sh/nodepool"), "wide");
+    let families: BTreeSet<_> = type_options(&claim).iter().map(|it| it.split('.').next()).collect();
+    assert!(families.len() >= 3, "{claim}");
+
+    let reason = cluster.await_pod_event("stuck", "FailedScheduling").await;
+    assert!(["narrow", "minValues", FAMILY, "3", "2"].iter().all(|part| reason.contains(part)), "{reason}");
+    tenon.stop_and_replay().await;
+}
+
+#[tokio::test]
+async fn block_lists_steer_launches_and_drift_running_nodes() {
+    let cluster = Cluster::start().await;
+    // NodePolicy's CRD is optional, and may arrive while Tenon runs.
+    cluster.kubectl(&["delete", "crd", "nodepolicies.tenon.sh"]);
+    let mut tenon = Tenon::start(&cluster, &["--disruption", "off"]).await;
+    cluster.put(&[class(), pool("general", &[one_of(FAMILY, &["m5", "c5"])]), deployment("early", 1, "1500m")]);
+    let early = cluster.await_claims(1).await.remove(0);
+    assert_eq!(label(&early, INSTANCE_TYPE), "c5.large");
+
+    cluster.install_crds();
+    let blocks = json!({"blockList": {"cpu": {"gt": 8, "lt": 4}}, "globalBlockList": {"family": ["c5"]}});
+    cluster.put(&[policy("house-rules", blocks)]);
+    cluster.await_condition(&format!("{CLAIMS}/{}", name(&early)), "Drifted", "True").await;
+    cluster.await_condition("/apis/tenon.sh/v1alpha1/nodepolicies/house-rules", "Ready", "True").await;
+
+    cluster.put(&[deployment("late", 1, "1500m"), deployment("huge", 1, "12")]);
+    cluster.await_running("late", 1).await;
+    let late = cluster.await_claims(2).await.into_iter().find(|claim| name(claim) != name(&early)).unwrap();
+    assert_eq!(label(&late, INSTANCE_TYPE), "m5.xlarge");
+    assert!(type_options(&late).iter().all(|it| ["m5.xlarge", "m5.2xlarge"].contains(it)), "{late}");
+    assert!(condition(&late, "Drifted").is_null());
+
+    let reason = cluster.await_pod_event("huge", "FailedScheduling").await;
+    assert!(["general", "house-rules", "cpu"].iter().all(|part| reason.contains(part)), "{reason}");
+    tenon.stop_and_replay().await;
+}
+
+#[tokio::test]
+async fn a_pool_stays_between_its_minimum_and_its_maximum() {
+    let cluster = Cluster::start().await;
+    let bounds =
+        |min: i32, max: i32| policy("bounds", json!({"autoscaling": {"minReplicas": min, "maxReplicas": max}}));
+    for (min, max, field) in [(-1, 1, "minReplicas"), (0, 0, "maxReplicas"), (3, 2, "maxReplicas")] {
+        let objection = cluster.try_put(&[bounds(min, max)]).unwrap_err();
+        assert!(objection.contains(field), "{objection}");
+    }
+
+    let before = cluster.version(CLAIMS).await;
+    cluster.put(&[class(), small_pool("general"), bounds(2, 3)]);
+    let mut tenon = Tenon::start(&cluster, &[]).await;
+    let floor = cluster.await_claims(2).await;
+    assert_ne!(label(&floor[0], ZONE), label(&floor[1], ZONE));
+
+    cluster.put(&[deployment("web", 5, "1500m")]);
+    let reason = cluster.await_pod_event("web", "FailedScheduling").await;
+    assert!(reason.contains("general") && reason.contains("max"), "{reason}");
+    wait_until("three pods run", async || cluster.list(PODS).await.iter().filter(|it| is_running(it)).count() == 3)
+        .await;
+
+    cluster.scale("web", 0).await;
+    tenon.await_log("command succeeded").await;
+    cluster.await_claims(2).await;
+    cluster.put(&[bounds(0, 3)]);
+    cluster.await_no_capacity().await;
+    let history = cluster.history(CLAIMS, &before).await;
+    assert_eq!(history.iter().filter(|event| event["type"] == "ADDED").count(), 3, "it went past a bound");
+
+    cluster.scale("web", 1).await;
+    cluster.await_running("web", 1).await;
+    tenon.stop_and_replay().await;
+}
+
+#[tokio::test]
+async fn hostname_affinity_launches_a_node_only_when_one_would_help() {
+    let cluster = Cluster::start().await;
+    let mut tenon = Tenon::start(&cluster, &[]).await;
+    let needing = |app: &str, term: Value| {
+        let path = "spec.template.spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution";
+        with(deployment(app, 1, "100m"), path, json!({"nodeSelectorTerms": [term]}))
+    };
+    let anywhere = needing("anywhere", json!({"matchExpressions": [{"key": HOSTNAME, "operator": "Exists"}]}));
+    let absent = needing("absent", json!({"matchExpressions": [one_of(HOSTNAME, &["no-such-node"])]}));
+    cluster.put(&[class(), small_pool("general"), anywhere, absent]);
+    let first = node_of(&cluster.await_running("anywhere", 1).await[0]).to_owned();
+    let reason = cluster.await_pod_event("absent", "FailedScheduling").await;
+    assert!(reason.contains("no-such-node"), "{reason}");
+
+    let not_first = |key| json!([{"key": key, "operator": "NotIn", "values": [first]}]);
+    let by_label = needing("label", json!({"matchExpressions": not_first(HOSTNAME)}));
+    cluster.put(&[by_label, needing("field", json!({"matchFields": not_first("metadata.name")}))]);
+    for app in ["label", "field"] {
+        assert_ne!(node_of(&cluster.await_running(app, 1).await[0]), first);
+    }
+    cluster.await_claims(2).await;
+    tenon.stop_and_replay().await;
+}
+
+#[tokio::test]
+async fn bind_placement_lands_a_tight_plan_on_its_own_nodes() {
+    let cluster = Cluster::start().await;
+    // Only one large pod with two small ones fills a node; spreading the small ones first would strand the large.
+    let apps = [deployment("small", 6, "300m"), deployment("large", 3, "1200m"), daemon_set("agent", "100m")];
+    cluster.put(&[&apps[..], &[class(), small_pool("general"), policy("bind", json!({"placement": "bind"}))]].concat());
+    cluster.await_pending(9).await;
+    let mut tenon = Tenon::start(&cluster, &[]).await;
+    let pods = [cluster.await_running("small", 6).await, cluster.await_running("large", 3).await].concat();
+    cluster.await_running("agent", 3).await;
+    cluster.await_claims(3).await;
+    wait_until("no node is held", async || {
+        let held = |node: &Value| {
+            node["spec"]["unschedulable"] == true || !node["metadata"]["annotations"]["tenon.sh/hold"].is_null()
+        };
+        !cluster.list(NODES).await.iter().any(held)
+    })
+    .await;
+
+    // kube-scheduler announces each pod that it binds.
+    let scheduled = "/api/v1/namespaces/default/events?fieldSelector=reason%3DScheduled";
+    wait_until("the daemons' binds are announced", async || cluster.list(scheduled).await.len() >= 3).await;
+    for event in cluster.list(scheduled).await {
+        assert!(pods.iter().all(|pod| event["involvedObject"]["name"] != name(pod)), "{event}");
+    }
+    tenon.stop_and_replay().await;
+}

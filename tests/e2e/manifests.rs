@@ -1,0 +1,111 @@
+//! Small manifests to vary.
+
+use serde_json::{Value, json};
+
+use crate::cluster::Cluster;
+
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+
+impl Cluster {
+    pub fn try_put(&self, objects: &[Value]) -> Result<(), String> {
+        self.try_apply(&json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())
+    }
+
+    pub fn put(&self, objects: &[Value]) {
+        self.try_put(objects).unwrap_or_else(|error| panic!("kubectl apply: {error}"));
+    }
+
+    /// Makes the API server refuse the updates of a resource that break a CEL rule.
+    pub fn refuse(&self, group: &str, resource: &str, rule: &str) {
+        let object = |kind: &str, spec: Value| {
+            let version = "admissionregistration.k8s.io/v1";
+            json!({"apiVersion": version, "kind": kind, "metadata": {"name": "refuse"}, "spec": spec})
+        };
+        let rules =
+            json!([{"apiGroups": [group], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [resource]}]);
+        let policy = json!({"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": rule}]});
+        let binding = json!({"policyName": "refuse", "validationActions": ["Deny"]});
+        self.put(&[object("ValidatingAdmissionPolicy", policy), object("ValidatingAdmissionPolicyBinding", binding)]);
+    }
+
+    pub fn stop_refusing(&self) {
+        self.kubectl(&["delete", "validatingadmissionpolicybinding", "refuse"]);
+    }
+}
+
+pub fn class() -> Value {
+    json!({
+        "apiVersion": "karpenter.k8s.aws/v1",
+        "kind": "EC2NodeClass",
+        "metadata": {"name": "default"},
+        "spec": {
+            "role": "node",
+            "amiSelectorTerms": [{"alias": "al2023@latest"}],
+            "subnetSelectorTerms": [{"tags": {"cluster": "test"}}],
+            "securityGroupSelectorTerms": [{"tags": {"cluster": "test"}}],
+        },
+    })
+}
+
+pub fn one_of(key: &str, values: &[&str]) -> Value {
+    json!({"key": key, "operator": "In", "values": values})
+}
+
+/// On-demand, and free to lose all of its empty nodes at once.
+pub fn pool(name: &str, requirements: &[Value]) -> Value {
+    let requirements = [&[one_of("karpenter.sh/capacity-type", &["on-demand"])], requirements].concat();
+    let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
+    json!({
+        "apiVersion": "karpenter.sh/v1",
+        "kind": "NodePool",
+        "metadata": {"name": name},
+        "spec": {
+            "template": {"spec": {"nodeClassRef": class, "requirements": requirements}},
+            "disruption": {"consolidateAfter": "0s", "budgets": [{"nodes": "100%"}]},
+        },
+    })
+}
+
+/// Its nodes have two cores.
+pub fn small_pool(name: &str) -> Value {
+    pool(name, &[one_of(INSTANCE_TYPE, &["m5.large"])])
+}
+
+pub fn policy(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "tenon.sh/v1alpha1", "kind": "NodePolicy", "metadata": {"name": name}, "spec": spec})
+}
+
+pub fn pod_spec(cpu: &str) -> Value {
+    let requests = json!({"cpu": cpu, "memory": "64Mi"});
+    json!({"containers": [{"name": "main", "image": "pause", "resources": {"requests": requests}}]})
+}
+
+fn workload(kind: &str, app: &str, cpu: &str) -> Value {
+    let template = json!({"metadata": {"labels": {"app": app}}, "spec": pod_spec(cpu)});
+    let spec = json!({"selector": {"matchLabels": {"app": app}}, "template": template});
+    json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": app}, "spec": spec})
+}
+
+pub fn deployment(app: &str, replicas: usize, cpu: &str) -> Value {
+    with(workload("Deployment", app, cpu), "spec.replicas", replicas.into())
+}
+
+pub fn daemon_set(app: &str, cpu: &str) -> Value {
+    workload("DaemonSet", app, cpu)
+}
+
+pub fn in_pool(workload: Value, pool: &str) -> Value {
+    with(workload, "spec.template.spec.nodeSelector", json!({"karpenter.sh/nodepool": pool}))
+}
+
+pub fn pdb(app: &str, min_available: usize) -> Value {
+    let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": {"app": app}}});
+    json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec})
+}
+
+/// Sets the field at a dotted path.
+pub fn with(mut object: Value, path: &str, value: Value) -> Value {
+    *path.split('.').fold(&mut object, |parent, key| &mut parent[key]) = value;
+    object
+}

@@ -1,0 +1,136 @@
+//! The built binary.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Output};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::thread;
+
+use serde_json::Value;
+
+use crate::cluster::{Cluster, text};
+use crate::support::{Process, wait_for};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_tenon");
+
+/// Flags that make a test quick, unless it gives its own.
+const BRISK: [[&str; 2]; 3] = [["--sim-boot-time", "2s"], ["--validation-period", "2s"], ["--taint-settle", "1s"]];
+
+/// With no environment, so that neither the developer's cluster nor their settings can leak in.
+fn command(binary: &Path) -> Command {
+    let mut command = Command::new(binary);
+    command.env_clear();
+    command
+}
+
+pub fn output(args: &[&str]) -> Output {
+    command(Path::new(BINARY)).args(args).output().unwrap()
+}
+
+pub fn stdout(args: &[&str]) -> String {
+    let output = output(args);
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    assert!(output.status.success(), "tenon {args:?}: {}\n{stdout}\n{stderr}", output.status);
+    stdout
+}
+
+pub fn json(args: &[&str]) -> Value {
+    serde_json::from_str(&stdout(&[args, &["-o", "json"]].concat())).unwrap()
+}
+
+/// A running `tenon run --cloud sim`.
+pub struct Tenon {
+    pub process: Process,
+    pub journal: PathBuf,
+}
+
+impl Tenon {
+    /// Returns once it has listed the cluster.
+    pub async fn start(cluster: &Cluster, flags: &[&str]) -> Self {
+        let mut tenon = Self::spawn(cluster, "journal", flags);
+        tenon.await_log("cluster state synced").await;
+        tenon
+    }
+
+    pub fn spawn(cluster: &Cluster, journal: &str, flags: &[&str]) -> Self {
+        Self::spawn_binary(Path::new(BINARY), cluster, journal, flags)
+    }
+
+    pub fn spawn_binary(binary: &Path, cluster: &Cluster, journal: &str, flags: &[&str]) -> Self {
+        static RUNS: AtomicU32 = AtomicU32::new(0);
+        let journal = cluster.dir().join(journal);
+        let mut run = command(binary);
+        run.args(["run", "--cloud", "sim", "--journal"]).arg(&journal).arg("--kubeconfig").arg(&cluster.kubeconfig);
+        run.args(["--bind-address=127.0.0.1", "--metrics-port=0", "--health-probe-port=0", "--admin-port=0"]);
+        run.args(BRISK.iter().filter(|[flag, _]| !flags.contains(flag)).flatten()).args(flags);
+        let log = cluster.dir().join(format!("tenon-{}.log", RUNS.fetch_add(1, Ordering::Relaxed)));
+        Self { process: Process::spawn(&mut run, &log), journal }
+    }
+
+    /// Fails if a whole line is not JSON.
+    pub fn logs(&self, message: &str) -> Vec<Value> {
+        let parse = |line: &str| serde_json::from_str(line).unwrap_or_else(|_| panic!("not a JSON log: {line}"));
+        let log = self.process.log();
+        let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(parse);
+        lines.filter(|line: &Value| line["message"] == message).collect()
+    }
+
+    pub async fn await_log(&mut self, message: &str) -> Value {
+        self.await_logs(message, 1).await.remove(0)
+    }
+
+    pub async fn await_logs(&mut self, message: &str, count: usize) -> Vec<Value> {
+        wait_for(&format!("Tenon logs {message:?} {count} time(s)"), async || {
+            let status = self.process.exit_status();
+            let found = Some(self.logs(message)).filter(|logs| logs.len() >= count);
+            assert!(found.is_some() || status.is_none(), "Tenon ended with {status:?}");
+            found
+        })
+        .await
+    }
+
+    pub async fn await_exit(&mut self) -> ExitStatus {
+        wait_for("Tenon ends", async || self.process.exit_status()).await
+    }
+
+    fn address(&self, server: &str) -> String {
+        text(&self.logs("listening").iter().find(|line| line["server"] == server).unwrap()["address"]).to_owned()
+    }
+
+    pub fn admin_url(&self) -> String {
+        format!("http://{}", self.address("admin"))
+    }
+
+    /// The whole response, from its status line.
+    pub fn http(&self, server: &str, path: &str) -> String {
+        let mut stream = TcpStream::connect(self.address(server)).unwrap();
+        write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).unwrap();
+        response
+    }
+
+    pub async fn stop(&mut self) {
+        self.process.signal("TERM");
+        assert_eq!(self.await_exit().await.code(), Some(0));
+    }
+
+    /// Stops it, and checks that its journal is whole and decides the same again.
+    pub async fn stop_and_replay(&mut self) {
+        self.stop().await;
+        let journal = self.journal.to_str().unwrap();
+        stdout(&["journal", "verify", journal]);
+        let replay = json(&["replay", journal]);
+        assert_eq!(replay["diverged_at"], Value::Null);
+        assert!(replay["decisions"].as_u64().unwrap() > 0, "{replay}");
+    }
+}
+
+impl Drop for Tenon {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            eprintln!("{}", self.process.log_tail(40));
+        }
+    }
+}
