@@ -53,6 +53,7 @@ async fn an_application_comes_up_and_goes_away() {
     .await;
 
     cluster.kubectl(&["delete", "deployments", "--all"]);
+    cluster.await_running("web", 0).await;
     cluster.await_no_capacity().await;
     let nothing = json!({"cpu": "0", "memory": "0", "pods": "0", "ephemeral-storage": "0", "nodes": "0"});
     wait_until("the pool is empty", async || cluster.get(&pool).await.unwrap()["status"]["resources"] == nothing).await;

@@ -1,5 +1,6 @@
 //! Starts and stops the pods of simulated nodes, at once and without running anything.
 
+use futures::FutureExt;
 use kube::api::Patch;
 use kube::runtime::watcher;
 use serde_json::{Value, json};
@@ -35,7 +36,10 @@ pub(super) async fn run_all(api: &Api, running: &Running) {
         let (api, running) = (api.clone(), running.clone());
         async move {
             running.wait_for(&job.node).await;
-            persist("updating a pod", || perform(&api, &job)).await;
+            // A call's own watch event cancels this task. Hanging up then would cost a connection each time, and the
+            // API server would leave a deletion half done.
+            let call = || tokio::spawn(perform(api.clone(), job.clone())).map(|done| done.unwrap_or(Ok(())));
+            persist("updating a pod", call).await;
         }
     };
     supervise(events, job_of, work).await;
@@ -46,8 +50,7 @@ fn job_of(pod: &Value) -> Option<Job> {
     let ready = items(&status["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True");
     let container = |container: &Value| (text(&container["name"]).into(), text(&container["image"]).into());
     let action = match text(&status["phase"]) {
-        // Only finalizers keep it.
-        _ if metadata["deletionGracePeriodSeconds"] == 0 => return None,
+        _ if metadata["deletionGracePeriodSeconds"] == 0 && !items(&metadata["finalizers"]).is_empty() => return None,
         _ if !metadata["deletionTimestamp"].is_null() => Action::FinishDeletion,
         "Pending" => Action::Start(items(&pod["spec"]["containers"]).iter().map(container).collect()),
         "Running" if !ready => Action::MarkReady,
@@ -56,7 +59,7 @@ fn job_of(pod: &Value) -> Option<Job> {
     Some(Job { pod: name_of(pod), uid: uid_of(pod).into(), node: text(&pod["spec"]["nodeName"]).into(), action })
 }
 
-async fn perform(api: &Api, job: &Job) -> Result<(), ApiError> {
+async fn perform(api: Api, job: Job) -> Result<(), ApiError> {
     let (pods, time) = (Resource::Of(Kind::Pod), render::time(now()));
     let conditions = ["Initialized", "ContainersReady", "Ready"]
         .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": time}));
