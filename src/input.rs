@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use clap::Args;
-use tenon_kube::manifest::{Loader, Manifests};
+use tenon_kube::manifest::{Loader, Manifests, source_name};
 use tenon_model::{Catalog, Labels, Name, NodeTerm, Object, Operator, PodShape, Requirement, keys};
 use tenon_sim::catalog;
 
@@ -41,7 +41,7 @@ impl InputArgs {
         let reading = progress("Reading manifests", None);
         self.files.iter().try_for_each(|path| loader.read_path(path))?;
         if loader.is_empty() {
-            let names: Vec<_> = self.files.iter().map(|path| path.display().to_string()).collect();
+            let names: Vec<_> = self.files.iter().map(|path| source_name(path)).collect();
             bail!("{}: no Kubernetes object found", names.join(", "));
         }
         let manifests = loader.finish();

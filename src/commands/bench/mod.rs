@@ -4,9 +4,11 @@ mod cases;
 
 use std::fs;
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Serialize;
+use tenon_kube::manifest::source_name;
 use tenon_model::{ClusterView, Placement, Settings};
 
 use super::plan::{milliseconds, placement_name, request_for, timed_plan, view_of};
@@ -74,7 +76,7 @@ pub fn run(args: &Args) -> anyhow::Result<Answer> {
     let mut measurements = Vec::new();
     let files = &args.input.files;
     for files in files.chunks(if args.each { 1 } else { files.len().max(1) }) {
-        let name = files.iter().map(|file| file.file_name().unwrap_or(file.as_os_str()).to_string_lossy());
+        let name = files.iter().map(|file| source_name(file.file_name().map_or(file, Path::new)));
         let input = InputArgs { files: files.to_vec(), ..args.input.clone() }.load()?;
         measurements.extend(measure(
             args,

@@ -185,8 +185,22 @@ impl Loader {
             }
             _ => return checked(&document, warnings, |object| admission.learn(kind, object)),
         };
-        self.entries.insert((kind, name), entry);
+        self.replace((kind, name), entry);
         Ok(())
+    }
+
+    /// Applying a file does not undo what the cluster has decided about the object.
+    fn replace(&mut self, key: (ManifestKind, ObjectName), mut entry: Entry) {
+        match (self.entries.get(&key), &mut entry) {
+            (Some(Entry::Ready(Object::Pod(_) | Object::VolumeClaim(_))), Entry::Deferred(_)) => return,
+            (Some(Entry::Ready(Object::NodeClass(old))), Entry::Ready(Object::NodeClass(new)))
+                if new.zones.is_empty() =>
+            {
+                Arc::make_mut(new).zones.clone_from(&old.zones);
+            }
+            _ => {}
+        }
+        self.entries.insert(key, entry);
     }
 
     fn add_scenario(&mut self, document: Document) -> Result<(), ManifestError> {

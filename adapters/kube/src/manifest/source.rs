@@ -12,11 +12,16 @@ use super::{ManifestError, json, yaml};
 /// How much of a file is looked at to tell JSON from YAML.
 const HEAD: usize = 1 << 20;
 
+/// What messages call a path.
+pub fn source_name(path: &Path) -> Name {
+    if path == Path::new("-") { "stdin".into() } else { path.display().to_string().into() }
+}
+
 pub fn read_path(path: &Path, sink: Sink<'_>) -> Result<(), ManifestError> {
+    let name = source_name(path);
     if path == Path::new("-") {
-        return read(&"stdin".into(), io::stdin().lock(), sink);
+        return read(&name, io::stdin().lock(), sink);
     }
-    let name: Name = path.display().to_string().into();
     let unreadable = |error| unreadable(&name, &error);
     if !path.is_dir() {
         return read(&name, fs::File::open(path).map_err(unreadable)?, sink);
@@ -50,23 +55,31 @@ pub fn read(name: &Name, mut input: impl Read, sink: Sink<'_>) -> Result<(), Man
     }
     let is_json = json::is_json(&head, is_whole);
     // A terminal would wait for a second end of input.
-    let mut text = BufReader::new(Cursor::new(head).chain(input.take(if is_whole { 0 } else { u64::MAX })));
+    let text = BufReader::new(Cursor::new(head).chain(input.take(if is_whole { 0 } else { u64::MAX })));
     let mut tree = Tree::new(name, sink);
     if is_json {
         return json::parse(text, &mut tree);
     }
-    let mut failure = None;
-    let lines = std::iter::from_fn(|| next_line(&mut text).unwrap_or_else(|error| failure.replace(error).and(None)));
-    let parsed = yaml::parse(lines.fuse().flatten(), &mut tree);
-    failure.map_or(parsed, |error| Err(unreadable(name, &error)))
+    yaml::parse(BufReader::new(CleanLines { text, line: Cursor::default() }), &mut tree)
 }
 
-/// Bytes that are not UTF-8 can only be in comments and free text, which change no plan.
-fn next_line(text: &mut impl BufRead) -> io::Result<Option<Vec<char>>> {
-    let mut line = Vec::new();
-    let length = text.read_until(b'\n', &mut line)?;
-    // Files that were joined with `cat` have byte order marks inside.
-    Ok((length > 0).then(|| String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').chars().collect()))
+/// Text in which every line is UTF-8 and has its end. Bytes of another encoding can only be in comments and free
+/// text, which change no plan.
+struct CleanLines<R> {
+    text: R,
+    line: Cursor<Vec<u8>>,
+}
+
+impl<R: BufRead> Read for CleanLines<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut raw = Vec::new();
+        if self.line.fill_buf()?.is_empty() && self.text.read_until(b'\n', &mut raw)? > 0 {
+            // Files that were joined with `cat` have byte order marks inside.
+            let text = String::from_utf8_lossy(&raw);
+            self.line = Cursor::new([text.trim_start_matches('\u{feff}').trim_end_matches('\n'), "\n"].concat().into());
+        }
+        self.line.read(buffer)
+    }
 }
 
 /// The start of the text in UTF-8, and whether that is all of it. UTF-16, which PowerShell writes, is read whole.

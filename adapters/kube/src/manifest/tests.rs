@@ -84,6 +84,30 @@ fn yaml_is_read_as_kubectl_reads_it() {
 }
 
 #[test]
+fn indentation_that_kubectl_lets_pass_is_read() {
+    let text = "a:\n  args: [\n    x,\n  y\n  ]\n  quoted: 'one\n  two'# note\n  block: |\n    no line end";
+    assert_eq!(values(text)[0]["a"], json!({"args": ["x", "y"], "quoted": "one two", "block": "no line end\n"}));
+}
+
+#[test]
+fn text_that_is_cut_short_is_never_taken_for_the_whole() {
+    let text = "{apiVersion: v1, kind: Pod, metadata: {name: \"p\\u0041\", labels: &l {a: !!str 1}}, spec: {nodeSelector: *l}}";
+    assert_eq!(pending(&[text]), "pA");
+    for end in 1..text.len() {
+        assert!(try_load(&text.as_bytes()[..end]).is_err(), "{}", &text[..end]);
+    }
+    assert!(try_load(b"[!tag, 1]").is_err());
+}
+
+#[test]
+fn a_file_does_not_unbind_a_claim_of_the_cluster() {
+    let written = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: c}, spec: {}}";
+    let bound = written.replace("name: c", "name: c, uid: u").replace("spec: {}", "spec: {volumeName: v}");
+    let view = view(&[&bound, written]);
+    assert_eq!(view.volume_claims[&ObjectName::new("default", "c")].volume.as_deref(), Some("v"));
+}
+
+#[test]
 fn the_items_of_a_list_arrive_one_by_one() {
     let found = values("apiVersion: v1\nitems:\n- kind: A\n- kind: B\nkind: List\n");
     assert_eq!(

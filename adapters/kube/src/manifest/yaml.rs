@@ -1,59 +1,83 @@
 //! YAML streams.
 
 use std::collections::HashMap;
+use std::io::BufRead;
+use std::panic::{self, AssertUnwindSafe};
 
-use saphyr_parser::{Event, Parser, ScalarStyle};
+use libyaml_safer::{Encoding, EventData, Mark, Parser, ScalarStyle};
 use serde_json::{Map, Number, Value};
 
 use super::ManifestError;
 use super::document::Lines;
 use super::tree::{Node, Tree};
 
-/// Aliases of aliases grow exponentially, so one object may copy only so many values.
+/// Aliases of aliases grow exponentially, so one document may copy only so many values.
 const MOST_COPIED: usize = 1_000_000;
+const MOST_DEPTH: usize = 256;
 
-pub fn parse(text: impl Iterator<Item = char>, tree: &mut Tree<'_>) -> Result<(), ManifestError> {
-    let mut anchors = HashMap::<usize, Node>::new();
+pub fn parse(text: impl BufRead, tree: &mut Tree<'_>) -> Result<(), ManifestError> {
+    let mut parser = Parser::new();
+    parser.set_encoding(Encoding::Utf8);
+    parser.set_input(text);
+    let mut anchors = HashMap::<String, Node>::new();
     let mut open_anchors = Vec::new();
-    let mut copied = 0;
-    for event in Parser::new_from_iter(text) {
-        let (event, span) =
-            event.map_err(|it| tree.error(it.marker().line(), format!("not valid YAML: {}", it.info())))?;
-        let line = span.start.line();
-        let (node, anchor) = match event {
-            Event::MappingStart(anchor, _) | Event::SequenceStart(anchor, _) => {
-                let is_map = matches!(event, Event::MappingStart(..));
+    let (mut copied, mut line) = (0, 1);
+    // The parser panics on a few malformed tags, where it should return an error.
+    while let Some(event) =
+        panic::catch_unwind(AssertUnwindSafe(|| parser.next())).map_err(|_| tree.error(line, "not valid YAML"))?
+    {
+        let event = event.map_err(|error| syntax_error(&error, tree))?;
+        line = line_of(event.start_mark);
+        let is_map = matches!(event.data, EventData::MappingStart { .. });
+        let (node, anchor) = match event.data {
+            EventData::MappingStart { anchor, .. } | EventData::SequenceStart { anchor, .. } => {
                 tree.begin(if is_map { Map::new().into() } else { Value::Array(Vec::new()) }, line)?;
                 open_anchors.push(anchor);
                 continue;
             }
-            Event::MappingEnd | Event::SequenceEnd => (tree.end()?, open_anchors.pop().unwrap_or(0)),
-            Event::Scalar(text, style, anchor, tag) => {
-                let is_text = style != ScalarStyle::Plain || tag.is_some_and(|tag| tag.suffix == "str");
-                let typed = if is_text || tree.awaits_key() { None } else { resolve(&text) };
-                (Node::leaf(typed.unwrap_or_else(|| text.into_owned().into()), line), anchor)
+            EventData::MappingEnd | EventData::SequenceEnd => (tree.end()?, open_anchors.pop().flatten()),
+            EventData::Scalar { value, style, anchor, tag, .. } => {
+                let is_text = style != ScalarStyle::Plain || tag.is_some_and(|tag| tag.ends_with(":str"));
+                let typed = if is_text || tree.awaits_key() { None } else { resolve(&value) };
+                (Node::leaf(typed.unwrap_or(Value::String(value)), line), anchor)
             }
-            Event::Alias(anchor) => {
-                let node = anchors.get(&anchor).ok_or_else(|| tree.error(line, "the alias has no complete anchor"))?;
+            EventData::Alias { anchor } => {
+                let node = anchors.get(&anchor).ok_or_else(|| tree.error(line, format!("*{anchor} has no anchor")))?;
                 let (values, depth) = measure(&node.lines);
                 copied += values;
-                if copied > MOST_COPIED || depth + tree.depth() > 256 {
+                if copied > MOST_COPIED || depth + tree.depth() > MOST_DEPTH {
                     return Err(tree.error(line, "the aliases expand to too much"));
                 }
-                (node.clone(), 0)
+                (node.clone(), None)
             }
-            Event::DocumentStart(_) => {
+            EventData::DocumentStart { .. } => {
+                anchors.clear();
                 copied = 0;
                 continue;
             }
             _ => continue,
         };
-        if anchor != 0 {
-            anchors.insert(anchor, node.clone());
-        }
+        anchors.extend(anchor.map(|anchor| (anchor, node.clone())));
         tree.add(node)?;
     }
     Ok(())
+}
+
+fn line_of(mark: Mark) -> usize {
+    usize::try_from(mark.line + 1).unwrap_or(usize::MAX)
+}
+
+fn syntax_error(error: &libyaml_safer::Error, tree: &Tree<'_>) -> ManifestError {
+    let Some(line) = error.problem_mark().map(line_of) else {
+        return tree.error(0, format!("cannot be read: {error}"));
+    };
+    let problem = error.problem();
+    let hint = match error.context().zip(error.context_mark().map(line_of)) {
+        Some((context, start)) if start != line => format!(", {context} that starts on line {start}"),
+        _ if problem.contains("cannot start any token") => ", such as a tab, @ or `".to_owned(),
+        _ => String::new(),
+    };
+    tree.error(line, format!("not valid YAML: {problem}{hint}"))
 }
 
 /// How many values there are, and how deep they go.

@@ -11,7 +11,7 @@ pub fn claim(object: Field<'_>) -> Claim {
     let spec = object.get("spec").required();
     spec.known("nodeClassRef requirements taints startupTaints expireAfter terminationGracePeriod resources");
     let status = object.get("status");
-    Claim {
+    let mut claim = Claim {
         meta: meta::meta_keeping(object, |key| !key.starts_with("kubectl.kubernetes.io/")),
         spec: claim_spec(spec),
         requests: spec.get("resources").get("requests").resources(),
@@ -24,7 +24,12 @@ pub fn claim(object: Field<'_>) -> Claim {
             last_pod_event: status.get("lastPodEventTime").time(),
             conditions: meta::conditions(object),
         },
+    };
+    if object.first_fault().is_some() {
+        // No deadline may rest on a claim that Tenon cannot read.
+        (claim.spec.expire_after, claim.spec.termination_grace_period) = (None, None);
     }
+    claim
 }
 
 /// A duration that cannot be read sets no deadline.

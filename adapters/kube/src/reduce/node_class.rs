@@ -73,7 +73,7 @@ fn family(spec: Field<'_>) -> AmiFamily {
 }
 
 fn kubelet(field: Field<'_>) -> Kubelet {
-    let hard = field.get("evictionHard").only(SIGNALS);
+    let hard = field.get("evictionHard").known(SIGNALS);
     Kubelet {
         max_pods: field.get("maxPods").count().map(i64::from),
         pods_per_core: field.get("podsPerCore").count().map(i64::from),

@@ -9,6 +9,9 @@ use super::field::Field;
 use super::{meta, shape};
 
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+const VOLUME_FIELDS: &str = "name configMap secret projected emptyDir hostPath persistentVolumeClaim ephemeral \
+    downwardAPI csi image nfs iscsi fc awsElasticBlockStore azureDisk azureFile cephfs cinder flexVolume flocker \
+    gcePersistentDisk gitRepo glusterfs photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume";
 const MIRROR: &str = "kubernetes.io/config.mirror";
 
 pub fn pod(name: ObjectName, object: Field<'_>) -> Pod {
@@ -59,7 +62,7 @@ fn do_not_disrupt(annotation: Field<'_>) -> Option<DoNotDisrupt> {
 }
 
 pub fn volume(pod: &Name, field: Field<'_>) -> Option<PodVolume> {
-    if field.get("ephemeral").is_set() {
+    if field.known(VOLUME_FIELDS).get("ephemeral").is_set() {
         return Some(PodVolume { claim: format!("{pod}-{}", field.get("name").required().text()?).into() });
     }
     let claim = field.get("persistentVolumeClaim").if_set()?.known("claimName readOnly");

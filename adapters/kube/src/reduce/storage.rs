@@ -19,6 +19,11 @@ const IN_TREE: [(&str, &str, &str); 7] = [
     ("portworxVolume", "kubernetes.io/portworx-volume", "pxd.portworx.com"),
 ];
 
+const VOLUME_FIELDS: &str = "capacity accessModes claimRef nodeAffinity storageClassName volumeMode mountOptions \
+    persistentVolumeReclaimPolicy volumeAttributesClassName csi local hostPath nfs iscsi fc awsElasticBlockStore \
+    azureDisk azureFile cephfs cinder flexVolume flocker gcePersistentDisk glusterfs photonPersistentDisk \
+    portworxVolume quobyte rbd scaleIO storageos vsphereVolume";
+
 pub fn volume_claim(name: ObjectName, object: Field<'_>) -> VolumeClaim {
     let metadata = object.known(meta::OBJECT_FIELDS).get("metadata");
     let spec = object.get("spec").known(
@@ -44,6 +49,7 @@ pub fn stated_class(claim: Field<'_>) -> Field<'_> {
 
 pub fn volume(name: Name, object: Field<'_>) -> Volume {
     let (metadata, spec) = (object.known(meta::OBJECT_FIELDS).get("metadata"), object.get("spec"));
+    spec.known(VOLUME_FIELDS);
     let mut node_affinity = selector::node_selector_terms(spec.get("nodeAffinity").known("required").get("required"));
     let labels = metadata.get("labels").entries();
     for (key, value) in labels.filter(|(key, _)| *key != keys::EBS_ZONE) {
