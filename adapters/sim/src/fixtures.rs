@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use tenon_actors::message::{ClaimPatch, CloudEffect, ClusterEffect, Launch, Outcome, Target};
 use tenon_model::{
     Catalog, Claim, Duration, LabelSelector, LaunchOption, Meta, Name, NodeClass, Object, ObjectName, OfferingKey,
-    Owner, OwnerKind, Pod, PodShape, Pool, Resources, keys,
+    Owner, OwnerKind, Pod, PodShape, Pool, Resources, Spread, keys,
 };
 
 use crate::cluster::Cluster;
@@ -50,6 +50,18 @@ pub fn controller(kind: OwnerKind, name: &str, replicas: u32, shape: PodShape) -
     }
 }
 
+pub fn zone_spread(selector: Option<LabelSelector>) -> Spread {
+    Spread {
+        topology_key: keys::ZONE.into(),
+        max_skew: 1,
+        min_domains: Some(2),
+        required: true,
+        selector,
+        honor_node_affinity: true,
+        honor_taints: false,
+    }
+}
+
 /// Of an m5.large, which has 1930 millicores for pods.
 pub fn launch(claim: Target, attempt: u32, zones: &[&str]) -> CloudEffect {
     let offering =
@@ -66,7 +78,11 @@ pub fn target(meta: &Meta) -> Target {
 impl Cluster {
     /// With a pool called `general`.
     pub fn for_test(adjust: impl FnOnce(&mut Pool)) -> Self {
-        let mut cluster = Self::new(ec2(), 1, Vec::new());
+        Self::with_default_spreads(Vec::new(), adjust)
+    }
+
+    pub fn with_default_spreads(spreads: Vec<Spread>, adjust: impl FnOnce(&mut Pool)) -> Self {
+        let mut cluster = Self::new(ec2(), 1, spreads);
         let mut pool =
             Pool { meta: Meta::named("general"), consolidate_after: Some(Duration::ZERO), ..Pool::default() };
         adjust(&mut pool);

@@ -2,13 +2,13 @@ use std::sync::Arc;
 
 use tenon_actors::message::{ClaimPatch, CloudEffect, ClusterEffect, MetaPatch, NodePatch, Outcome, Target};
 use tenon_model::{
-    BindingMode, DaemonSet, Duration, Kind, Object, ObjectName, OwnerKind, Pdb, PodPhase, PodShape, Spread,
-    StorageClass, Taint, VolumeClaim, keys,
+    BindingMode, DaemonSet, Duration, Kind, Object, ObjectName, OwnerKind, Pdb, PodPhase, PodShape, StorageClass,
+    Taint, VolumeClaim,
 };
 
 use super::Cluster;
 use crate::ec2::{Phase, Shortage};
-use crate::fixtures::{BOOT, controller, ec2, launch, named, pod, selector, shape, target};
+use crate::fixtures::{BOOT, controller, ec2, launch, named, pod, selector, shape, target, zone_spread};
 use crate::scenario::{Amount, BudgetRule, Manifest, START};
 
 const A: &str = "us-east-1a";
@@ -67,20 +67,25 @@ fn the_first_node_to_be_ready_takes_the_oldest_pods_and_strands_a_large_one() {
 #[test]
 fn spread_holds_pods_back_until_another_zone_has_a_node() {
     let mut cluster = cluster();
-    let spread = Spread {
-        topology_key: keys::ZONE.into(),
-        max_skew: 1,
-        min_domains: Some(2),
-        required: true,
-        selector: selector("web"),
-        honor_node_affinity: true,
-        honor_taints: false,
-    };
+    let spread = zone_spread(selector("web"));
     deployment(&mut cluster, "web", 6, PodShape { spreads: vec![spread], ..shape("web", 100) });
     let first = cluster.boot("a", A);
     assert_eq!(cluster.active_on(&first).len(), 1);
     let second = cluster.boot("b", B);
     assert_eq!((cluster.active_on(&first).len(), cluster.active_on(&second).len()), (3, 3));
+}
+
+#[test]
+fn default_constraints_spread_replicas_and_leave_bare_pods_alone() {
+    let mut cluster = Cluster::with_default_spreads(vec![zone_spread(None)], |_| {});
+    deployment(&mut cluster, "web", 6, shape("web", 100));
+    for name in ["bare-0", "bare-1"] {
+        cluster.add(Object::Pod(Arc::new(pod(name, shape("bare", 100)))));
+    }
+    let first = cluster.boot("a", A);
+    assert_eq!(cluster.active_on(&first), ["bare-0", "bare-1", "web-0"]);
+    cluster.boot("b", B);
+    assert_eq!(cluster.waiting_pods().count(), 0);
 }
 
 #[test]

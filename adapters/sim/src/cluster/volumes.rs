@@ -12,8 +12,8 @@ use super::{Cluster, Task};
 use crate::scheduler::Storage;
 
 const EBS: &str = "ebs.csi.aws.com";
-/// Most Nitro types have 28 attachments, of which the root volume and a network interface take two.
-const EBS_ATTACH_LIMIT: u32 = 26;
+/// Most Nitro types have 28 attachments, of which the root volume and three network interfaces take four.
+const EBS_ATTACH_LIMIT: u32 = 24;
 const DETACH_TIME: Duration = Duration::seconds(5);
 
 impl Cluster {

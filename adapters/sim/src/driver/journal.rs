@@ -31,9 +31,10 @@ pub(super) fn demand_unused(directory: &Path) -> Result<(), SimulationError> {
     Err(SimulationError::JournalInUse { path: directory.to_owned(), holds })
 }
 
-/// Moves the journal to `lost+found/<number>`, where it can still be read.
-pub(super) fn set_aside(directory: &Path, number: u32) -> Result<(), SimulationError> {
-    let target = directory.join(LOST).join(number.to_string());
+/// Moves the journal to `lost+found/<n>`, where it can still be read.
+pub(super) fn set_aside(directory: &Path) -> Result<(), SimulationError> {
+    let place = |number: u32| directory.join(LOST).join(number.to_string());
+    let target = place((1..u32::MAX).find(|number| !place(*number).exists()).unwrap_or(u32::MAX));
     let moved = fs::create_dir_all(&target)
         .and_then(|()| names(directory))
         .and_then(|names| names.iter().try_for_each(|name| fs::rename(directory.join(name), target.join(name))));

@@ -90,7 +90,6 @@ struct Driver<'a> {
     interrupted: Vec<Name>,
     /// When the last step or fault has run its course.
     disturbed: Timestamp,
-    journals_lost: u32,
     launches: usize,
     evictions: usize,
     warnings: Vec<String>,
@@ -139,7 +138,6 @@ impl<'a> Driver<'a> {
             watches: BTreeMap::new(),
             lanes: BTreeMap::new(),
             interrupted: Vec::new(),
-            journals_lost: 0,
             launches: 0,
             evictions: 0,
             warnings: Vec::new(),
@@ -200,8 +198,7 @@ impl<'a> Driver<'a> {
         self.agenda.add(self.cluster.now + DOWNTIME, Event::Start);
         self.note(format!("Tenon crashes{}", if lose_journal { ", and its journal is lost" } else { "" }));
         if let Some(directory) = self.input.journal.as_ref().filter(|_| lose_journal) {
-            self.journals_lost += 1;
-            journal::set_aside(directory, self.journals_lost)?;
+            journal::set_aside(directory)?;
         }
         Ok(())
     }
@@ -215,6 +212,9 @@ impl<'a> Driver<'a> {
     fn send_changes(&mut self) {
         let now = self.cluster.now;
         let (changes, settings) = (std::mem::take(&mut self.cluster.changes), &self.input.settings);
+        if self.engine.is_none() {
+            return;
+        }
         for change in changes.into_iter().filter(|change| is_watched(settings, change.key().0)) {
             let due = now + self.latency() + self.faults.watch_stall(now);
             let last = self.watches.entry(change.key().0).or_default();

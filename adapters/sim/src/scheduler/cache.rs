@@ -7,8 +7,9 @@ use fixedbitset::FixedBitSet;
 use tenon_model::{Labels, Name, Node, Object, ObjectName, Pod, PodShape, Resources, Spread, keys};
 
 use super::filter::{is_cordoned_for, selects_node, tolerates_node};
+use super::relations::{Relations, has_rules};
 use super::score::scored_requests;
-use super::topology::{Domains, Relations};
+use super::topology::Domains;
 use super::volumes::Storage;
 
 pub(super) type SlotId = usize;
@@ -52,7 +53,7 @@ pub(super) struct Class {
 
 impl Class {
     pub fn minds_other_pods(&self) -> bool {
-        super::topology::has_rules(&self.shape) || !self.relations.inverse.is_empty()
+        has_rules(&self.shape) || !self.relations.inverse.is_empty()
     }
 }
 
@@ -66,6 +67,7 @@ pub(super) struct Cache {
     pub opinionated: Vec<ClassId>,
     pub domains: BTreeMap<Name, Domains>,
     pub namespaces: BTreeMap<Name, Labels>,
+    pub services: BTreeMap<ObjectName, Labels>,
     pub default_spreads: Vec<Spread>,
     pub storage: Storage,
     /// How many placed pods have each priority.
@@ -82,9 +84,8 @@ pub(super) struct Cache {
 impl Cache {
     pub fn new(default_spreads: Vec<Spread>) -> Self {
         let mut cache = Self { default_spreads, ..Self::default() };
-        let keys = cache.default_spreads.iter().map(|spread| spread.topology_key.clone());
-        for key in keys.chain([keys::HOSTNAME.into(), keys::ZONE.into()]).collect::<Vec<_>>() {
-            cache.track_key(&key);
+        for key in [keys::HOSTNAME, keys::ZONE] {
+            cache.track_key(&key.into());
         }
         cache
     }
@@ -100,7 +101,8 @@ impl Cache {
         })
     }
 
-    pub fn class_of(&mut self, shape: &Arc<PodShape>) -> ClassId {
+    pub fn class_of(&mut self, pod: &Pod) -> ClassId {
+        let shape = &self.with_default_spreads(pod);
         if let Some(class) = self.class_of_shape.get(shape) {
             return *class;
         }
@@ -144,6 +146,8 @@ impl Cache {
         match object {
             Object::Namespace(it) if exists => drop(self.namespaces.insert(it.name.clone(), it.labels.clone())),
             Object::Namespace(it) => drop(self.namespaces.remove(&it.name)),
+            Object::Service(it) if exists => drop(self.services.insert(it.name.clone(), it.selector.clone())),
+            Object::Service(it) => drop(self.services.remove(&it.name)),
             _ => return self.storage.set(object, exists),
         }
         self.version += 1;
@@ -166,7 +170,7 @@ impl Cache {
             return false;
         }
         self.unplace(&pod.name);
-        let class = self.class_of(&pod.shape);
+        let class = self.class_of(pod);
         self.placed.insert(pod.name.clone(), (id, class));
         self.slots[id].pods.insert(pod.name.clone(), pod.clone());
         self.slots[id].free.subtract(&pod.shape.requests);

@@ -6,6 +6,7 @@ mod cache;
 mod filter;
 mod preempt;
 mod queue;
+mod relations;
 mod score;
 mod topology;
 mod volumes;
@@ -34,7 +35,7 @@ pub fn fits(objects: &[Object], pod: &Pod, node: &str) -> bool {
         }
     }
     let cache = &mut scheduler.cache;
-    let class = cache.class_of(&pod.shape);
+    let class = cache.class_of(pod);
     let Some(slot) = cache.find(node) else { return false };
     cache.prepare(class);
     !pod.gated && cache.filter(class, pod).is_some_and(|filter| filter.passes(slot))
@@ -91,16 +92,16 @@ impl Scheduler {
         self.wake(|cache, class| {
             let shape = &cache.classes[class].shape;
             let could_hold = shape.requests.fits_in(&node.allocatable) && (old.is_none() || cache.is_open(class, slot));
-            could_hold || topology::has_rules(shape)
+            could_hold || relations::has_rules(shape)
         });
     }
 
     pub fn remove_node(&mut self, name: &str) {
         self.cache.remove_node(name);
-        self.wake(|cache, class| topology::has_rules(&cache.classes[class].shape));
+        self.wake(|cache, class| relations::has_rules(&cache.classes[class].shape));
     }
 
-    /// Takes in volumes and namespaces, and passes over the rest.
+    /// Takes in volumes, namespaces and services, and passes over the rest.
     pub fn put_other(&mut self, object: &Object) {
         if self.cache.set_other(object, true) {
             self.wake(|_, _| true);
@@ -128,7 +129,7 @@ impl Scheduler {
         if pod.gated || pod.shape.scheduler.is_some() {
             return;
         }
-        let class = self.cache.class_of(&pod.shape);
+        let class = self.cache.class_of(pod);
         let waiting = Waiting { pod: pod.clone(), class, pinned: pinned.cloned() };
         if self.waiting.insert(pod.name.clone(), waiting).is_none() {
             self.queue.add(now, &pod.name, pod.shape.priority);
@@ -213,7 +214,7 @@ impl Scheduler {
         if !self.cache.place(pod, node) {
             return;
         }
-        self.wake(|cache, class| topology::is_helped_by(&cache.classes[class].shape, &pod.shape));
+        self.wake(|cache, class| relations::is_helped_by(&cache.classes[class].shape, &pod.shape));
     }
 
     fn vacate(&mut self, name: &ObjectName) {

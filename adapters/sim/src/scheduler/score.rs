@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use rand::Rng;
-use tenon_model::{Node, OwnerKind, Pod, PodShape, TaintEffect, keys};
+use tenon_model::{Node, Pod, PodShape, TaintEffect, keys};
 
 use super::cache::{Cache, Class, ClassId, Slot, SlotId};
 use super::filter::term_admits;
-use super::topology::{Tally, preferences};
+use super::relations::{is_replica, preferences};
+use super::topology::Tally;
 
 const BEST: i64 = 100;
 /// The keys and `maxSkew` of the constraints that a pod with an owner gets when nothing else is configured.
@@ -72,8 +73,7 @@ fn share_of_highest(mut scores: Vec<i64>) -> Vec<i64> {
 }
 
 fn spread(cache: &Cache, class: &Class, pod: &Pod, feasible: &[SlotId]) -> Vec<i64> {
-    let replicated = [OwnerKind::ReplicaSet, OwnerKind::Deployment, OwnerKind::StatefulSet];
-    let by_default = class.relations.spreads.is_empty() && replicated.into_iter().any(|kind| pod.is_owned_by(kind));
+    let by_default = class.shape.spreads.is_empty() && is_replica(pod);
     let mut tallies = Vec::new();
     for (key, max_skew) in SYSTEM_SPREADS.into_iter().filter(|_| by_default) {
         let mut tally = Tally::new(cache, key);
@@ -82,7 +82,9 @@ fn spread(cache: &Cache, class: &Class, pod: &Pod, feasible: &[SlotId]) -> Vec<i
         }
         tallies.push((tally, max_skew, key == keys::HOSTNAME));
     }
-    for (spread, counted) in class.relations.spreads.iter().filter(|(spread, _)| !spread.required) {
+    for (spread, counted) in
+        class.shape.spreads.iter().zip(&class.relations.spread_over).filter(|(spread, _)| !spread.required)
+    {
         let by_host = &*spread.topology_key == keys::HOSTNAME;
         tallies.push((cache.spread_tally(class, spread, counted).0, spread.max_skew, by_host));
     }

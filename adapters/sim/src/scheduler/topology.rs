@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use tenon_model::{AffinityTerm, LabelSelector, Labels, Name, PodShape, Spread};
+use tenon_model::{Name, PodShape, Spread};
 
 use super::cache::{Cache, Class, ClassId, SlotId};
+use super::relations::{selects, spread_counts};
 
 /// The values of one topology key, numbered.
 #[derive(Default)]
@@ -59,137 +60,7 @@ impl<'a> Tally<'a> {
     }
 }
 
-/// Another class's term that selects this class.
-pub(super) struct Inverse {
-    pub class: ClassId,
-    pub key: Name,
-    /// For the score. `None` for a required anti-affinity.
-    pub weight: Option<i64>,
-}
-
-/// Which classes each of a class's rules selects. It grows as classes appear.
-#[derive(Default)]
-pub(super) struct Relations {
-    classes_seen: usize,
-    opinionated_seen: usize,
-    /// Its own constraints, or else the configured defaults.
-    pub spreads: Vec<(Spread, Vec<ClassId>)>,
-    /// Those that match all of its required affinity terms.
-    pub affine: Vec<ClassId>,
-    pub repelled: Vec<Vec<ClassId>>,
-    /// In the order of [`preferences`].
-    pub preferred: Vec<Vec<ClassId>>,
-    pub inverse: Vec<Inverse>,
-}
-
-pub(super) fn has_rules(shape: &PodShape) -> bool {
-    !shape.affinity.is_empty() || !shape.anti_affinity.is_empty() || shape.spreads.iter().any(|spread| spread.required)
-}
-
-/// Whether a pod that binds or starts to terminate may let a waiting one fit.
-pub(super) fn is_helped_by(waiting: &PodShape, other: &PodShape) -> bool {
-    waiting.spreads.iter().any(|spread| spread.required && spread_counts(spread, waiting, other))
-        || waiting.affinity.iter().any(|term| term.selector.as_ref().is_some_and(|it| selects(it, &other.labels)))
-}
-
-/// Preferred terms with their weights, which are negative for anti-affinity.
-pub(super) fn preferences(shape: &PodShape) -> impl Iterator<Item = (&AffinityTerm, i64)> {
-    let near = shape.preferred_affinity.iter().map(|it| (&it.term, i64::from(it.weight)));
-    near.chain(shape.preferred_anti_affinity.iter().map(|it| (&it.term, -i64::from(it.weight))))
-}
-
-fn selects(selector: &LabelSelector, labels: &Labels) -> bool {
-    selector.0.iter().all(|it| it.admits(labels.get(&it.key).map(|value| &**value)))
-}
-
-/// kube-scheduler counts no pod for an empty selector, though the incoming pod matches it.
-fn spread_counts(spread: &Spread, own: &PodShape, other: &PodShape) -> bool {
-    own.namespace == other.namespace
-        && spread.selector.as_ref().is_some_and(|it| !it.0.is_empty() && selects(it, &other.labels))
-}
-
 impl Cache {
-    pub(super) fn track_key(&mut self, key: &Name) {
-        if !self.domains.contains_key(key) {
-            let mut domains = Domains::default();
-            for (id, slot) in self.slots.iter().enumerate() {
-                domains.set(id, slot.node.as_ref().and_then(|node| node.meta.labels.get(key)));
-            }
-            self.domains.insert(key.clone(), domains);
-        }
-    }
-
-    pub(super) fn introduce(&mut self, class: ClassId) {
-        let shape = self.classes[class].shape.clone();
-        let terms = || shape.affinity.iter().chain(&shape.anti_affinity).chain(preferences(&shape).map(|it| it.0));
-        for key in terms().map(|term| &term.topology_key).chain(shape.spreads.iter().map(|it| &it.topology_key)) {
-            self.track_key(key);
-        }
-        if terms().next().is_some() {
-            self.opinionated.push(class);
-        }
-    }
-
-    fn term_selects(&self, term: &AffinityTerm, other: &PodShape) -> bool {
-        let by_label = |selector: &LabelSelector| {
-            // The API server puts this label on every namespace.
-            let mut labels = self.namespaces.get(&other.namespace).cloned().unwrap_or_default();
-            labels.insert("kubernetes.io/metadata.name".into(), other.namespace.clone());
-            selects(selector, &labels)
-        };
-        term.selector.as_ref().is_some_and(|selector| selects(selector, &other.labels))
-            && (term.namespaces.contains(&other.namespace) || term.namespace_selector.as_ref().is_some_and(by_label))
-    }
-
-    fn spreads_of(&self, shape: &PodShape) -> Vec<Spread> {
-        if !shape.spreads.is_empty() || self.default_spreads.is_empty() {
-            return shape.spreads.clone();
-        }
-        // A workload's pods are told apart by all of their labels, as its own selector would.
-        let selector = Some(LabelSelector::from_labels(&shape.labels));
-        self.default_spreads.iter().map(|spread| Spread { selector: selector.clone(), ..spread.clone() }).collect()
-    }
-
-    pub(super) fn relate(&mut self, id: ClassId) {
-        let mut relations = std::mem::take(&mut self.classes[id].relations);
-        let shape = &self.classes[id].shape;
-        if relations.classes_seen == 0 {
-            relations.spreads = self.spreads_of(shape).into_iter().map(|spread| (spread, Vec::new())).collect();
-            relations.repelled = vec![Vec::new(); shape.anti_affinity.len()];
-            relations.preferred = vec![Vec::new(); preferences(shape).count()];
-        }
-        let selects_any = !relations.spreads.is_empty() || self.opinionated.binary_search(&id).is_ok();
-        for other_id in (relations.classes_seen..self.classes.len()).take_while(|_| selects_any) {
-            let other = &self.classes[other_id].shape;
-            for (spread, classes) in &mut relations.spreads {
-                classes.extend(spread_counts(spread, shape, other).then_some(other_id));
-            }
-            relations.affine.extend(self.is_affine(shape, other).then_some(other_id));
-            let terms = shape.anti_affinity.iter().chain(preferences(shape).map(|it| it.0));
-            for (term, classes) in terms.zip(relations.repelled.iter_mut().chain(&mut relations.preferred)) {
-                classes.extend(self.term_selects(term, other).then_some(other_id));
-            }
-        }
-        for &class in &self.opinionated[relations.opinionated_seen..] {
-            let other = &self.classes[class].shape;
-            let terms = (other.anti_affinity.iter().map(|term| (term, None)))
-                .chain(other.affinity.iter().map(|term| (term, Some(1))))
-                .chain(preferences(other).map(|(term, weight)| (term, Some(weight))));
-            let selecting = terms.filter(|(term, _)| self.term_selects(term, shape));
-            relations.inverse.extend(selecting.map(|(it, weight)| Inverse {
-                class,
-                key: it.topology_key.clone(),
-                weight,
-            }));
-        }
-        (relations.classes_seen, relations.opinionated_seen) = (self.classes.len(), self.opinionated.len());
-        self.classes[id].relations = relations;
-    }
-
-    fn is_affine(&self, shape: &PodShape, other: &PodShape) -> bool {
-        !shape.affinity.is_empty() && shape.affinity.iter().all(|term| self.term_selects(term, other))
-    }
-
     /// Counts the active pods of some classes on the nodes that a constraint includes, and tells which those are.
     pub(super) fn spread_tally<'a>(
         &'a self,
@@ -197,8 +68,8 @@ impl Cache {
         spread: &'a Spread,
         counted: &[ClassId],
     ) -> (Tally<'a>, impl Fn(SlotId) -> bool + 'a) {
-        let alike = class.relations.spreads.iter().filter(|(other, _)| other.required == spread.required);
-        let keys: Vec<&Domains> = alike.map(|(other, _)| &self.domains[&other.topology_key]).collect();
+        let alike = class.shape.spreads.iter().filter(|other| other.required == spread.required);
+        let keys: Vec<&Domains> = alike.map(|other| &self.domains[&other.topology_key]).collect();
         let includes = move |slot: SlotId| {
             keys.iter().all(|domains| domains.of(slot).is_some())
                 && (!spread.honor_node_affinity || class.selected.contains(slot))
@@ -234,7 +105,7 @@ pub(super) struct TopologyFilter<'a> {
 impl<'a> TopologyFilter<'a> {
     pub fn new(cache: &'a Cache, class: &'a Class) -> Self {
         let (shape, relations) = (&*class.shape, &class.relations);
-        let required = relations.spreads.iter().filter(|(spread, _)| spread.required);
+        let required = shape.spreads.iter().zip(&relations.spread_over).filter(|(spread, _)| spread.required);
         let spreads = required.map(|(spread, counted)| SpreadLimit::new(cache, class, spread, counted)).collect();
 
         let tally = |key: &Name, classes: &[ClassId]| Tally::new(cache, key).with_pods(cache, classes, 1);
