@@ -10,13 +10,7 @@ use tenon_model::{CapacityType, Duration, LaunchOption, ObjectName, OfferingKey,
 
 use crate::cluster::{Cluster, INSTANCES, NODES, PODS, items, name, node_of, text};
 use crate::manifests::{pdb, pod_spec, with};
-use crate::support::{ControlPlane, Options, wait_until};
-
-async fn bare_cluster() -> (Cluster, Api) {
-    let plane = ControlPlane::start_with(Options { controller_manager: false, ..Options::default() }).await;
-    let api = Api::connect(Some(&plane.kubeconfig)).await.unwrap();
-    (Cluster(plane), api)
-}
+use crate::support::wait_until;
 
 fn target(object: &Value) -> Target {
     let metadata = &object["metadata"];
@@ -31,8 +25,8 @@ async fn create_pod(cluster: &Cluster, name: &str) -> Target {
 
 #[tokio::test]
 async fn effects_respect_uids_budgets_and_other_writers() {
-    let (cluster, api) = bare_cluster().await;
-    let effects = KubeCluster::new(&api);
+    let cluster = Cluster::start_bare().await;
+    let effects = KubeCluster::new(&Api::connect(Some(&cluster.controller_kubeconfig)).await.unwrap());
     let perform = async |effect| effects.perform(&effect).await;
     let node = target(&cluster.create(NODES, &json!({"metadata": {"name": "a", "finalizers": ["a.io/b"]}})).await);
     let (bound, nominated) = (create_pod(&cluster, "bound").await, create_pod(&cluster, "nominated").await);
@@ -83,7 +77,8 @@ async fn effects_respect_uids_budgets_and_other_writers() {
 
 #[tokio::test]
 async fn a_client_token_launches_one_instance_across_processes() {
-    let (cluster, api) = bare_cluster().await;
+    let cluster = Cluster::start_bare().await;
+    let api = Api::connect(Some(&cluster.kubeconfig)).await.unwrap();
     let catalog = Arc::new(tenon_sim::catalog::builtin());
     let cloud = || SimCloud::new(&api, catalog.clone(), Duration::seconds(1));
     let launch = |instance_type: &str| {

@@ -1,14 +1,15 @@
 //! A control plane with the CRDs installed, and the questions that tests ask of it.
 
 use std::ops::Deref;
+use std::path::PathBuf;
 
 use futures::AsyncReadExt;
 use kube::api::WatchParams;
 use kube::core::Request;
 use serde_json::{Value, json};
 
-use crate::support::{ControlPlane, shared, wait_for, wait_until};
-use crate::tenon;
+use crate::support::{ControlPlane, Options, shared, wait_for, wait_until};
+use crate::{rbac, tenon};
 
 pub const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
 pub const POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
@@ -16,19 +17,22 @@ pub const NODES: &str = "/api/v1/nodes";
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
 pub const INSTANCES: &str = "/api/v1/namespaces/tenon-sim/configmaps?labelSelector=tenon.sh/sim-instance";
 
-pub struct Cluster(pub ControlPlane);
+pub struct Cluster {
+    plane: ControlPlane,
+    pub controller_kubeconfig: PathBuf,
+}
 
 impl Deref for Cluster {
     type Target = ControlPlane;
 
     fn deref(&self) -> &ControlPlane {
-        &self.0
+        &self.plane
     }
 }
 
 impl Cluster {
     pub async fn start() -> Self {
-        let cluster = Self(ControlPlane::start().await);
+        let cluster = Self::on(ControlPlane::start().await).await;
         cluster.install_crds();
         cluster
     }
@@ -39,7 +43,16 @@ impl Cluster {
         let plane = ControlPlane::start().await;
         plane.apply_path(&crds);
         plane.await_crds();
-        Some(Self(plane))
+        Some(Self::on(plane).await)
+    }
+
+    /// With no CRDs and no controller manager.
+    pub async fn start_bare() -> Self {
+        Self::on(ControlPlane::start_with(Options { controller_manager: false, ..Options::default() }).await).await
+    }
+
+    async fn on(plane: ControlPlane) -> Self {
+        Self { controller_kubeconfig: rbac::grant(&plane).await, plane }
     }
 
     pub fn install_crds(&self) {

@@ -94,7 +94,7 @@ async fn the_boutique_does_so_with_upstreams_crds() {
 async fn a_kill_in_the_middle_of_a_launch_duplicates_and_leaks_nothing() {
     let cluster = Cluster::start().await;
     // This stops a launch at its worst moment: the instance exists, and no claim says so.
-    cluster.refuse("karpenter.sh", "nodeclaims/status", "!has(object.status) || !has(object.status.providerID)");
+    cluster.refuse("karpenter.sh", "nodeclaims/status", "!has(object.status) || !has(object.status.providerID)").await;
     cluster.put(&[class(), small_pool("general"), deployment("web", 3, "1500m")]);
     cluster.await_pending(3).await;
     let (claims_before, instances_before) = (cluster.version(CLAIMS).await, cluster.version(INSTANCES).await);

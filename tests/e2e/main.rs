@@ -5,6 +5,7 @@ mod support;
 
 mod cluster;
 mod manifests;
+mod rbac;
 mod tenon;
 
 mod adapters;

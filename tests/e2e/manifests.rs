@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
+use crate::support::wait_until;
 
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -17,16 +18,22 @@ impl Cluster {
     }
 
     /// Makes the API server refuse the updates of a resource that break a CEL rule.
-    pub fn refuse(&self, group: &str, resource: &str, rule: &str) {
+    pub async fn refuse(&self, group: &str, resource: &str, rule: &str) {
         let object = |kind: &str, spec: Value| {
             let version = "admissionregistration.k8s.io/v1";
             json!({"apiVersion": version, "kind": kind, "metadata": {"name": "refuse"}, "spec": spec})
         };
-        let rules =
-            json!([{"apiGroups": [group], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [resource]}]);
-        let policy = json!({"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": rule}]});
+        let rules = json!([
+            {"apiGroups": [group], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [resource]},
+            // Refusing these too shows when the policy is in force.
+            {"apiGroups": [""], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["secrets"]},
+        ]);
+        let validation = json!({"expression": format!("request.operation == 'UPDATE' && ({rule})")});
+        let policy = json!({"matchConstraints": {"resourceRules": rules}, "validations": [validation]});
         let binding = json!({"policyName": "refuse", "validationActions": ["Deny"]});
         self.put(&[object("ValidatingAdmissionPolicy", policy), object("ValidatingAdmissionPolicyBinding", binding)]);
+        let probe = ["create", "secret", "generic", "probe", "--dry-run=server"];
+        wait_until("the policy is in force", async || self.try_kubectl(&probe, "").is_err()).await;
     }
 
     pub fn stop_refusing(&self) {

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use crate::cluster::*;
 use crate::manifests::*;
-use crate::support::{ControlPlane, Options};
 use crate::tenon::{self, Tenon};
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/default/leases";
@@ -36,7 +35,7 @@ fn bad_usage_exits_2_and_creates_no_journal() {
 
 #[tokio::test]
 async fn it_refuses_to_start_without_crds_or_a_journal_of_its_own() {
-    let cluster = Cluster(ControlPlane::start_with(Options { controller_manager: false, ..Options::default() }).await);
+    let cluster = Cluster::start_bare().await;
     let complaint = refusal(Tenon::spawn(&cluster, "journal", &[])).await;
     assert!(complaint.contains("NodePool") && complaint.contains("tenon crds"), "{complaint}");
 
@@ -85,8 +84,9 @@ async fn a_dry_run_decides_and_writes_nothing() {
 #[tokio::test]
 async fn a_standby_waits_for_the_lease_and_a_leader_without_it_exits() {
     let cluster = Cluster::start().await;
-    let mut leader = Tenon::start(&cluster, &[]).await;
-    let mut standby = Tenon::spawn(&cluster, "second-journal", &[]);
+    let _kubelets = tenon::sim_kubelet(&cluster);
+    let mut leader = Tenon::start(&cluster, &["--sim-no-kubelet"]).await;
+    let mut standby = Tenon::spawn(&cluster, "second-journal", &["--sim-no-kubelet"]);
     standby.await_log("standing by").await;
     assert!(standby.http("health-probe", "/readyz").starts_with("HTTP/1.1 200"));
     cluster.put(&[class(), small_pool("general"), deployment("web", 1, "1500m")]);
@@ -107,10 +107,10 @@ async fn a_standby_waits_for_the_lease_and_a_leader_without_it_exits() {
     cluster.patch(&lease, json!({"spec": {"holderIdentity": "crashed", "leaseDurationSeconds": 3}})).await;
     assert_eq!(standby.await_exit().await.code(), Some(1));
     assert!(text(&standby.await_log("leader election lost").await["error"]).contains("crashed"));
-    let mut next = Tenon::start(&cluster, &[]).await;
+    let mut next = Tenon::start(&cluster, &["--sim-no-kubelet"]).await;
     assert_eq!(next.await_log("standing by").await["holder"], "crashed");
 
-    cluster.refuse("coordination.k8s.io", "leases", "object.metadata.name != 'karpenter-leader-election'");
+    cluster.refuse("coordination.k8s.io", "leases", "object.metadata.name != 'karpenter-leader-election'").await;
     assert_eq!(next.await_exit().await.code(), Some(1));
     assert!(text(&next.await_log("leader election lost").await["error"]).contains("not renewed"));
 }

@@ -39,6 +39,12 @@ pub fn json(args: &[&str]) -> Value {
     serde_json::from_str(&stdout(&[args, &["-o", "json"]].concat())).unwrap()
 }
 
+pub fn sim_kubelet(cluster: &Cluster) -> Process {
+    let mut kubelet = command(Path::new(BINARY));
+    kubelet.args(["sim-kubelet", "--kubeconfig"]).arg(&cluster.kubeconfig);
+    Process::spawn(&mut kubelet, &cluster.dir().join("sim-kubelet.log"))
+}
+
 /// A running `tenon run --cloud sim`.
 pub struct Tenon {
     pub process: Process,
@@ -61,7 +67,8 @@ impl Tenon {
         static RUNS: AtomicU32 = AtomicU32::new(0);
         let journal = cluster.dir().join(journal);
         let mut run = command(binary);
-        run.args(["run", "--cloud", "sim", "--journal"]).arg(&journal).arg("--kubeconfig").arg(&cluster.kubeconfig);
+        run.args(["run", "--cloud", "sim", "--journal"]).arg(&journal);
+        run.arg("--kubeconfig").arg(&cluster.controller_kubeconfig).arg("--sim-kubeconfig").arg(&cluster.kubeconfig);
         run.args(["--bind-address=127.0.0.1", "--metrics-port=0", "--health-probe-port=0", "--admin-port=0"]);
         run.args(BRISK.iter().filter(|[flag, _]| !flags.contains(flag)).flatten()).args(flags);
         let log = cluster.dir().join(format!("tenon-{}.log", RUNS.fetch_add(1, Ordering::Relaxed)));
@@ -119,6 +126,7 @@ impl Tenon {
     /// Stops it, and checks that its journal is whole and decides the same again.
     pub async fn stop_and_replay(&mut self) {
         self.stop().await;
+        assert!(!self.process.log().contains("is forbidden: User"), "it lacked a permission");
         let journal = self.journal.to_str().unwrap();
         stdout(&["journal", "verify", journal]);
         let replay = json(&["replay", journal]);
