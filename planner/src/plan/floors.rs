@@ -44,8 +44,9 @@ impl<'a> Planner<'a> {
         let offer = offer.ok_or_else(|| self.why_no_node(template, template.stock.everything()))?;
 
         let mut node = self.draft(id, offer);
-        if !node.settle_minimums(self.view.settings.min_values_policy) {
-            return Err(node.tally().shortfall().map(|shortfall| shortfall.to_string()).unwrap_or_default());
+        node.relax_minimums(self.view.settings.min_values_policy);
+        if let Some(shortfall) = node.shortfall() {
+            return Err(shortfall.to_string());
         }
         let target = self.propose(id, offer);
         self.targets[target].new = Some(node);

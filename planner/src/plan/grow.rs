@@ -104,7 +104,8 @@ impl<'a> Planner<'a> {
                 step.offer = self.emptiest_zone(&node, same_prospect);
                 node.offer = step.offer;
                 node.add(&Default::default(), 0, &reach, &terms.pins);
-                if node.settle_minimums(self.view.settings.min_values_policy) {
+                node.relax_minimums(self.view.settings.min_values_policy);
+                if node.shortfall().is_none() {
                     best = best.into_iter().chain([step]).min_by(Step::compare);
                     break;
                 }

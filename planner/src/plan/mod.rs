@@ -8,6 +8,7 @@ mod commit;
 mod demand;
 mod floors;
 mod grow;
+mod leeway;
 mod menu;
 mod node;
 mod reasons;

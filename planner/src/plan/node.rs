@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use tenon_model::{MinValuesPolicy, Resources, keys};
+use tenon_model::{Resources, keys};
 
 use super::terms::Terms;
 use super::{Planner, Target};
@@ -84,14 +84,6 @@ impl<'a> NewNode<'a> {
     pub fn tally(&self) -> Tally<'_> {
         Tally::over(&self.template.stock, &self.minimums, self.alternatives())
     }
-
-    /// Lowers its minimums to what it can attain if the policy allows, and says whether it then meets them.
-    pub fn settle_minimums(&mut self, policy: MinValuesPolicy) -> bool {
-        if policy == MinValuesPolicy::BestEffort {
-            self.minimums = self.tally().attained();
-        }
-        self.tally().is_met()
-    }
 }
 
 impl<'a> Planner<'a> {
@@ -172,6 +164,7 @@ impl<'a> Planner<'a> {
         node.could_take(offer)
             && self.ledger.obstacle(self.market(), template, offer, Some(node.offer)).is_none()
             && self.topology.scopes_agree(template.face(node.offer, 0), template.face(offer, 0))
+            && (node.minimums.is_empty() || NewNode { offer, ..node.clone() }.shortfall().is_none())
     }
 
     pub(super) fn move_to(&mut self, target: usize, offer: usize) {
@@ -198,13 +191,15 @@ impl<'a> Planner<'a> {
             node.add(requests, count, &reach, &terms.pins);
             node
         };
-        if self.view.settings.min_values_policy == MinValuesPolicy::BestEffort && node.load == Resources::default() {
-            node.minimums = with(node, 1).tally().attained();
+        if node.load == Resources::default() {
+            let mut first = with(node, 1);
+            first.relax_minimums(self.view.settings.min_values_policy);
+            node.minimums = first.minimums;
         }
         let (mut fits, mut fails) = (0, count.saturating_add(1));
         let mut next = count;
         while fits + 1 < fails {
-            *(if with(node, next).tally().is_met() { &mut fits } else { &mut fails }) = next;
+            *(if with(node, next).shortfall().is_none() { &mut fits } else { &mut fails }) = next;
             next = fits.midpoint(fails);
         }
         fits

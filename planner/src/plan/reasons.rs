@@ -64,7 +64,7 @@ impl<'a> Planner<'a> {
         };
         let mut node = self.draft(id, offer);
         node.add(requests, 1, &self.reach(terms.class), &terms.pins);
-        let shortfall = node.tally().shortfall().map(|shortfall| shortfall.to_string());
+        let shortfall = node.shortfall().map(|shortfall| shortfall.to_string());
         (8, shortfall.unwrap_or_else(|| "the other nodes of this plan leave its rules no place".to_owned()))
     }
 
