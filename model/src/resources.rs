@@ -45,7 +45,10 @@ impl Resources {
             Self::PODS => self.pods = amount,
             Self::EPHEMERAL_STORAGE => self.ephemeral_storage = amount,
             _ if amount == 0 => drop(self.extended.remove(name)),
-            _ => drop(self.extended.insert(name.into(), amount)),
+            _ => match self.extended.get_mut(name) {
+                Some(known) => *known = amount,
+                None => drop(self.extended.insert(name.into(), amount)),
+            },
         }
     }
 

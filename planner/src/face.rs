@@ -31,15 +31,12 @@ impl<'a> Face<'a> {
     pub fn label(self, key: &str) -> Option<&'a str> {
         match self {
             Self::New { template, offer, .. } => template.stock.label(&template.stock.offers[offer], key),
-            Self::Host(host) => {
-                let own = |key: &str| host.labels().get(key).map(|value| &**value);
-                own(key).or_else(|| match key {
-                    _ if host.is_initialized() => None,
-                    keys::HOSTNAME => Some(UNNAMED),
-                    keys::REGISTERED | keys::INITIALIZED => Some("true"),
-                    _ => own(keys::canonical(key)),
-                })
-            }
+            Self::Host(host) => host.label(key).or_else(|| match key {
+                _ if host.is_initialized() => None,
+                keys::HOSTNAME => Some(UNNAMED),
+                keys::REGISTERED | keys::INITIALIZED => Some("true"),
+                _ => host.label(keys::canonical(key)),
+            }),
         }
     }
 

@@ -121,7 +121,7 @@ impl<'a> Site<'a> {
 
     /// Sets room aside for the daemons that should run on the host and do not yet.
     pub fn await_daemons(&mut self, ground: &Ground<'a>, host: &Host) {
-        let pods = host.bound.pods.values().chain(host.preempting.pods.values());
+        let pods = host.bound.notable.values().chain(host.preempting.notable.values());
         let present = pods.filter(|pod| pod.is_owned_by(OwnerKind::DaemonSet));
         let present: Vec<_> =
             present.filter_map(|pod| Some((&pod.name.namespace, &pod.owner.as_ref()?.name))).collect();

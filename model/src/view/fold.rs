@@ -268,7 +268,7 @@ impl ClusterView {
             return None;
         }
         let load = |loads: &OrdMap<Name, Load>| node.and_then(|node| loads.get(&node.meta.name)).cloned();
-        Some(Host {
+        let mut host = Host {
             id: id.clone(),
             claim: claim.cloned(),
             node: node.cloned(),
@@ -278,7 +278,10 @@ impl ClusterView {
             nominated: Load::default(),
             disrupting: claim.is_some() && self.disrupting.contains(id.name()),
             free: crate::Resources::default(),
-        })
+            gist: Default::default(),
+        };
+        host.sum_up(self.hosts.get(id).map(|before| &**before));
+        Some(host)
     }
 }
 

@@ -36,17 +36,23 @@ impl fmt::Display for HostId {
 pub struct Load {
     pub pods: OrdMap<ObjectName, Arc<Pod>>,
     pub requests: Resources,
+    /// Those of `pods` that belong to the node or have host ports or volumes, which few do.
+    pub notable: OrdMap<ObjectName, Arc<Pod>>,
 }
 
 impl Load {
     pub(super) fn insert(&mut self, pod: &Arc<Pod>) {
         self.requests.add(&pod.shape.requests);
         self.pods.insert(pod.name.clone(), pod.clone());
+        if pod.belongs_to_node() || !pod.volumes.is_empty() || !pod.shape.host_ports.is_empty() {
+            self.notable.insert(pod.name.clone(), pod.clone());
+        }
     }
 
     pub(super) fn remove(&mut self, name: &ObjectName) {
         if let Some(pod) = self.pods.remove(name) {
             self.requests.subtract(&pod.shape.requests);
+            self.notable.remove(name);
         }
     }
 }
@@ -68,9 +74,61 @@ pub struct Host {
     pub disrupting: bool,
     /// Allocatable less all three loads. Daemons still to come are not taken off.
     pub free: Resources,
+    pub(super) gist: Gist,
+}
+
+/// What scans of every host ask. Reading it from the claim and the Node each time would miss the cache many times.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Gist {
+    pool: Option<Name>,
+    zone: Option<Name>,
+    hostname: Option<Name>,
+    initialized: bool,
+    deleting: bool,
+    out_of_service: bool,
+    pub(super) capacity: Arc<Resources>,
 }
 
 impl Host {
+    /// Takes the gist over from the host's last state if only its pods have changed.
+    pub(super) fn sum_up(&mut self, before: Option<&Self>) {
+        let sources = |host: &Self| {
+            let Self { claim, node, expected, .. } = host;
+            (claim.as_ref().map(Arc::as_ptr), node.as_ref().map(Arc::as_ptr), expected.as_ref().map(Arc::as_ptr))
+        };
+        if let Some(before) = before.filter(|before| sources(before) == sources(self)) {
+            self.gist = before.gist.clone();
+            return;
+        }
+        let (claim, node) = (self.claim.as_deref(), self.node.as_deref());
+        let initialized = node.is_some() && claim.is_none_or(Claim::is_initialized);
+        self.gist = Gist {
+            pool: claim.and_then(Claim::pool).cloned(),
+            zone: self.labels().get(keys::ZONE).cloned(),
+            hostname: self.labels().get(keys::HOSTNAME).cloned(),
+            initialized,
+            deleting: claim.is_some_and(|it| it.meta.deleted.is_some())
+                || node.is_some_and(|it| it.meta.deleted.is_some()),
+            out_of_service: node.is_some_and(|it| (initialized && !it.ready) || (it.unschedulable && !it.is_held())),
+            capacity: Arc::default(),
+        };
+        self.gist.capacity = Arc::new(self.size(|it| &it.capacity, |it| &it.status.capacity, |it| &it.capacity));
+    }
+
+    /// One of [`Self::labels`]. The zone and the hostname are quick to get.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        match key {
+            keys::ZONE => self.gist.zone.as_deref(),
+            keys::HOSTNAME => self.gist.hostname.as_deref(),
+            _ => self.labels().get(key).map(|value| &**value),
+        }
+    }
+
+    /// Cordoned by someone else, or no longer Ready.
+    pub fn is_out_of_service(&self) -> bool {
+        self.gist.out_of_service
+    }
+
     /// The Node's name, or the claim's until there is one.
     pub fn name(&self) -> &Name {
         self.node.as_ref().map_or(self.id.name(), |node| &node.meta.name)
@@ -78,17 +136,16 @@ impl Host {
 
     /// The pool of its claim. A Node without a claim is not Tenon's, whatever its labels say.
     pub fn pool(&self) -> Option<&Name> {
-        self.claim.as_ref()?.pool()
+        self.gist.pool.as_ref()
     }
 
     /// A Node without a claim has nothing to wait for.
     pub fn is_initialized(&self) -> bool {
-        self.node.is_some() && self.claim.as_ref().is_none_or(|claim| claim.is_initialized())
+        self.gist.initialized
     }
 
     pub fn is_deleting(&self) -> bool {
-        self.claim.as_ref().is_some_and(|claim| claim.meta.deleted.is_some())
-            || self.node.as_ref().is_some_and(|node| node.meta.deleted.is_some())
+        self.gist.deleting
     }
 
     /// Deleting, or about to be. It takes no new pods.
@@ -128,7 +185,7 @@ impl Host {
     }
 
     pub fn capacity(&self) -> Resources {
-        self.size(|node| &node.capacity, |claim| &claim.status.capacity, |machine| &machine.capacity)
+        Resources::clone(&self.gist.capacity)
     }
 
     pub fn allocatable(&self) -> Resources {

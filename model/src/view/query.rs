@@ -71,7 +71,7 @@ impl ClusterView {
             } else {
                 usage.nodes += 1;
                 usage.disrupting += u32::from(host.disrupting);
-                usage.capacity.add(&host.capacity());
+                usage.capacity.add(&host.gist.capacity);
             }
         }
         usage

@@ -59,7 +59,7 @@ impl<'a> Limit<'a> {
             Measure::Reservation(id) => format!("capacity reservation {id} is used up"),
             Measure::Capacity(name) => {
                 let [most, left, charge] = [most, left.max(0), charge].map(|it| Resources::format_amount(name, it));
-                format!("{owner} of {most} {name} leaves {left}, and the smallest type that would do has {charge}")
+                format!("{owner} of {most} {name} leaves {left}, and a node for it takes {charge}")
             }
         }
     }
@@ -106,6 +106,8 @@ pub fn attach<'a>(view: &'a ClusterView, templates: &mut [Template<'a>]) -> Vec<
         let reserved: BTreeSet<_> = reserved.collect();
         template.limits =
             of_pool.get(&template.pool.meta.name).into_iter().flatten().copied().chain(reserved).collect();
+        let least = |limit: &usize| template.usable.ones().map(|offer| limits[*limit].charge(template, offer)).min();
+        template.least_charges = template.limits.iter().map(|limit| least(limit).unwrap_or(0)).collect();
     }
     limits
 }
@@ -133,6 +135,12 @@ impl Ledger {
             let more = charge(offer).saturating_sub(instead_of.map_or(0, charge));
             more > 0 && more > self.left(market, limit)
         })
+    }
+
+    /// Whether some limit rules out every offer of the template.
+    pub fn closes(&self, market: &Market, template: &Template) -> bool {
+        let mut charges = template.limits.iter().zip(&template.least_charges);
+        charges.any(|(limit, least)| *least > 0 && *least > self.left(market, *limit))
     }
 
     pub fn affords(&self, market: &Market, template: &Template, offer: usize) -> bool {

@@ -39,6 +39,8 @@ pub struct Template<'a> {
     pub minimums: Vec<Minimum>,
     /// Indices into [`Market::limits`].
     pub limits: Vec<usize>,
+    /// For each of `limits`, the least that any usable offer takes of it.
+    least_charges: Vec<i64>,
     /// The offers that are available and hold their daemons.
     pub usable: FixedBitSet,
     /// The zones that have a usable offer.
@@ -94,6 +96,7 @@ impl<'a> Template<'a> {
             max_spot_share: view.policies_of(pool).filter_map(|policy| policy.max_spot_share).min(),
             minimums: min_values::minimums(&pool.template.requirements),
             limits: Vec::new(),
+            least_charges: Vec::new(),
             usable: FixedBitSet::with_capacity(stock.offers.len()),
             zones: FixedBitSet::with_capacity(view.catalog.zones.len()),
             by_type: vec![Vec::new(); stock.types],

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use tenon_model::Pod;
 
-use super::Planner;
 use super::terms::Terms;
+use super::{Planner, Target};
 use crate::face::Face;
 use crate::site::{self, Site};
 
@@ -47,16 +47,33 @@ impl<'a> Planner<'a> {
         if let Face::Host(host) = self.targets[target].site.face
             && !std::mem::replace(&mut self.targets[target].inspected, true)
         {
-            let pods = [&host.bound, &host.nominated, &host.preempting].into_iter().flat_map(|it| it.pods.values());
+            let pods = [&host.bound, &host.nominated, &host.preempting].into_iter().flat_map(|it| it.notable.values());
             let mut site = Site::on_host(host, host.free.clone(), pods.map(|pod| &**pod));
             site.await_daemons(ground, host);
             self.targets[target].site = site;
         }
         let next = self.next_pod(terms.class);
-        match self.allowance(terms, &self.targets[target].site, true) {
+        // A group does not start in a planned node's leftover room, where the rest could not follow.
+        let Target { site, new, .. } = &self.targets[target];
+        let leftover = new.as_ref().is_some_and(|node| node.open && node.template.pool.replicas.is_none());
+        match self.allowance(terms, site, true) {
             0 => 0,
+            _ if leftover
+                && site::copies(&class.shape.requests, &site.free) < self.party(terms)
+                && self.may_launch(terms.class) =>
+            {
+                0
+            }
             allowed => self.targets[target].site.room(ground, class, next).unwrap_or(0).min(allowed),
         }
+    }
+
+    fn may_launch(&self, class: usize) -> bool {
+        let mut templates = self.market().dynamic();
+        self.progress[class]
+            .reach
+            .as_ref()
+            .is_some_and(|it| templates.any(|(id, _)| self.launchable(class, it, id).next().is_some()))
     }
 
     /// Places up to `most` pods. `None` when the node's domain takes no more for now, as opposed to the node itself.

@@ -1,10 +1,10 @@
 //! How many pods of each class to ask the packer for, and in which zones.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use tenon_model::{CapacityType, keys};
+use tenon_model::{CapacityType, Placement, keys};
 
 use super::Planner;
 use super::commit::Slot;
@@ -14,14 +14,21 @@ use crate::market::Reach;
 use crate::site;
 use crate::topology::{Check, Demand as Wants, Rule};
 
+/// With more nodes than this to spare, their room is dealt out before the packer is asked.
+const MOST_SPARES: usize = 256;
+
 /// The part of a class that one wave tries to place.
 pub struct Demand<'a> {
     pub terms: Terms<'a>,
     pub reach: Rc<Reach>,
     /// The templates whose `minValues` it cannot keep.
     pub barred: Vec<usize>,
-    /// Pods that have no slot yet.
+    /// How many pods make one item: more than one for a group that must share a node.
+    pub bundle: u32,
+    /// Items that have no slot yet.
     pub count: u32,
+    /// Nodes with room for it, each with its zone, that the packer may use as well.
+    pub spares: Vec<(usize, usize)>,
     /// By zone, the fewest and the most of them.
     pub quota: Option<Vec<(u32, u32)>>,
     pub slots: Vec<Slot>,
@@ -29,7 +36,7 @@ pub struct Demand<'a> {
 
 impl Demand<'_> {
     pub fn give(&mut self, target: usize, zone: usize, count: u32) {
-        self.slots.push((target, count));
+        self.slots.push((target, count * self.bundle));
         self.count = self.count.saturating_sub(count);
         if let Some((least, most)) = self.quota.as_mut().map(|quota| &mut quota[zone]) {
             (*least, *most) = (least.saturating_sub(count), most.saturating_sub(count));
@@ -81,12 +88,14 @@ impl<'a> Planner<'a> {
                 Wants::Together { .. } => is_zonal(rule.key),
                 _ => is_zonal(rule.key) || rule.is_local(),
             };
-            if terms.checks.iter().all(expressible) {
+            let bundle =
+                if terms.checks.len() == 1 && !self.classes[class].mounts.attaches { self.party(&terms) } else { 1 };
+            if bundle > 1 || terms.checks.iter().all(expressible) {
                 let reach = self.reach(class);
                 let templates = self.market().dynamic().map(|(id, _)| id);
                 let barred = templates.filter(|&id| !self.keeps_minimums(class, &reach, &terms.pins, id)).collect();
-                let count = self.remaining(class);
-                demands.push(Demand { terms, reach, barred, count, quota: None, slots: Vec::new() });
+                let (count, spares, slots) = (self.remaining(class) / bundle, Vec::new(), Vec::new());
+                demands.push(Demand { terms, reach, barred, bundle, count, spares, quota: None, slots });
             }
         }
         self.set_quotas(&mut demands);
@@ -125,23 +134,23 @@ impl<'a> Planner<'a> {
 
         let mut readers = BTreeMap::<usize, u32>::new();
         hands.iter().flat_map(|hand| &hand.rules).for_each(|it| *readers.entry(it.rule.counter).or_default() += 1);
-        let mut set_aside = Vec::new();
+        // Where kube-scheduler places the pods, the packer's model of it must see the room that they compete for.
+        let spares: BTreeSet<_> =
+            hands.iter().flat_map(|hand| hand.spare.iter().flatten()).map(|slot| slot.0).collect();
+        let modelled =
+            spares.len() <= MOST_SPARES && self.market().dynamic().any(|(_, it)| it.placement == Placement::Scheduler);
         for hand in hands {
             let demand = &mut demands[hand.demand];
-            let requests = &self.classes[demand.terms.class].shape.requests;
             demand.count = hand.dealt.iter().sum();
             demand.quota = Some(hand.dealt.iter().map(|&count| (count, count)).collect());
             for (zone, slots) in hand.spare.iter().enumerate() {
+                if modelled && hand.grades[zone].is_some() {
+                    demand.spares.extend(slots.iter().map(|slot| (slot.0, zone)));
+                    continue;
+                }
                 let mut wanted = hand.dealt[zone];
                 for &(target, room) in slots {
-                    let free = &mut self.targets[target].site.free;
-                    let count = room.min(wanted).min(site::copies(requests, free));
-                    if count > 0 {
-                        site::add_times(free, requests, -i64::from(count));
-                        set_aside.push((target, requests, count));
-                        demand.give(target, zone, count);
-                        wanted -= count;
-                    }
+                    wanted -= self.earmark(demand, target, zone, room.min(wanted));
                 }
             }
             let counted_in = &self.topology.counted_in[demand.terms.class];
@@ -151,9 +160,17 @@ impl<'a> Planner<'a> {
                 demand.quota = widened(&hand, &projection, demand.count).or(demand.quota.take());
             }
         }
-        for (target, requests, count) in set_aside {
-            site::add_times(&mut self.targets[target].site.free, requests, count.into());
+    }
+
+    /// Gives the demand a slot on a node that is not new to this wave, and keeps others from counting on that room.
+    pub(super) fn earmark(&mut self, demand: &mut Demand<'a>, target: usize, zone: usize, most: u32) -> u32 {
+        let (requests, free) = (&self.classes[demand.terms.class].shape.requests, &mut self.targets[target].site.free);
+        let count = most.min(site::copies(requests, free));
+        if count > 0 {
+            site::add_times(free, requests, -i64::from(count));
+            demand.give(target, zone, count);
         }
+        count
     }
 
     fn hand(&mut self, index: usize, demand: &mut Demand<'a>, projection: &mut Projection) -> Hand<'a> {
@@ -199,9 +216,9 @@ impl<'a> Planner<'a> {
         let mut grades = vec![None::<Grade>; self.view.catalog.zones.len()];
         for (id, template) in market.dynamic().filter(|(id, _)| !demand.barred.contains(id)) {
             let mut unseen = template.zones.clone();
-            for offer in self.holding(demand.terms.class, &demand.reach, id) {
+            for offer in self.launchable(demand.terms.class, &demand.reach, id) {
                 let zone = template.offer(offer).zone;
-                if unseen.contains(zone) && self.ledger.affords(market, template, offer) {
+                if unseen.contains(zone) {
                     let capacity_type = template.offer(offer).capacity_type();
                     let grade = (Reverse(template.pool.weight), capacity_type, template.cost(offer));
                     grades[zone] = Some(grades[zone].map_or(grade, |best| best.min(grade)));

@@ -15,6 +15,8 @@ use crate::volumes::ASSUMED_EBS_LIMIT;
 
 /// How many of the latest nodes that suit a pod are considered for enlarging.
 const MOST_CANDIDATES: usize = 8;
+/// After so many, a node is taken to be as large as it can get, unless a pod has a reason to want that very node.
+const MOST_VAIN_SEARCHES: u32 = 32;
 
 /// More room for a class, at a price.
 #[derive(Clone, Copy)]
@@ -118,14 +120,13 @@ impl<'a> Planner<'a> {
 
     /// The template's offers that could take a pod now, but for those that are plainly a worse buy.
     fn new_nodes(&self, terms: &Terms<'a>, reach: &Reach, id: usize) -> Vec<Step> {
-        let (market, template) = (self.market(), &self.market().templates[id]);
+        let template = &self.market().templates[id];
         let requests = &self.classes[terms.class].shape.requests;
         let mut prospects = BTreeMap::new();
         let mut steps = Vec::<Step>::new();
         let mut sated = None;
         let mut domains = Vec::new();
-        for offer in self.holding(terms.class, reach, id).filter(|&offer| self.ledger.affords(market, template, offer))
-        {
+        for offer in self.launchable(terms.class, reach, id) {
             let tier = tier(template, offer);
             let settled = sated == Some(tier) || steps.first().is_some_and(|first| first.tier < tier);
             if settled && template.minimums.is_empty() {
@@ -155,17 +156,21 @@ impl<'a> Planner<'a> {
         let (requests, next) = (&class.shape.requests, self.next_pod(terms.class));
         let mut steps = Vec::new();
         let mut candidates = 0;
+        let seeks_company =
+            terms.checks.iter().any(|it| it.rule.is_local() && matches!(it.rule.demand, Demand::Together { .. }));
+        let at_once = self.party(terms);
         for target in (self.hosts..self.targets.len()).rev() {
             let Some(node) = &self.targets[target].new else { continue };
             let (id, template, own) = (node.id, node.template, node.offer);
             if template.pool.replicas.is_some()
+                || (node.vain_searches >= MOST_VAIN_SEARCHES && !seeks_company)
                 || reach.sets[id].is_clear()
                 || self.prospect(terms, template, own, target) == 0
             {
                 continue;
             }
             let mut grown: NewNode = node.clone();
-            grown.add(requests, 1, &reach, &terms.pins);
+            grown.add(requests, at_once, &reach, &terms.pins);
             if self.targets[target].site.slots(self.inputs.ground, class, next).is_err() {
                 continue;
             }
@@ -174,10 +179,11 @@ impl<'a> Planner<'a> {
                 let worthwhile =
                     |offer: &usize| fresh.is_none_or(|it| it.tier > tier(template, own) || more(*offer) <= it.cost);
                 let mut offers = template.shelf(template.offer(own).capacity_type()).take_while(worthwhile);
+                let found = steps.len();
                 steps.extend(offers.find(|&offer| self.could_move(&grown, offer)).map(|offer| {
                     let mut free = template.room(offer).clone();
                     free.subtract(&grown.load);
-                    let pods = site::copies(requests, &free).saturating_add(1);
+                    let pods = site::copies(requests, &free).saturating_add(at_once);
                     let pods = pods.min(self.prospect(terms, template, own, target));
                     Step {
                         target: Some(target),
@@ -188,6 +194,8 @@ impl<'a> Planner<'a> {
                         pods,
                     }
                 }));
+                let vain = u32::from(fresh.is_none() && steps.len() == found);
+                self.targets[target].new.iter_mut().for_each(|node| node.vain_searches += vain);
             }
             candidates += 1;
             // With no other way, the search goes further before a pod is given up on.

@@ -47,6 +47,10 @@ impl<'a> Dimensions<'a> {
         amounts.chain(self.volumes.then_some(volumes.into()))
     }
 
+    pub fn room(&self, free: &Resources) -> Vec<i64> {
+        self.measure(free, ASSUMED_EBS_LIMIT).collect()
+    }
+
     pub fn size(&self, class: &Class) -> Vec<i64> {
         let mut size: Vec<_> = self.measure(&class.shape.requests, class.mounts.ebs).collect();
         // The packer needs every item to take something.

@@ -230,8 +230,7 @@ fn open_hosts<'a>(view: &'a ClusterView, inputs: &Inputs<'a>) -> Vec<&'a Host> {
     let smallest = Resources::new(least(|it| it.cpu), least(|it| it.memory), least(|it| it.pods));
     let vacated: BTreeSet<_> = inputs.pods.iter().filter_map(|pod| pod.node.as_ref()).collect();
     let closed = |host: &Host| {
-        let down = host.is_initialized() && host.node.as_ref().is_some_and(|node| !node.ready);
-        down || host.is_leaving() || Face::Host(host).is_cordoned() || vacated.contains(host.name())
+        host.is_out_of_service() || host.is_leaving() || (!vacated.is_empty() && vacated.contains(host.name()))
     };
     let hosts = view.hosts.values().map(|host| &**host);
     let (mut up, coming): (Vec<_>, Vec<_>) =

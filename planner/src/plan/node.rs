@@ -30,13 +30,27 @@ pub struct NewNode<'a> {
     pub open: bool,
     /// Its offer was chosen for more pods than it may get.
     pub oversized: bool,
+    /// How many searches for a larger offer have found none.
+    pub vain_searches: u32,
 }
 
 impl<'a> NewNode<'a> {
     pub fn new(id: usize, template: &'a Template<'a>, offer: usize, keeps_crew: bool) -> Self {
         let (load, reaches, pins) = Default::default();
         let minimums = template.minimums.clone();
-        Self { id, template, offer, load, reaches, pins, keeps_crew, minimums, open: false, oversized: false }
+        Self {
+            id,
+            template,
+            offer,
+            load,
+            reaches,
+            pins,
+            keeps_crew,
+            minimums,
+            open: false,
+            oversized: false,
+            vain_searches: 0,
+        }
     }
 
     pub fn add(&mut self, requests: &Resources, count: u32, reach: &Rc<Reach>, pins: &[&'a str]) {
@@ -134,8 +148,8 @@ impl<'a> Planner<'a> {
             let head_start = zones.iter().map(|(zone, id)| if shunned(zone) || shunned(id) { 1 << 20 } else { 0 });
             let mut loads: Vec<u32> = head_start.collect();
             for host in view.hosts.values().filter(|host| host.pool() == Some(pool) && !host.is_leaving()) {
-                let zone = host.labels().get(keys::ZONE);
-                if let Some(zone) = zones.keys().position(|known| Some(known) == zone) {
+                let zone = host.label(keys::ZONE);
+                if let Some(zone) = zones.keys().position(|known| Some(&**known) == zone) {
                     loads[zone] += 1;
                 }
             }

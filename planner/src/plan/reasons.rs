@@ -17,6 +17,8 @@ use crate::volumes::ASSUMED_EBS_LIMIT;
 /// How far a template got, and what stopped it. Of a pool's templates, the one that got furthest speaks for it.
 type Miss = (u8, String);
 
+const CHEAPEST_FEW: usize = 32;
+
 impl<'a> Planner<'a> {
     pub(super) fn reason(&mut self, class: usize) -> String {
         let (view, market) = (self.view, self.market());
@@ -39,6 +41,15 @@ impl<'a> Planner<'a> {
 
     fn miss(&mut self, terms: &Terms<'a>, id: usize) -> Miss {
         let (market, template) = (self.market(), &self.market().templates[id]);
+        // A limit that has run out may leave thousands of classes, so it is not worth sifting every offer for each.
+        if self.ledger.closes(market, template) {
+            let mut cheapest = FixedBitSet::with_capacity(template.stock.offers.len());
+            let reach = self.reach(terms.class);
+            cheapest.extend(self.holding(terms.class, &reach, id).take(CHEAPEST_FEW));
+            if !cheapest.is_clear() {
+                return (7, self.why_no_node(template, cheapest));
+            }
+        }
         let mut offers = match self.matching_offers(terms.class, template) {
             Ok(offers) => offers,
             Err((stage @ 2..=3, reason)) => return (stage, reason + &self.blocked_remedy(terms.class, template)),

@@ -26,7 +26,7 @@ impl<'a> Planner<'a> {
         let mut held = Holdings::new();
         for host in self.view.hosts.values().filter(|it| it.pool().is_some_and(|it| &**it == pool) && !it.is_leaving())
         {
-            let label = |key| host.labels().get(key).map(|value| &**value);
+            let label = |key| host.label(key);
             if let (Some("spot"), Some(name), Some(zone)) =
                 (label(keys::CAPACITY_TYPE), label(keys::INSTANCE_TYPE), label(keys::ZONE))
             {

@@ -24,7 +24,7 @@ pub struct Progress<'a> {
     nodes_only: bool,
     /// By key, the domains where a node could be launched for it.
     offered: Vec<(&'a str, Vec<Domain<'a>>)>,
-    reach: Option<Rc<Reach>>,
+    pub reach: Option<Rc<Reach>>,
 }
 
 impl<'a> Progress<'a> {
@@ -91,6 +91,17 @@ impl<'a> Planner<'a> {
         Terms { class, checks, pins, preferred: node_preferences.first().copied(), shy: *shy }
     }
 
+    /// How many pods must go to one node together: all that are left, when the first would found a group there.
+    pub(super) fn party(&self, terms: &Terms<'a>) -> u32 {
+        let founds = |Check { rule, .. }: &Check| {
+            matches!(rule.demand, Demand::Together { .. })
+                && rule.own
+                && rule.is_local()
+                && self.topology.is_empty(rule.counter)
+        };
+        if terms.checks.iter().any(founds) { self.remaining(terms.class) } else { 1 }
+    }
+
     /// The offers that suit the class with the preferences that it has left.
     pub(super) fn reach(&mut self, class: usize) -> Rc<Reach> {
         if let Some(reach) = &self.progress[class].reach {
@@ -122,6 +133,13 @@ impl<'a> Planner<'a> {
         offers.filter(move |&offer| template.usable.contains(offer) && requests.fits_in(template.room(offer)))
     }
 
+    /// Those of [`Self::holding`] that the limits have room for.
+    pub(super) fn launchable(&self, class: usize, reach: &Reach, id: usize) -> impl Iterator<Item = usize> {
+        let (market, template) = (self.market(), &self.market().templates[id]);
+        let offers = (!self.ledger.closes(market, template)).then(|| self.holding(class, reach, id));
+        offers.into_iter().flatten().filter(move |&offer| self.ledger.affords(market, template, offer))
+    }
+
     /// Whether a node of the template with one pod of the class could keep a strict `minValues`.
     pub(super) fn keeps_minimums(&self, class: usize, reach: &Reach, pins: &[&str], id: usize) -> bool {
         let template: &Template = &self.market().templates[id];
@@ -142,7 +160,7 @@ impl<'a> Planner<'a> {
         let (reach, market) = (self.reach_of(needs), self.market());
         let mut domains = Vec::new();
         for (id, template) in market.dynamic().filter(|(id, _)| self.keeps_minimums(class, &reach, &[key], *id)) {
-            let offers = self.holding(class, &reach, id).filter(|&it| self.ledger.affords(market, template, it));
+            let offers = self.launchable(class, &reach, id);
             let most = template.distinct_values(key);
             let mut found = Vec::new();
             for domain in offers.filter_map(|offer| template.face(offer, usize::MAX).domain(key)) {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use tenon_model::{MinValuesPolicy, Placement};
-use tenon_packer::{Bin, BinLimit, ItemClass, Objective, Packing, Problem};
+use tenon_packer::{Bin, BinLimit, ItemClass, Objective, Packing, Problem, Spare};
 
 use super::Planner;
 use super::demand::Demand;
@@ -26,6 +26,8 @@ struct Question {
     offers: Vec<(usize, usize)>,
     /// By item class, the demands that it stands for.
     members: Vec<Vec<usize>>,
+    /// By spare, the node that it is.
+    spare_targets: Vec<usize>,
 }
 
 impl<'a> Planner<'a> {
@@ -37,6 +39,12 @@ impl<'a> Planner<'a> {
             let (mut bought, mut refused) = (0, 0);
             if !question.problem.classes.is_empty() {
                 let packing = self.pack_within_maximums(&mut question);
+                for bin in &packing.in_spares {
+                    let (target, zone) = (question.spare_targets[bin.kind], question.problem.spares[bin.kind].zone);
+                    for &(item, count) in &bin.items {
+                        self.earmark(&mut demands[question.members[item][0]], target, zone, count);
+                    }
+                }
                 for bin in self.in_order_of_merit(&question, &packing) {
                     *(if self.take_bin(&mut question, bin, demands) { &mut bought } else { &mut refused }) += 1;
                 }
@@ -97,17 +105,18 @@ impl<'a> Planner<'a> {
             (false, true) => Objective::LastCall,
         };
         let (limits, conflicts) = self.sharing_rules(members.iter().map(|members| &demands[members[0]]));
-        let problem = Problem {
-            zones,
-            kinds: menu.kinds,
-            masks: menu.masks,
-            classes,
-            limits,
-            conflicts,
-            spares: Vec::new(),
-            objective,
-        };
-        Question { problem, offers: menu.offers, members }
+        let mut spares = BTreeMap::<usize, Spare>::new();
+        for (item, demand) in members.iter().map(|members| &demands[members[0]]).enumerate() {
+            for &(target, zone) in &demand.spares {
+                let spare =
+                    || Spare { room: dimensions.room(&self.targets[target].site.free), zone, classes: Vec::new() };
+                spares.entry(target).or_insert_with(spare).classes.push(item);
+            }
+        }
+        let (spare_targets, spares) = spares.into_iter().unzip();
+        let problem =
+            Problem { zones, kinds: menu.kinds, masks: menu.masks, classes, limits, conflicts, spares, objective };
+        Question { problem, offers: menu.offers, members, spare_targets }
     }
 
     /// Passes a kind if enough others have all of its room for a full node of it to keep its `minValues`.
@@ -152,8 +161,9 @@ impl<'a> Planner<'a> {
                 // Among the pods being packed, a term's holders only mirror the term.
                 let most = match rule.demand {
                     _ if self.topology.tracks_holders(rule.counter) => continue,
+                    Wants::Together { .. } => continue,
                     Wants::Spread { max_skew, .. } => max_skew,
-                    _ => {
+                    Wants::Apart => {
                         shunning.entry(rule.counter).or_default().push(item);
                         1
                     }
@@ -262,7 +272,8 @@ impl<'a> Planner<'a> {
 }
 
 /// As much of the demand as the menu could hold, leaving to other shelves what is owed to zones that it lacks.
-fn item(demand: &Demand, size: Vec<i64>, mask: usize, menu: &Menu, priority: i32) -> Option<ItemClass> {
+fn item(demand: &Demand, mut size: Vec<i64>, mask: usize, menu: &Menu, priority: i32) -> Option<ItemClass> {
+    size.iter_mut().for_each(|amount| *amount = amount.saturating_mul(demand.bundle.into()));
     let holding = menu.masks[mask].ones().rev().map(|kind| &menu.kinds[kind]);
     let mut holding = holding.filter(|kind| menu::covers(&kind.room, &size));
     let Some(quota) = &demand.quota else {

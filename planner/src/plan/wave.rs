@@ -5,6 +5,7 @@ use tenon_model::CapacityType;
 use super::Planner;
 use super::demand::Demand;
 use super::menu::Shelf;
+use crate::site;
 
 impl<'a> Planner<'a> {
     /// Whether it placed any pod.
@@ -24,8 +25,15 @@ impl<'a> Planner<'a> {
         }
 
         let mut proposed = vec![0; self.targets.len() - first];
-        for &(target, count) in demands.iter().flat_map(|demand| &demand.slots).filter(|slot| slot.0 >= first) {
-            proposed[target - first] += count;
+        for demand in &demands {
+            let requests = &self.classes[demand.terms.class].shape.requests;
+            for &(target, count) in &demand.slots {
+                match target.checked_sub(first) {
+                    Some(new) => proposed[new] += count,
+                    // The commit takes the earmarked room for good.
+                    None => site::add_times(&mut self.targets[target].site.free, requests, count.into()),
+                }
+            }
         }
         // Pods with rules go first, since the others could only get in their way, or else are what they wait for.
         demands.retain(|demand| !demand.slots.is_empty());
@@ -45,10 +53,10 @@ impl<'a> Planner<'a> {
         let wanted = |zone: usize| demand.quota.as_ref().is_none_or(|quota| quota[zone].1 > 0);
         let could_serve = |shelf: &Shelf| {
             let template = &market.templates[shelf.id];
-            let offers = self.holding(demand.terms.class, &demand.reach, shelf.id);
+            let offers = self.launchable(demand.terms.class, &demand.reach, shelf.id);
             let offers = offers.skip_while(|offer| *offer < shelf.offers.start);
             let mut offers = offers.take_while(|offer| *offer < shelf.offers.end);
-            offers.any(|offer| wanted(template.offer(offer).zone) && self.ledger.affords(market, template, offer))
+            offers.any(|offer| wanted(template.offer(offer).zone))
         };
         if demand.count > 0 && shelves.iter().filter(|shelf| !demand.barred.contains(&shelf.id)).any(could_serve) {
             demand.count = 0;

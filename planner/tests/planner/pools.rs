@@ -28,10 +28,7 @@ fn a_shared_limit_counts_every_pool_and_what_is_launching() {
     cluster.pending(3, &shape("web", 2000));
     let plan = cluster.plan();
     assert_eq!(left(&plan), 1);
-    assert_refused(
-        &plan,
-        "NodePolicy budget's shared limit of 9 cpu leaves 1, and the smallest type that would do has 2",
-    );
+    assert_refused(&plan, "NodePolicy budget's shared limit of 9 cpu leaves 1, and a node for it takes 2");
 }
 
 #[test]

@@ -24,8 +24,11 @@ fn a_zone_with_spare_room_gets_no_node() {
     let mut cluster = Cluster::new(&[]);
     cluster.node("old", "a", 8000, |_| {});
     cluster.pending(9, &spreading(keys::ZONE, 500));
-    let plan = cluster.plan();
-    assert_eq!((plan.existing[0].1.len(), types(&plan)), (3, vec!["c.large", "c.large"]));
+    for placement in [Placement::Bind, Placement::Scheduler] {
+        cluster.settings().placement = placement;
+        let plan = cluster.plan();
+        assert_eq!((plan.existing[0].1.len(), types(&plan)), (3, vec!["c.large", "c.large"]));
+    }
 }
 
 #[test]
@@ -108,6 +111,16 @@ fn pods_that_want_their_own_kind_share_a_domain() {
     cluster.pending(40, &PodShape { affinity: vec![near(keys::HOSTNAME, "web")], ..shape("web", 1000) });
     let plan = cluster.plan();
     assert_eq!((types(&plan), left(&plan)), (vec!["c.4xlarge"], 24));
+}
+
+#[test]
+fn groups_that_each_need_one_node_are_packed_whole() {
+    let mut cluster = Cluster::new(&[]);
+    for group in ["a", "b", "c", "d", "e"] {
+        cluster.pending(5, &PodShape { affinity: vec![near(keys::HOSTNAME, group)], ..shape(group, 1000) });
+    }
+    let plan = cluster.plan();
+    assert_eq!((types(&plan), left(&plan)), (vec!["c.4xlarge"; 2], 0));
 }
 
 #[test]
