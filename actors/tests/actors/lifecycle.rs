@@ -160,6 +160,19 @@ fn a_stranded_pod_gets_one_more_node() {
 }
 
 #[test]
+fn no_pod_counts_as_stranded_while_a_slow_scheduler_works_through_its_plan() {
+    let mut world = World::new(pool());
+    (0..40).for_each(|index| world.put_pod(pod(&format!("p{index}"))));
+    world.pass(2);
+    for (index, node) in world.boot().iter().enumerate() {
+        world.put_pod(pod_on(&format!("p{index}"), node));
+        world.pass(1);
+    }
+    assert!(!world.decisions.iter().any(|(_, decision)| matches!(decision, Decision::Released { .. })));
+    assert_eq!(launches(&world).len(), 40);
+}
+
+#[test]
 fn bind_holds_the_node_binds_its_pods_and_lets_go_even_if_a_bind_fails() {
     for refuse in [false, true] {
         let mut world = World::with(pool(), Settings { placement: Placement::Bind, ..Settings::default() }, None);

@@ -60,12 +60,19 @@ impl Scheduler {
         self.desk.visit_at(Key::Landing, step.now + POLL);
     }
 
+    pub(super) fn note_landing(&mut self, planned: Timestamp, now: Timestamp) {
+        self.last_landing = now;
+        self.landings.retain(|_, last| now < *last + QUIET);
+        self.landings.insert(planned, now);
+    }
+
     pub(super) fn review_landings(&mut self, step: &mut Step) {
         let (view, now) = (step.view, step.now);
         let staying = || view.hosts.values().map(|host| &**host).filter(|host| !host.is_leaving());
         let booting = Stragglers::of(staying().filter(|host| !host.is_initialized()));
         let closed = Stragglers::of(staying().filter(|host| !is_open(host)));
         let quiet = now >= self.last_landing + QUIET;
+        let oldest_landing = self.landings.iter().find(|(_, last)| now < **last + QUIET).map(|(planned, _)| *planned);
         self.binds.retain(|claim, _| view.host_of_claim(claim).is_some_and(|host| is_held(host)));
 
         let mut unsettled = false;
@@ -77,14 +84,24 @@ impl Scheduler {
             if !is_open(host) {
                 continue;
             }
-            let (_, initialized) = boot(host);
-            for pod in host.nominated.pods.values().filter(|pod| pod.node.is_none()) {
+            let (created, initialized) = boot(host);
+            let mut unbound = host.nominated.pods.values().filter(|pod| pod.node.is_none());
+            let patience = patience_ends(host);
+            // kube-scheduler needs minutes for a large plan, and its pods are not stranded while it works on them.
+            let is_landing = |planned| oldest_landing.is_some_and(|oldest| oldest <= planned);
+            if closed.hold_up(host, now)
+                || (!quiet && (now < patience + SCHEDULER_BACKOFF || is_landing(created + CREATION_LAG)))
+            {
+                unsettled |= unbound.next().is_some();
+                continue;
+            }
+            for pod in unbound {
                 let Some(nomination) = view.nominations.get(&pod.name) else { continue };
                 let had_its_turn = nomination.since < initialized || host.free.iter().any(|(_, amount)| amount < 0);
                 let earliest = nomination.since + if had_its_turn { QUIET } else { SCHEDULER_BACKOFF };
-                // In a busy cluster some planned pod is always binding.
-                let overdue = now >= patience_ends(host).max(earliest) + SCHEDULER_BACKOFF;
-                if now >= earliest && !closed.hold_up(host, now) && (quiet || overdue) {
+                // In a busy cluster some pod of a later plan is always binding.
+                let overdue = now >= earliest + SCHEDULER_BACKOFF && !is_landing(nomination.since);
+                if now >= earliest && (quiet || overdue) {
                     stranded.push(pod.name.clone());
                 } else {
                     unsettled = true;

@@ -58,6 +58,8 @@ pub(crate) struct Scheduler {
     buffer_verdicts: BTreeMap<ObjectName, (Name, Name)>,
     /// When a planned pod last bound, or a node last opened for them.
     last_landing: Timestamp,
+    /// By the time of a plan: when one of its pods last bound. Only recent entries are kept.
+    landings: BTreeMap<Timestamp, Timestamp>,
     /// By held claim: the pods that a bind was tried for.
     binds: BTreeMap<Name, BTreeSet<ObjectName>>,
     /// By pool: its last few registrations, with the reason for each that failed.
@@ -104,6 +106,7 @@ impl Scheduler {
             unmet_floors: BTreeMap::new(),
             buffer_verdicts: BTreeMap::new(),
             last_landing: Timestamp::default(),
+            landings: BTreeMap::new(),
             binds: BTreeMap::new(),
             registrations: BTreeMap::new(),
         }
@@ -202,8 +205,10 @@ impl Actor for Scheduler {
     fn observe(&mut self, change: &Change, step: &mut Step) {
         let (kind, name) = change.key();
         if kind == Kind::Pod {
-            if step.before.nominations.contains_key(&name) && !step.view.nominations.contains_key(&name) {
-                self.last_landing = step.now;
+            if let Some(nomination) = step.before.nominations.get(&name)
+                && !step.view.nominations.contains_key(&name)
+            {
+                self.note_landing(nomination.since, step.now);
             }
         } else {
             self.desk.visit_at(Key::Statuses, step.now + Duration::seconds(1));

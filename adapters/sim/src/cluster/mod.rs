@@ -19,7 +19,8 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tenon_actors::message::Target;
 use tenon_model::{
-    Change, Claim, Duration, Kind, Name, Node, Object, ObjectName, Pod, Policy, Pool, Spread, Timestamp,
+    Change, Claim, Duration, Kind, Name, Node, Object, ObjectName, Pod, Policy, Pool, Resources, Spread, Taint,
+    Timestamp,
 };
 
 use crate::agenda::Agenda;
@@ -80,12 +81,14 @@ pub(crate) struct Cluster {
     others: BTreeMap<(Kind, ObjectName), Object>,
     /// Bound pods, and those that a DaemonSet made for the node.
     pods_of_node: BTreeMap<Name, BTreeSet<ObjectName>>,
+    /// By node: the requests of its pods, as its kubelet counts them.
+    requested: HashMap<Name, Resources>,
     /// By provider id. An instance creates its Node once.
     joined: BTreeSet<Name>,
     /// By the UID of the claim.
     owned_nodes: HashMap<Name, Name>,
     /// By provider id.
-    startup_taints: HashMap<Name, Vec<tenon_model::Taint>>,
+    startup_taints: HashMap<Name, Vec<Taint>>,
     workloads: workloads::Workloads,
     budgets: budgets::Budgets,
     stale_nodes: BTreeSet<Name>,
@@ -114,6 +117,7 @@ impl Cluster {
             slowest_bind: SLOWEST_BIND,
             others: BTreeMap::new(),
             pods_of_node: BTreeMap::new(),
+            requested: HashMap::new(),
             joined: BTreeSet::new(),
             owned_nodes: HashMap::new(),
             startup_taints: HashMap::new(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenon_actors::message::Target;
-use tenon_model::{Change, Duration, Kind, Name, Object, ObjectName, Pod, PodPhase};
+use tenon_model::{Change, Duration, Kind, Name, Node, Object, ObjectName, Pod, PodPhase, Resources};
 
 use super::{Cluster, PodState, Task, target_of};
 
@@ -41,7 +41,15 @@ impl Cluster {
         }
     }
 
+    fn count_requests(&mut self, pod: &Pod, count: fn(&mut Resources, &Resources)) {
+        if let Some(node) = pod.node.as_ref().filter(|_| pod.phase != PodPhase::Finished) {
+            count(self.requested.entry(node.clone()).or_default(), &pod.shape.requests);
+        }
+    }
+
     fn index_pod(&mut self, old: Option<&Pod>, pod: &Arc<Pod>) {
+        old.inspect(|old| self.count_requests(old, Resources::subtract));
+        self.count_requests(pod, Resources::add);
         let PodState { controller, pinned, .. } = &self.pods[&pod.name];
         if let Some(node) = pod.node.as_ref().or(pinned.as_ref()) {
             self.pods_of_node.entry(node.clone()).or_default().insert(pod.name.clone());
@@ -62,6 +70,7 @@ impl Cluster {
             self.last_departure = self.now;
         }
         self.workloads.pod_changed(controller, Some(&pod), None);
+        self.count_requests(&pod, Resources::subtract);
         self.budgets.pod_changed(Some(&pod), None);
         self.scheduler.remove_pod(name);
         self.changed(Change::Removed(Kind::Pod, name.clone()));
@@ -108,9 +117,7 @@ impl Cluster {
     /// The kubelet fails a pod that two schedulers between them have overbooked its node with.
     fn has_room(&self, node: &Name, pod: &Pod) -> bool {
         let Some(mut free) = self.nodes.get(node).map(|node| node.allocatable.clone()) else { return true };
-        for other in self.pods_on(node).filter(|other| other.pod.phase != PodPhase::Finished) {
-            free.subtract(&other.pod.shape.requests);
-        }
+        self.requested.get(node).inspect(|requested| free.subtract(requested));
         pod.shape.requests.fits_in(&free)
     }
 
@@ -139,7 +146,7 @@ impl Cluster {
         }
     }
 
-    fn node_of(&self, pod: &Pod) -> Option<&Arc<tenon_model::Node>> {
+    fn node_of(&self, pod: &Pod) -> Option<&Arc<Node>> {
         self.nodes.get(pod.node.as_ref()?)
     }
 

@@ -24,9 +24,11 @@ impl Judge {
         violations.extend(leaks(cluster, long_ago));
         violations.extend(cluster.claims.values().filter_map(|claim| self.stuck_claim(cluster, claim, long_ago)));
         violations.extend(cluster.pools().filter_map(|pool| self.misshapen_pool(cluster, pool, long_ago)));
-        let in_vain = self.emptied.iter().filter(|launched| **launched > disturbed + PATIENCE).count();
-        if in_vain > 2 && cluster.pools().all(|pool| !expires_by(pool, cluster.now)) {
-            violations.push(format!("{in_vain} nodes were launched and removed again while demand stood still"));
+        // One top-up that comes too late is waste. Round after round of them is a loop.
+        let in_vain = self.emptied.iter().filter(|launched| **launched > disturbed + PATIENCE);
+        let rounds = in_vain.map(|launched| launched.0 / Duration::minutes(1).0).collect::<BTreeSet<_>>().len();
+        if rounds > 2 && cluster.pools().all(|pool| !expires_by(pool, cluster.now)) {
+            violations.push(format!("nodes were launched and removed again {rounds} times while demand stood still"));
         }
         violations.into_iter().for_each(|violation| self.object(cluster.now, violation));
         true

@@ -196,7 +196,7 @@ fn nothing_may_be_left_undone_at_the_end() {
     trial.set_minimum(3);
     trial.delete_claim();
     trial.cluster.boot("b", ZONE);
-    trial.judge.emptied = vec![START + Duration::minutes(30); 3];
+    trial.judge.emptied = [20, 30, 40].map(|minutes| START + Duration::minutes(minutes)).into();
     trial.rest();
     trial.expect("claim a never goes");
     trial.expect("claim b is not initialized");
