@@ -18,7 +18,7 @@ pub const PODS: &str = "/api/v1/namespaces/default/pods";
 pub const INSTANCES: &str = "/api/v1/namespaces/tenon-sim/configmaps?labelSelector=tenon.sh/sim-instance";
 
 pub struct Cluster {
-    plane: ControlPlane,
+    pub plane: ControlPlane,
     pub controller_kubeconfig: PathBuf,
 }
 

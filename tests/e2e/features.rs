@@ -1,4 +1,4 @@
-//! minValues, block lists, pool bounds, hostname affinity and bind placement.
+//! minValues, block lists, pool bounds, hostname affinity, bind placement and the gated features.
 
 use std::collections::BTreeSet;
 
@@ -150,5 +150,40 @@ async fn bind_placement_lands_a_tight_plan_on_its_own_nodes() {
     for event in cluster.list(scheduled).await {
         assert!(pods.iter().all(|pod| event["involvedObject"]["name"] != name(pod)), "{event}");
     }
+    tenon.stop_and_replay().await;
+}
+
+#[tokio::test]
+async fn overlays_buffers_and_static_pools_work_behind_their_gates() {
+    let cluster = Cluster::start().await;
+    let object = |version: &str, kind: &str, spec: Value| {
+        let metadata = json!({"name": "extra"});
+        json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec})
+    };
+    let overlay = json!({"requirements": [one_of(FAMILY, &["m5"])], "capacity": {"example.com/seat": "2"}});
+    let buffer = json!({"scalableRef": {"apiGroup": "apps", "kind": "Deployment", "name": "web"}, "replicas": 1});
+    let seat = json!([{"name": "main", "image": "pause", "resources": {"limits": {"example.com/seat": "1"}}}]);
+    cluster.put(&[
+        class(),
+        small_pool("general"),
+        with(pool("fixed", &[one_of(INSTANCE_TYPE, &["c5.large"])]), "spec.replicas", 1.into()),
+        with(deployment("web", 0, "1"), "spec.template.spec.containers", seat),
+        object("karpenter.sh/v1alpha1", "NodeOverlay", overlay),
+        object("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", buffer),
+    ]);
+    let gates = "--feature-gates=NodeOverlay=true,CapacityBuffer=true,StaticCapacity=true";
+    let spread = json!({"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "ScheduleAnyway"});
+    let config = json!({"podTopologySpread": {"defaultConstraints": [spread]}}).to_string();
+    let mut tenon = Tenon::start(&cluster, &[gates, "--scheduler-config", &config]).await;
+
+    let claims = cluster.await_claims(2).await;
+    assert_eq!(Vec::from_iter(claims.iter().map(|it| label(it, "karpenter.sh/nodepool"))), ["fixed", "general"]);
+    cluster.await_condition("/apis/karpenter.sh/v1alpha1/nodeoverlays/extra", "Ready", "True").await;
+    let buffer = "/apis/autoscaling.x-k8s.io/v1beta1/namespaces/default/capacitybuffers/extra";
+    cluster.await_condition(buffer, "Provisioning", "True").await;
+    assert_eq!(cluster.get(buffer).await.unwrap()["status"]["replicas"], 1);
+
+    cluster.scale("web", 1).await;
+    assert_eq!(claims[1]["status"]["nodeName"], node_of(&cluster.await_running("web", 1).await[0]));
     tenon.stop_and_replay().await;
 }

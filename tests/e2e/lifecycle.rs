@@ -48,7 +48,7 @@ async fn an_application_comes_up_and_goes_away() {
     cluster.await_condition(&pool, "Ready", "True").await;
     wait_until("the pool counts its nodes", async || {
         let (status, nodes) = (cluster.get(&pool).await.unwrap()["status"].take(), cluster.list(NODES).await.len());
-        status["nodes"] == nodes && status["resources"]["cpu"] == (2 * nodes).to_string()
+        status["nodes"] == nodes && text(&status["resources"]["cpu"]).parse() == Ok(2 * nodes)
     })
     .await;
 

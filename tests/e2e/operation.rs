@@ -114,3 +114,22 @@ async fn a_standby_waits_for_the_lease_and_a_leader_without_it_exits() {
     assert_eq!(next.await_exit().await.code(), Some(1));
     assert!(text(&next.await_log("leader election lost").await["error"]).contains("not renewed"));
 }
+
+#[tokio::test]
+async fn it_catches_up_on_what_it_missed_while_the_api_server_restarted() {
+    let mut cluster = Cluster::start().await;
+    let mut tenon = Tenon::start(&cluster, &["--disable-leader-election"]).await;
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "job", "labels": {"app": "job"}}});
+    cluster.put(&[class(), small_pool("general"), with(pod, "spec", pod_spec("1"))]);
+    cluster.await_running("job", 1).await;
+    cluster.await_claims(1).await;
+
+    // No watch will ever show this deletion, so only a new list can.
+    tenon.process.signal("STOP");
+    cluster.plane.restart_api_server().await;
+    cluster.kubectl(&["delete", "pod", "job", "--force"]);
+    cluster.plane.restart_api_server().await;
+    tenon.process.signal("CONT");
+    cluster.await_no_capacity().await;
+    tenon.stop_and_replay().await;
+}

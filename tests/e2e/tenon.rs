@@ -42,7 +42,7 @@ pub fn json(args: &[&str]) -> Value {
 pub fn sim_kubelet(cluster: &Cluster) -> Process {
     let mut kubelet = command(Path::new(BINARY));
     kubelet.args(["sim-kubelet", "--kubeconfig"]).arg(&cluster.kubeconfig);
-    Process::spawn(&mut kubelet, &cluster.dir().join("sim-kubelet.log"))
+    Process::spawn(kubelet, &cluster.dir().join("sim-kubelet.log"))
 }
 
 /// A running `tenon run --cloud sim`.
@@ -72,7 +72,7 @@ impl Tenon {
         run.args(["--bind-address=127.0.0.1", "--metrics-port=0", "--health-probe-port=0", "--admin-port=0"]);
         run.args(BRISK.iter().filter(|[flag, _]| !flags.contains(flag)).flatten()).args(flags);
         let log = cluster.dir().join(format!("tenon-{}.log", RUNS.fetch_add(1, Ordering::Relaxed)));
-        Self { process: Process::spawn(&mut run, &log), journal }
+        Self { process: Process::spawn(run, &log), journal }
     }
 
     /// Fails if a whole line is not JSON.

@@ -26,7 +26,9 @@ pub fn command(name: &str) -> Command {
 }
 
 fn find(directories: &[PathBuf], name: &str) -> Option<PathBuf> {
-    directories.iter().map(|directory| directory.join(name)).find(|file| file.is_file())
+    let file = directories.iter().map(|directory| directory.join(name)).find(|file| file.is_file())?;
+    // The programs start in another directory.
+    std::path::absolute(file).ok()
 }
 
 fn complete(directories: Vec<PathBuf>) -> Result<Vec<PathBuf>, String> {

@@ -128,16 +128,23 @@ impl ControlPlane {
     }
 
     pub fn restart_scheduler(&mut self) {
-        // It was started after etcd and the API server.
-        self.processes[2].kill();
-        self.spawn("kube-scheduler", SCHEDULER_FLAGS);
-        self.processes.swap_remove(2);
+        self.restart("kube-scheduler");
+    }
+
+    /// Its watch cache starts empty, so every watcher has to list again.
+    pub async fn restart_api_server(&mut self) {
+        self.restart("kube-apiserver");
+        self.await_path("/readyz").await.unwrap();
+    }
+
+    fn restart(&mut self, name: &str) {
+        self.processes.iter_mut().find(|process| process.is(name)).unwrap().restart();
     }
 
     fn spawn(&mut self, name: &str, flags: &str) {
         let mut command = binaries::command(name);
         command.current_dir(self.dir()).args(flags.split_whitespace());
-        self.processes.push(Process::spawn(&mut command, &self.dir().join(format!("{name}.log"))));
+        self.processes.push(Process::spawn(command, &self.dir().join(format!("{name}.log"))));
     }
 
     /// Fails with the log of a process that has ended.

@@ -5,16 +5,27 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 pub struct Process {
+    command: Command,
     child: Child,
     log: PathBuf,
 }
 
 impl Process {
     /// Both stdout and stderr go to `log`.
-    pub fn spawn(command: &mut Command, log: &Path) -> Self {
+    pub fn spawn(mut command: Command, log: &Path) -> Self {
         let file = File::create(log).unwrap();
         let child = command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn();
-        Self { child: child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}")), log: log.into() }
+        let child = child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+        Self { command, child, log: log.into() }
+    }
+
+    pub fn is(&self, program: &str) -> bool {
+        Path::new(self.command.get_program()).ends_with(program)
+    }
+
+    pub fn restart(&mut self) {
+        self.kill();
+        self.child = self.command.spawn().unwrap();
     }
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {

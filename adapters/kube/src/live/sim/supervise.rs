@@ -46,6 +46,8 @@ pub(super) async fn supervise<Job: Clone + PartialEq, Work: Future<Output = ()> 
                 }
             }
             Ok(Event::Delete(object)) => drop(tasks.remove(uid_of(&object.json))),
+            // The watch fell too far behind, and lists again by itself.
+            Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
             Err(error) => tracing::error!(error = with_root_cause(&error), "the simulator failed watching"),
         }
     }
