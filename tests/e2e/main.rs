@@ -13,4 +13,5 @@ mod disruption;
 mod features;
 mod landed;
 mod lifecycle;
+mod live_plan;
 mod operation;
