@@ -19,7 +19,8 @@ use crate::spares::joined;
 const LEAST_SCENARIOS_TO_TRIM: usize = 30;
 /// A fleet is done once it passes a fresh batch of scenarios, or after this many batches.
 const MOST_ROUNDS: usize = 4;
-const MOST_GROWTHS: usize = 64;
+const STEPS_TO_HARDEN: usize = 2_000_000;
+const STEPS_PER_GROWTH: usize = 4_000;
 const STEPS_PER_DRAW: usize = 150;
 
 struct Trials<'a> {
@@ -37,23 +38,27 @@ impl Trials<'_> {
         Some(stranded)
     }
 
-    /// Grows the fleet until no scenario fails. Returns false if it cannot, or not below the price `limit`.
+    /// Grows the fleet until no scenario fails. Returns false if it cannot, or not below the price `limit`, or not
+    /// within its steps.
     fn harden(&mut self, layout: &mut Layout, limit: f64) -> bool {
-        for _ in 0..MOST_GROWTHS {
-            if layout.price() >= limit {
-                return false;
-            }
+        let deadline = self.scheduler.steps + STEPS_TO_HARDEN / layout.part.haste;
+        while layout.price() < limit && self.scheduler.steps < deadline {
             let Some(stranded) = self.failure(&layout.fleet()) else { return true };
             let mut options = [with_larger_bin(layout, &stranded), with_more_bins(layout, &stranded)];
-            let mut outlook = |grown: &Layout| {
-                let still = self.scheduler.run(&grown.fleet(), &self.scenarios[0]);
-                grown.price() + 3.0 * worth(layout.part, &still)
-            };
-            let judged = options.iter_mut().flatten().map(|grown| (outlook(grown), grown));
+            self.scheduler.steps += STEPS_PER_GROWTH * (1 + stranded.len() / 4) + 20 * layout.bins.len();
+            // In a large fleet one larger bin is too slow a remedy.
+            let urgency = 3.0 + layout.bins.len() as f64 / 20.0;
+            let judged = options.iter_mut().flatten().map(|grown| (self.outlook(grown, urgency), grown));
             let Some((_, grown)) = judged.min_by(|a, b| a.0.total_cmp(&b.0)) else { return false };
             std::mem::swap(layout, grown);
         }
         false
+    }
+
+    /// The price, plus `urgency` times the worth of what the hardest scenario strands.
+    fn outlook(&mut self, layout: &Layout, urgency: f64) -> f64 {
+        let stranded = self.scheduler.run(&layout.fleet(), &self.scenarios[0]);
+        layout.price() + urgency * worth(layout.part, &stranded)
     }
 }
 
@@ -62,7 +67,7 @@ fn worth(part: &Part, stranded: &[Stranded]) -> f64 {
 }
 
 /// Completes `base`, which has left the `rest`. It hardens each draft and keeps the cheapest.
-/// If none can be hardened, the first is returned as it is.
+/// If none can be hardened, the most promising is returned as far as it got.
 pub fn pack<'a>(base: &Layout<'a>, rest: &Part, fluid: &Fluid, parallel: bool) -> Layout<'a> {
     let part = base.part;
     let roomy =
@@ -73,13 +78,20 @@ pub fn pack<'a>(base: &Layout<'a>, rest: &Part, fluid: &Fluid, parallel: bool) -
     let count = (30_000 / items).clamp(14, 50).min(4 * items * items);
     let scenarios = |from: usize| (from..from + count).map(|index| Scenario::harsh(part, index));
     let mut trials = Trials { scheduler: Scheduler::new(part), scenarios: scenarios(0).collect() };
-    let mut best: Option<Layout> = None;
-    for mut draft in drafts.iter().cloned() {
+    let mut drafts: Vec<_> = drafts.into_iter().map(|draft| (trials.outlook(&draft, 1.5), draft)).collect();
+    drafts.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (mut best, mut nearest) = (None::<Layout>, None);
+    for (_, mut draft) in drafts {
         if trials.harden(&mut draft, best.as_ref().map_or(f64::INFINITY, Layout::price)) {
             best = Some(draft);
+        } else {
+            nearest.get_or_insert(draft);
+        }
+        if trials.scheduler.steps > 2 * STEPS_TO_HARDEN / part.haste {
+            break;
         }
     }
-    let Some(mut layout) = best else { return drafts.into_iter().next().unwrap_or_else(|| Layout::new(part)) };
+    let Some(mut layout) = best else { return nearest.unwrap_or_else(|| base.clone()) };
     let mut market = Market::new(rest, fluid);
     for round in 1..=MOST_ROUNDS {
         if count >= LEAST_SCENARIOS_TO_TRIM.min(4 * items * items) {
@@ -87,7 +99,8 @@ pub fn pack<'a>(base: &Layout<'a>, rest: &Part, fluid: &Fluid, parallel: bool) -
         }
         trials.scenarios.extend(scenarios(round * count));
         let price = layout.price();
-        if !trials.harden(&mut layout, f64::INFINITY) || layout.price() == price {
+        let hardened = trials.harden(&mut layout, 2.0 * price);
+        if !hardened || layout.price() == price || trials.scheduler.steps > 4 * STEPS_TO_HARDEN {
             break;
         }
     }

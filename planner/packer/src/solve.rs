@@ -78,7 +78,7 @@ fn pack_component(catalog: &Catalog, classes: Vec<Class>, objective: Objective, 
             .for_each(|bin| bought.sell(bin));
         return (bins(&layout, 1), fluid_bound(&Part::new(catalog, spares::rest(&bought))));
     }
-    let pieces = pieces(&rest.classes);
+    let pieces = pieces(&rest);
     let haste = if pieces.len() > 4 { 2 } else { 1 };
     let packed = each(pieces, parallel, |Piece { classes, copies }| {
         let mut part = Part::new(catalog, classes);

@@ -7,6 +7,8 @@ use crate::part::Part;
 
 const MOST_CLASSES: usize = 2_000;
 const MOST_ITEMS: u64 = 12_000;
+/// Where a shared limit calls for many bins, the work grows with classes times bins.
+const MOST_PAIRS: u64 = 200_000;
 
 /// Classes whose packing is bought `copies` times.
 pub struct Piece {
@@ -34,15 +36,25 @@ pub fn components(catalog: &Catalog, classes: Vec<Class>) -> Vec<Vec<Class>> {
 }
 
 pub fn is_one_piece(part: &Part) -> bool {
-    part.classes.len() <= MOST_CLASSES && part.items <= MOST_ITEMS
+    shards(part) == 1 && part.items <= MOST_ITEMS
 }
 
-/// Each piece is a fair sample of the whole, so it packs about as well. `classes` must be ordered by worth.
-pub fn pieces(classes: &[Class]) -> Vec<Piece> {
-    let shards = classes.len().div_ceil(MOST_CLASSES);
+fn shards(part: &Part) -> usize {
+    let mut limited = vec![0; part.limits.len()];
+    for class in &part.classes {
+        class.limits.iter().for_each(|&limit| limited[limit] += u64::from(class.count));
+    }
+    let bins = limited.iter().zip(&part.limits).map(|(items, &most)| items / u64::from(most.max(1))).max();
+    let pairs = part.classes.len() as u64 * bins.unwrap_or(0).min(MOST_ITEMS);
+    part.classes.len().div_ceil(MOST_CLASSES).max((pairs / MOST_PAIRS).isqrt() as usize)
+}
+
+/// Each piece is a fair sample of the whole, so it packs about as well.
+pub fn pieces(part: &Part) -> Vec<Piece> {
+    let shards = shards(part);
     let mut pieces = Vec::new();
     for shard in 0..shards {
-        let mut rest: Vec<_> = classes.iter().skip(shard).step_by(shards).cloned().collect();
+        let mut rest: Vec<_> = part.classes.iter().skip(shard).step_by(shards).cloned().collect();
         while !rest.is_empty() {
             let items: u64 = rest.iter().map(|class| u64::from(class.count)).sum();
             let copies = u32::try_from(items.div_ceil(MOST_ITEMS)).unwrap_or(u32::MAX);
