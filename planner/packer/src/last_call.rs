@@ -35,7 +35,10 @@ impl Trials<'_> {
         let runs = self.scenarios.iter().map(|scenario| self.scheduler.run(fleet, scenario));
         let (index, stranded) = runs.enumerate().find(|(_, stranded)| !stranded.is_empty())?;
         self.scenarios[..=index].rotate_right(1);
-        Some(stranded)
+        // Room is only needed in the zones that hold the others back.
+        let mut short_of_room = stranded.clone();
+        self.scheduler.absorb(&mut short_of_room);
+        Some(if short_of_room.is_empty() { stranded } else { short_of_room })
     }
 
     /// Grows the fleet until no scenario fails. Returns false if it cannot, or not below the price `limit`, or not
@@ -57,7 +60,8 @@ impl Trials<'_> {
 
     /// The price, plus `urgency` times the worth of what the hardest scenario strands.
     fn outlook(&mut self, layout: &Layout, urgency: f64) -> f64 {
-        let stranded = self.scheduler.run(&layout.fleet(), &self.scenarios[0]);
+        let mut stranded = self.scheduler.run(&layout.fleet(), &self.scenarios[0]);
+        self.scheduler.absorb(&mut stranded);
         layout.price() + urgency * worth(layout.part, &stranded)
     }
 }

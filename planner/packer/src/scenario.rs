@@ -5,6 +5,8 @@ use crate::random::Random;
 
 /// A fleet appears in at most this many waves, which bounds the work.
 const MOST_WAVES: usize = 32;
+/// The time over which bins appear, in no particular unit.
+const SPAN: usize = 1 << 28;
 
 #[derive(Clone, Copy)]
 enum Queue {
@@ -99,15 +101,20 @@ impl Scenario {
     /// Similar fleets get similar orders, so that they can be compared on few scenarios.
     pub fn arrivals(&self, fleet: &[usize]) -> (Vec<usize>, usize) {
         let mut order = Vec::with_capacity(fleet.len());
+        // Chance can all but sort a few bins, and only tilts many.
+        let tilt = 3 * SPAN / fleet.len().isqrt().max(1);
         for same in fleet.chunk_by(|a, b| a == b) {
+            let cheaper = order.len() + same.len() / 2;
+            let behind = match self.arrival {
+                Arrival::Random => 0,
+                Arrival::LargeFirst => fleet.len() - cheaper,
+                Arrival::SmallFirst => cheaper,
+            };
+            let delay = tilt / fleet.len() * behind;
             let mut random = Random::new(self.seed << 32 | same[0] as u64);
-            order.extend(same.iter().map(|&kind| (random.below(1 << 30), kind)));
+            order.extend(same.iter().map(|&kind| (delay + random.below(SPAN), kind)));
         }
-        match self.arrival {
-            Arrival::Random => order.sort_unstable(),
-            Arrival::LargeFirst => order.reverse(),
-            Arrival::SmallFirst => {}
-        }
+        order.sort_unstable();
         (order.into_iter().map(|(_, kind)| kind).collect(), self.wave.max(fleet.len().div_ceil(MOST_WAVES)))
     }
 }

@@ -9,6 +9,7 @@ use crate::scenario::Scenario;
 const WINDOW: usize = 8;
 
 /// Items of one class that found no bin.
+#[derive(Clone)]
 pub struct Stranded {
     pub class: usize,
     /// Where they must go, if the class has a quota.

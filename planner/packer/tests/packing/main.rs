@@ -126,3 +126,14 @@ fn the_number_of_threads_changes_nothing() {
         }
     }
 }
+
+/// Replay needs the same answers on every architecture. A deliberate change here is a change of decision logic.
+#[test]
+fn answers_are_the_same_on_every_machine() {
+    let fingerprint = |objective| {
+        let problems = [cloud(4, 25, 12), cloud(5, 4, 300), tangled(6, 30, 80)];
+        let packings = problems.map(|problem| pack(&Problem { objective, ..problem }));
+        format!("{packings:?}").bytes().fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()))
+    };
+    assert_eq!(OBJECTIVES.map(fingerprint), [2_865_544_086, 77_190_022, 1_906_401_235]);
+}
