@@ -42,7 +42,7 @@ impl NodeClass {
     /// Whether the class has an image for this type.
     pub fn supports(&self, instance_type: &InstanceType) -> bool {
         match self.family {
-            AmiFamily::Al2023 => instance_type.detail("family") != Some("a1"),
+            AmiFamily::Al2023 => !instance_type.name.starts_with("a1."),
             family if family.windows_build().is_some() => {
                 instance_type.labels.get(keys::ARCH).is_some_and(|arch| &**arch == "amd64")
             }

@@ -26,15 +26,23 @@ fn operation() -> impl Strategy<Value = Operation> {
     let deleted = || proptest::option::weighted(0.2, Just(Timestamp(1)));
     let pod = (pod_name(), maybe("node"), maybe("node"), 1..3_i64, deleted(), any::<bool>()).prop_map(
         |(name, node, nominated_node, cpu, deleted, finished)| {
-            let shape = Arc::new(PodShape { requests: Resources::new(cpu, 0, 1), ..PodShape::default() });
+            let anti_affinity = if cpu == 2 { vec![AffinityTerm::default()] } else { Vec::new() };
+            let shape =
+                Arc::new(PodShape { requests: Resources::new(cpu, 0, 1), anti_affinity, ..PodShape::default() });
             let phase = if finished && cpu == 1 { PodPhase::Finished } else { PodPhase::Pending };
             let pod = Pod { name, shape, node, nominated_node, deleted, phase, unschedulable: true, ..Pod::default() };
             Object::Pod(Arc::new(pod))
         },
     );
-    let node = (name("node"), maybe("instance")).prop_map(|(name, provider_id)| {
+    let node = (name("node"), maybe("instance"), name("zone")).prop_map(|(name, provider_id, zone)| {
+        let labels = [(keys::ZONE.into(), zone), (keys::REGISTERED.into(), "true".into())].into();
         let allocatable = Resources::new(10, 0, 10);
-        Object::Node(Arc::new(Node { meta: Meta::named(name), provider_id, allocatable, ..Node::default() }))
+        Object::Node(Arc::new(Node {
+            meta: Meta { labels, ..Meta::named(name) },
+            provider_id,
+            allocatable,
+            ..Node::default()
+        }))
     });
     let claim = (name("claim"), maybe("instance"), deleted()).prop_map(|(name, provider_id, deleted)| {
         let status = ClaimStatus { provider_id, ..ClaimStatus::default() };

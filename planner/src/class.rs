@@ -107,7 +107,7 @@ pub fn classify<'a>(
         let owner = pod.owner.as_ref().filter(|_| !view.settings.default_spreads.is_empty());
         let preempts = pod.nominated_node.as_ref().filter(|_| pod.node.is_none());
         let key =
-            (pod.volumes.is_empty() && !pod.gated && preempts.is_none()).then(|| (Arc::as_ptr(&pod.shape), owner));
+            (pod.volumes.is_empty() && !pod.gated && preempts.is_none()).then_some((Arc::as_ptr(&pod.shape), owner));
         let known = key.and_then(|key| match latest {
             Some((latest, class)) if latest == key => Some(class),
             _ => by_shape.get(&key).copied(),
@@ -145,7 +145,7 @@ fn merge<'a>(view: &ClusterView, classes: Vec<Class<'a>>) -> Vec<Class<'a>> {
     }
     let own = classes.iter().flat_map(|class| pod_terms(class.shape));
     let buffers = || view.workloads.values().filter(|_| !view.buffers.is_empty()).map(|workload| &workload.shape);
-    let terms = own.chain(view.shapes.keys().flat_map(|shape| &shape.anti_affinity));
+    let terms = own.chain(view.repelling.iter().flat_map(|shape| &shape.anti_affinity));
     let terms = terms.chain(buffers().flat_map(|shape| pod_terms(shape))).map(|term| &term.selector);
     let spreads = classes.iter().flat_map(|class| &*class.spreads).chain(buffers().flat_map(|shape| &shape.spreads));
     let selectors = terms.chain(spreads.map(|spread| &spread.selector)).flatten();

@@ -56,11 +56,16 @@ impl<'a> Face<'a> {
         }
     }
 
-    /// Without Tenon's own hold, and without the taints that a booting node loses by itself.
+    /// Without Tenon's own hold, and without the taints that a booting or uncordoned node loses by itself.
     pub fn taints(self) -> Cow<'a, [Taint]> {
         match self {
             Self::New { template, .. } => Cow::Borrowed(&template.pool.template.taints),
-            Self::Host(host @ Host { node: Some(node), .. }) if host.is_initialized() && !node.is_held() => {
+            Self::Host(host @ Host { node: Some(node), .. })
+                if host.is_initialized()
+                    && !node.is_held()
+                    && (node.unschedulable
+                        || node.taints.iter().all(|taint| &*taint.key != keys::UNSCHEDULABLE_TAINT)) =>
+            {
                 Cow::Borrowed(&node.taints)
             }
             Self::Host(host) => Cow::Owned(host.taints()),
@@ -85,6 +90,10 @@ impl<'a> Face<'a> {
     pub fn selected_by(self, selector: &Labels, affinity: &[NodeTerm]) -> bool {
         selector.iter().all(|(key, value)| self.label(key) == Some(value)) && self.matches_any(affinity)
     }
+}
+
+pub fn cordon() -> Taint {
+    Taint::new(keys::UNSCHEDULABLE_TAINT, TaintEffect::NoSchedule)
 }
 
 /// The first taint that keeps a pod off. `PreferNoSchedule` does so only when `shy`.

@@ -5,6 +5,7 @@ use std::slice;
 use tenon_model::{ClusterView, Host, ObjectName, Pod};
 
 use crate::class::{self, Class};
+use crate::face;
 use crate::site::{self, Ground, Site};
 use crate::topology::{Check, Outlook, Topology};
 
@@ -22,6 +23,12 @@ pub fn fits(view: &ClusterView, pod: &Pod, host: &Host) -> Result<(), String> {
 
     let mut site = Site::on_host(host, free, residents.into_iter());
     site::admits(site.face, &class).map_err(|why| why())?;
+    let cordon = face::cordon();
+    if host.node.as_ref().is_some_and(|node| !node.is_held() && node.has_taint(&cordon))
+        && !pod.shape.tolerates(&cordon)
+    {
+        return Err(format!("it does not tolerate the taint {cordon}"));
+    }
     site.room(&ground, &class, Some(pod)).map_err(|obstacle| obstacle.to_string())?;
 
     let mut topology = Topology::new(&ground, slice::from_ref(&class), Outlook::Present);

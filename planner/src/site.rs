@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use tenon_model::{ClusterView, DaemonSet, Host, HostPort, OwnerKind, Pod, Resources, Taint, TaintEffect, keys};
+use tenon_model::{ClusterView, DaemonSet, Host, HostPort, OwnerKind, Pod, Resources, Taint};
 
 use crate::class::Class;
 use crate::face::{self, Face};
@@ -86,8 +86,8 @@ pub fn admits(face: Face, class: &Class) -> Result<(), impl Fn() -> String> {
         Volume(usize),
     }
     let shape = class.shape;
-    let cordon = || Taint::new(keys::UNSCHEDULABLE_TAINT, TaintEffect::NoSchedule);
-    let fault = (face.is_cordoned() && !shape.tolerates(&cordon()))
+
+    let fault = (face.is_cordoned() && !shape.tolerates(&face::cordon()))
         .then_some(Fault::Cordon)
         .or_else(|| face::untolerated(&face.taints(), &shape.tolerations, false).cloned().map(Fault::Taint))
         .or_else(|| (!face.selected_by(&shape.node_selector, &shape.node_affinity)).then_some(Fault::Selector))

@@ -8,8 +8,7 @@ use tenon_model::{
     Requirement, Resources, keys,
 };
 
-use crate::blocks::{self, BlockRule};
-use crate::values;
+use crate::{blocks, values};
 
 /// Stands for the name of a node that has none yet. No selector can spell it.
 pub const UNNAMED: &str = "(new node)";
@@ -62,7 +61,7 @@ pub struct Stock<'a> {
     pub sizes: Vec<Size>,
     pub types: usize,
     /// What a block list took out, for reasons.
-    pub blocked: Vec<(BlockRule<'a>, Offer<'a>)>,
+    pub blocked: Vec<Offer<'a>>,
     /// What removed the last offering, when there is none.
     pub emptied_by: Option<String>,
 }
@@ -73,7 +72,7 @@ pub fn is_provided(view: &ClusterView, key: &str) -> bool {
     varies_by_offering(key)
         || [keys::REGION, keys::INSTANCE_TYPE, keys::ARCH, keys::OS, keys::WINDOWS_BUILD].contains(&key)
         || key.starts_with("karpenter.k8s.aws/")
-        || view.catalog.types.iter().any(|instance_type| instance_type.labels.contains_key(key))
+        || view.catalog.types.first().is_some_and(|instance_type| instance_type.labels.contains_key(key))
 }
 
 fn varies_by_offering(key: &str) -> bool {
@@ -186,7 +185,7 @@ impl<'a> Stock<'a> {
         for rule in blocks::rules(self.view, pool) {
             let mut verdicts = Verdicts::new(rule.key());
             let blocks = |offer: &mut Offer<'a>| verdicts.of(offer, || rule.blocks(|key| self.label(offer, key)));
-            let blocked: Vec<_> = offers.extract_if(.., blocks).map(|offer| (rule, offer)).collect();
+            let blocked: Vec<_> = offers.extract_if(.., blocks).collect();
             self.blocked.extend(blocked);
             narrow(&mut offers, |_| true, || format!("{rule} blocks every type left"))?;
         }

@@ -81,7 +81,7 @@ pub struct Host {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Gist {
     pool: Option<Name>,
-    zone: Option<Name>,
+    pub(super) zone: Option<Name>,
     hostname: Option<Name>,
     initialized: bool,
     deleting: bool,

@@ -81,6 +81,10 @@ pub struct ClusterView {
     pub provisionable: OrdSet<ObjectName>,
     /// Every shape in use. Pods with equal shapes share one allocation, so pointers tell shapes apart.
     pub shapes: OrdMap<Arc<PodShape>, ShapeUse>,
+    /// Those of `shapes` that have required anti-affinity, which binds other pods too.
+    pub repelling: OrdSet<Arc<PodShape>>,
+    /// How many hosts that are not leaving there are, by pool and zone.
+    pub zone_hosts: OrdMap<(Option<Name>, Name), u32>,
     host_of_node: OrdMap<Name, HostId>,
     /// Provider id and name. Several claims or Nodes with one id are a fault, but one that happens.
     claims_of_provider: OrdSet<(Name, Name)>,

@@ -51,6 +51,13 @@ impl ClusterView {
         })
     }
 
+    /// The hosts that pods are nominated to, by Tenon or by kube-scheduler.
+    pub fn hosts_awaiting_pods(&self) -> impl Iterator<Item = &Arc<Host>> {
+        let preempted = self.preempting.keys().filter_map(|node| self.host_of_node(node));
+        let nominated = self.nominated.keys().filter_map(|id| self.hosts.get(id));
+        nominated.chain(preempted.filter(|host| host.nominated.pods.is_empty()))
+    }
+
     pub fn pdbs_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Pdb>> {
         let namespace = &pod.name.namespace;
         let in_namespace = self.pdbs.range(ObjectName::new(namespace.clone(), Name::default())..);

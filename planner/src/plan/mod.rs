@@ -150,8 +150,12 @@ impl<'a> Planner<'a> {
         let (view, classes) = (inputs.ground.view, inputs.classes);
         let mut topology = Topology::new(inputs.ground, classes, Outlook::Plan);
         topology.take_census(inputs.pods);
+        // Copying extended resources takes an allocation for each host, and few pods ask for any.
+        let extended = classes.iter().any(|class| class.shape.requests.extended().next().is_some());
         let targets = open_hosts(view, inputs).into_iter().map(|host| {
-            let site = Site::empty(Face::Host(host), host.free.clone(), Vec::new());
+            let Resources { cpu, memory, pods, ephemeral_storage, .. } = host.free;
+            let core = Resources::new(cpu, memory, pods).with(Resources::EPHEMERAL_STORAGE, ephemeral_storage);
+            let site = Site::empty(Face::Host(host), if extended { host.free.clone() } else { core }, Vec::new());
             Target { site, inspected: false, placed: Vec::new(), new: None }
         });
         let targets: Vec<_> = targets.collect();

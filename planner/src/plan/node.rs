@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use tenon_model::{Resources, keys};
+use tenon_model::{Name, Resources, keys};
 
 use super::terms::Terms;
 use super::{Planner, Target};
@@ -145,15 +145,11 @@ impl<'a> Planner<'a> {
         self.zone_loads.entry(pool).or_insert_with(|| {
             let zones = &view.catalog.zones;
             let shunned = |name: &'a str| self.shunned.contains(&Domain::Value(name));
-            let head_start = zones.iter().map(|(zone, id)| if shunned(zone) || shunned(id) { 1 << 20 } else { 0 });
-            let mut loads: Vec<u32> = head_start.collect();
-            for host in view.hosts.values().filter(|host| host.pool() == Some(pool) && !host.is_leaving()) {
-                let zone = host.label(keys::ZONE);
-                if let Some(zone) = zones.keys().position(|known| Some(&**known) == zone) {
-                    loads[zone] += 1;
-                }
-            }
-            loads
+            let load = |(zone, id): (&'a Name, &'a Name)| {
+                let running = view.zone_hosts.get(&(Some(pool.clone()), zone.clone())).copied().unwrap_or(0);
+                running + if shunned(zone) || shunned(id) { 1 << 20 } else { 0 }
+            };
+            zones.iter().map(load).collect()
         })
     }
 

@@ -8,11 +8,12 @@ use tenon_model::{NodeTerm, Requirement, Resources, keys};
 
 use super::Planner;
 use super::terms::Terms;
-use crate::face;
+use crate::blocks::{self, BlockRule};
 use crate::market::{self, Template};
 use crate::site::ports_clash;
 use crate::stock::{self, Offer, UNNAMED};
 use crate::volumes::ASSUMED_EBS_LIMIT;
+use crate::{face, launch};
 
 /// How far a template got, and what stopped it. Of a pool's templates, the one that got furthest speaks for it.
 type Miss = (u8, String);
@@ -79,7 +80,7 @@ impl<'a> Planner<'a> {
         (8, shortfall.unwrap_or_else(|| "the other nodes of this plan leave its rules no place".to_owned()))
     }
 
-    /// Names the rule that blocks the cheapest offering that would have suited the pod, if there is one.
+    /// Names the rule that blocks the most of the offerings that would have suited the pod, if any does.
     fn blocked_remedy(&self, class: usize, template: &'a Template<'a>) -> String {
         let (class, stock) = (&self.classes[class], &template.stock);
         let suits = |offer: &Offer<'a>| {
@@ -91,8 +92,14 @@ impl<'a> Planner<'a> {
                 && class.shape.node_selector.iter().all(|(key, value)| label(key) == Some(value))
                 && rules.all(|terms| terms.is_empty() || terms.iter().any(matches))
         };
-        let cheapest = stock.blocked.iter().filter(|(_, offer)| suits(offer)).min_by_key(|(_, offer)| offer.price);
-        cheapest.map(|(rule, offer)| format!(" ({rule} blocks {})", offer.instance_type.name)).unwrap_or_default()
+        let suitable: Vec<_> = stock.blocked.iter().filter(|offer| suits(offer)).collect();
+        let hits = |rule: BlockRule<'a>| {
+            let blocked = suitable.iter().filter(|offer| rule.blocks(|key| stock.label(offer, key)));
+            let example = blocked.clone().min_by_key(|offer| (launch::is_exotic(offer.instance_type), offer.price))?;
+            Some((blocked.count(), rule, &example.instance_type.name))
+        };
+        let widest = blocks::rules(self.view, Some(template.pool)).filter_map(hits).max_by_key(|(count, ..)| *count);
+        widest.map(|(_, rule, example)| format!(" ({rule} blocks {example})")).unwrap_or_default()
     }
 
     /// Applies the rules that do not depend on the pod's size, one at a time.

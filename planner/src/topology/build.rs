@@ -39,7 +39,7 @@ impl<'a> Topology<'a> {
         let matters = |term: &&AffinityTerm| {
             classes.len() > 4 || classes.iter().any(|class| PodSelector::of_term(term).matches(view, class.shape))
         };
-        let shapes = classes.iter().map(|class| class.shape).chain(view.shapes.keys().map(|shape| &**shape));
+        let shapes = classes.iter().map(|class| class.shape).chain(view.repelling.iter().map(|shape| &**shape));
         for term in shapes.flat_map(|shape| &shape.anti_affinity).filter(matters) {
             if !builder.topology.holders.contains_key(term) {
                 let counter = builder.counters(Tracks::Holders, &[term], true);
@@ -115,10 +115,11 @@ impl<'a> Builder<'a> {
         rank: Option<usize>,
     ) -> Rule<'a> {
         let key = &*spread.topology_key;
+        let is_choosy = !shape.node_selector.is_empty() || !shape.node_affinity.is_empty();
         let filter = Filter {
             key,
             all_keys,
-            affinity: spread.honor_node_affinity.then_some((&shape.node_selector, &shape.node_affinity)),
+            affinity: (spread.honor_node_affinity && is_choosy).then_some((&shape.node_selector, &shape.node_affinity)),
             tolerations: spread.honor_taints.then_some(&shape.tolerations),
         };
         let scopes = &mut self.topology.scopes;

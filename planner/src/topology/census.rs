@@ -69,7 +69,7 @@ impl<'a> Topology<'a> {
             return;
         }
         let waits = |pod: &&Arc<Pod>| placing.binary_search_by(|other| other.name.cmp(&pod.name)).is_err();
-        for host in view.hosts.values().filter(|it| !it.nominated.pods.is_empty() || !it.preempting.pods.is_empty()) {
+        for host in view.hosts_awaiting_pods() {
             for pod in host.preempting.pods.values() {
                 self.adjust_all(counters(pod), host, 1, |tracks| tracks != Tracks::Affinity);
             }

@@ -163,7 +163,14 @@ impl<'a> Topology<'a> {
         static NONE: BTreeSet<Domain> = BTreeSet::new();
         let Tracks::Spread(scope) = self.counters[counter].tracks else { return &NONE };
         let scope = &mut self.scopes[scope];
-        if !std::mem::replace(&mut scope.surveyed, true) {
+        let Filter { key, all_keys, affinity, tolerations } = &scope.filter;
+        let every_zone = *key == keys::ZONE && all_keys.len() < 2 && affinity.is_none() && tolerations.is_none();
+        if std::mem::replace(&mut scope.surveyed, true) {
+            return &scope.domains;
+        }
+        if every_zone && self.outlook != Outlook::Present {
+            scope.domains.extend(self.view.zone_hosts.keys().map(|(_, zone)| Domain::Value(zone)));
+        } else {
             let hosts = self.view.hosts.values().filter(|host| self.outlook.sees(host));
             for face in hosts.map(|host| Face::Host(host)) {
                 if let Some(domain) = face.domain(scope.filter.key)

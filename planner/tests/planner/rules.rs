@@ -42,6 +42,16 @@ fn hosts_come_first_less_the_daemons_still_to_come() {
 }
 
 #[test]
+fn a_plan_does_not_wait_for_an_uncordoned_node_to_lose_its_taint() {
+    let mut cluster = Cluster::new(&[]);
+    cluster.node("old", "a", 2000, |node| {
+        node.taints.push(Taint::new(keys::UNSCHEDULABLE_TAINT, TaintEffect::NoSchedule))
+    });
+    cluster.pending(1, &shape("web", 1000));
+    assert!(cluster.plan().nodes.is_empty() && cluster.fits("web-0", "old").is_err());
+}
+
+#[test]
 fn a_node_on_its_way_takes_pods_that_select_labels_it_does_not_have_yet() {
     let mut cluster = Cluster::new(&[]);
     cluster.pending(1, &shape("web", 500));
