@@ -30,7 +30,7 @@ pub struct Site<'a> {
     /// Pods whose ports and volumes are read only once a pod with some asks.
     residents: Vec<&'a Pod>,
     ports: Vec<&'a HostPort>,
-    attached: Option<BTreeSet<Attachment<'a>>>,
+    mounted: Option<BTreeSet<Attachment<'a>>>,
 }
 
 pub enum Obstacle<'a> {
@@ -106,7 +106,7 @@ pub fn admits(face: Face, class: &Class) -> Result<(), impl Fn() -> String> {
 impl<'a> Site<'a> {
     /// A node with nothing on it but daemons to come, whose ports the caller has ruled out.
     pub fn empty(face: Face<'a>, free: Resources, daemons: Vec<usize>) -> Self {
-        Self { face, free, daemons, residents: Vec::new(), ports: Vec::new(), attached: None }
+        Self { face, free, daemons, residents: Vec::new(), ports: Vec::new(), mounted: None }
     }
 
     /// `free` is what the residents leave.
@@ -162,9 +162,12 @@ impl<'a> Site<'a> {
             return Ok(if ports.is_empty() { u32::MAX } else { 1 });
         };
         let face = self.face;
-        let attached = self.attached(ground);
+        let mounted = self.mounted(ground);
         let mut new = ground.volumes.of_pod(pod);
-        new.retain(|volume| !attached.contains(volume));
+        new.retain(|volume| !mounted.contains(volume));
+        // kube-scheduler gives an attachment without a pod a slot of its own, even if this pod wants that very volume.
+        let lingering = ground.volumes.on_node(face.name()).iter().filter(|volume| !mounted.contains(volume));
+        let attached: Vec<_> = mounted.iter().chain(lingering).collect();
         for volumes in new.chunk_by(|a, b| a.driver == b.driver) {
             let driver = volumes[0].driver;
             let count = volumes.len() + attached.iter().filter(|volume| volume.driver == driver).count();
@@ -176,11 +179,8 @@ impl<'a> Site<'a> {
         Ok(1)
     }
 
-    fn attached(&mut self, ground: &Ground<'a>) -> &mut BTreeSet<Attachment<'a>> {
-        self.attached.get_or_insert_with(|| {
-            let of_pods = self.residents.iter().flat_map(|pod| ground.volumes.of_pod(pod));
-            of_pods.chain(ground.volumes.on_node(self.face.name()).iter().copied()).collect()
-        })
+    fn mounted(&mut self, ground: &Ground<'a>) -> &mut BTreeSet<Attachment<'a>> {
+        self.mounted.get_or_insert_with(|| self.residents.iter().flat_map(|pod| ground.volumes.of_pod(pod)).collect())
     }
 
     /// `count` must be within what [`Self::room`] gave for `first`.
@@ -188,7 +188,7 @@ impl<'a> Site<'a> {
         add_times(&mut self.free, &class.shape.requests, -i64::from(count));
         self.ports.extend(&class.shape.host_ports);
         if let Some(pod) = first.filter(|_| class.mounts.attaches) {
-            self.attached(ground).extend(ground.volumes.of_pod(pod));
+            self.mounted(ground).extend(ground.volumes.of_pod(pod));
         }
     }
 }
