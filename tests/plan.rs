@@ -149,6 +149,19 @@ fn the_hostname_example_does_what_it_says() {
 }
 
 #[test]
+fn a_journal_gives_its_catalogue() {
+    let directory = tempfile::tempdir().unwrap();
+    let journal = directory.path().join("journal").display().to_string();
+    let pool = format!("{POOL}      - {{key: topology.kubernetes.io/zone, operator: In, values: [eu-west-1b]}}\n");
+    let simulated = tenon(&["simulate", "-f", "-", "--journal", &journal], [&pool, WEB].join("---\n"));
+    assert_eq!(simulated.status, 0, "{}", simulated.stderr);
+    assert_eq!(
+        distinct(&plan(&[POOL, WEB], &["--catalog", &journal]).nodes(), "zone"),
+        ["eu-west-1b".to_owned()].into()
+    );
+}
+
+#[test]
 fn bench_measures_files_and_generated_cases() {
     let arguments =
         ["bench", "-f", "-", "--case", "distinct,mixed,one-more", "--pods", "60", "--runs", "2", "-o", "json"];

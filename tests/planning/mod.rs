@@ -94,7 +94,7 @@ pub fn example(name: &str) -> String {
 pub fn shared(path: &str) -> Option<String> {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path);
     if !file.exists() {
-        writeln!(std::io::stderr(), "skipped: ../shared/{path} is absent").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped: ../shared/{path} is absent");
     }
     file.exists().then(|| file.display().to_string())
 }
