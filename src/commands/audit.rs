@@ -43,34 +43,19 @@ enum Format {
 }
 
 fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
-    let now = SystemTime::UNIX_EPOCH
-        .elapsed()
-        .map_or(0, |elapsed| elapsed.as_millis() as i64);
-    (text
-        .parse()
-        .or_else(|_| text.parse::<Duration>().map(|ago| Timestamp(now) - ago)))
-    .map_err(|_| "give a time such as 2026-01-01T00:10:00Z, or a duration such as 24h")
+    let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64);
+    (text.parse().or_else(|_| text.parse::<Duration>().map(|ago| Timestamp(now) - ago)))
+        .map_err(|_| "give a time such as 2026-01-01T00:10:00Z, or a duration such as 24h")
 }
 
 impl Args {
     fn selects(&self, entry: &AuditEntry) -> bool {
         let (nodes, spared) = (entry.command.nodes.iter(), entry.command.spared.iter());
-        let mut names = nodes
-            .clone()
-            .flat_map(|it| [&it.name, &it.claim])
-            .chain(spared.clone().map(|it| &it.name));
+        let mut names = nodes.clone().flat_map(|it| [&it.name, &it.claim]).chain(spared.clone().map(|it| &it.name));
         let mut pools = nodes.map(|it| &it.pool).chain(spared.map(|it| &it.pool));
-        self.node
-            .as_ref()
-            .is_none_or(|node| names.any(|name| **name == **node))
-            && self
-                .pool
-                .as_ref()
-                .is_none_or(|pool| pools.any(|name| **name == **pool))
-            && self
-                .reason
-                .as_ref()
-                .is_none_or(|reason| reason.eq_ignore_ascii_case(entry.command.reason.as_str()))
+        self.node.as_ref().is_none_or(|node| names.any(|name| **name == **node))
+            && self.pool.as_ref().is_none_or(|pool| pools.any(|name| **name == **pool))
+            && self.reason.as_ref().is_none_or(|reason| reason.eq_ignore_ascii_case(entry.command.reason.as_str()))
             && self.since.is_none_or(|since| entry.time >= since)
     }
 }
@@ -117,9 +102,7 @@ impl<'a> Row<'a> {
         let command = &entry.command;
         let nodes = command.nodes.iter();
         let savings = match command.outcome {
-            CommandOutcome::Succeeded | CommandOutcome::InProgress => {
-                nodes.clone().map(|node| node.price).sum()
-            }
+            CommandOutcome::Succeeded | CommandOutcome::InProgress => nodes.clone().map(|node| node.price).sum(),
             CommandOutcome::RolledBack | CommandOutcome::Abandoned => Money(0),
         };
         Self {
@@ -138,32 +121,12 @@ impl<'a> Row<'a> {
                     name: &node.name,
                     node_claim: &node.claim,
                     node_pool: &node.pool,
-                    instance_type: node
-                        .offering
-                        .as_ref()
-                        .map(|offering| &*offering.instance_type),
-                    capacity_type: node
-                        .offering
-                        .as_ref()
-                        .map(|offering| offering.capacity_type.to_string()),
+                    instance_type: node.offering.as_ref().map(|offering| &*offering.instance_type),
+                    capacity_type: node.offering.as_ref().map(|offering| offering.capacity_type.to_string()),
                 })
                 .collect(),
-            spared_nodes: command
-                .spared
-                .iter()
-                .map(|it| Spared {
-                    name: &it.name,
-                    reason: &it.reason,
-                })
-                .collect(),
-            late_pods: entry
-                .late_pods
-                .iter()
-                .map(|(node, pod)| LatePod {
-                    pod: pod.to_string(),
-                    node,
-                })
-                .collect(),
+            spared_nodes: command.spared.iter().map(|it| Spared { name: &it.name, reason: &it.reason }).collect(),
+            late_pods: entry.late_pods.iter().map(|(node, pod)| LatePod { pod: pod.to_string(), node }).collect(),
         }
     }
 }
@@ -173,11 +136,7 @@ pub fn run(args: Args) -> anyhow::Result<Answer> {
     let spinner = progress("reading the journal", None);
     let entries = tenon_actors::audit(&reader)?;
     drop(spinner);
-    let rows: Vec<_> = entries
-        .iter()
-        .filter(|entry| args.selects(entry))
-        .map(Row::new)
-        .collect();
+    let rows: Vec<_> = entries.iter().filter(|entry| args.selects(entry)).map(Row::new).collect();
     match args.output {
         Format::Json => print_json(&rows)?,
         Format::Csv => io::stdout().write_all(&csv(&rows)?)?,
@@ -194,48 +153,23 @@ pub fn run(args: Args) -> anyhow::Result<Answer> {
 
 /// A line for each node, since one command can take hundreds.
 fn print_table(rows: &[Row]) -> io::Result<()> {
-    let header = [
-        "TIME", "POSITION", "REASON", "DECISION", "OUTCOME", "PODS", "SAVES/H", "NODES",
-    ];
+    let header = ["TIME", "POSITION", "REASON", "DECISION", "OUTCOME", "PODS", "SAVES/H", "NODES"];
     let lines = rows.iter().flat_map(|row| {
-        let mut command = [
-            &row.time,
-            &row.position.to_string(),
-            row.reason,
-            row.decision,
-            row.outcome,
-        ]
-        .map(String::from)
-        .to_vec();
-        command.extend([
-            row.pod_count.to_string(),
-            format!("${:.4}", row.hourly_savings),
-        ]);
-        let disrupted = row.disrupted_nodes.iter().map(|node| {
-            match node.instance_type.zip(node.capacity_type.as_ref()) {
+        let mut command =
+            [&row.time, &row.position.to_string(), row.reason, row.decision, row.outcome].map(String::from).to_vec();
+        command.extend([row.pod_count.to_string(), format!("${:.4}", row.hourly_savings)]);
+        let disrupted =
+            row.disrupted_nodes.iter().map(|node| match node.instance_type.zip(node.capacity_type.as_ref()) {
                 Some((instance_type, capacity_type)) => {
                     format!("{} ({capacity_type} {instance_type})", node.name)
                 }
                 None => node.name.into(),
-            }
-        });
-        let spared = row
-            .spared_nodes
-            .iter()
-            .map(|node| format!("spared {}: {}", node.name, node.reason));
-        let late = row
-            .late_pods
-            .iter()
-            .map(|late| format!("pod {} bound late to {}", late.pod, late.node));
+            });
+        let spared = row.spared_nodes.iter().map(|node| format!("spared {}: {}", node.name, node.reason));
+        let late = row.late_pods.iter().map(|late| format!("pod {} bound late to {}", late.pod, late.node));
         let mut nodes: Vec<String> = disrupted.chain(spared).chain(late).collect();
         nodes.resize(nodes.len().max(1), String::new());
-        nodes.into_iter().map(move |node| {
-            command
-                .iter_mut()
-                .map(std::mem::take)
-                .chain([node])
-                .collect()
-        })
+        nodes.into_iter().map(move |node| command.iter_mut().map(std::mem::take).chain([node]).collect())
     });
     writeln!(io::stdout(), "{}", table(&header, lines))
 }
@@ -260,12 +194,8 @@ fn csv(rows: &[Row]) -> anyhow::Result<Vec<u8>> {
             &row.hourly_savings.to_string(),
             &joined(&row.disrupted_nodes, |node| node.name.into()),
             &joined(&row.replacement_nodes, |node| node.name.into()),
-            &joined(&row.spared_nodes, |node| {
-                format!("{}: {}", node.name, node.reason)
-            }),
-            &joined(&row.late_pods, |late| {
-                format!("{} on {}", late.pod, late.node)
-            }),
+            &joined(&row.spared_nodes, |node| format!("{}: {}", node.name, node.reason)),
+            &joined(&row.late_pods, |late| format!("{} on {}", late.pod, late.node)),
         ])?;
     }
     Ok(out.into_inner()?)
@@ -274,9 +204,5 @@ fn csv(rows: &[Row]) -> anyhow::Result<Vec<u8>> {
 /// A spreadsheet would run a cell that starts like a formula.
 fn inert(text: &str) -> String {
     let text = super::printable(text);
-    if text.trim_start().starts_with(['=', '+', '-', '@']) {
-        format!("'{text}")
-    } else {
-        text
-    }
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }

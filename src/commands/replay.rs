@@ -59,14 +59,9 @@ fn document(replay: &Replay) -> Value {
     if replay.skipped_spans > 0 {
         document["skipped_spans"] = json!(replay.skipped_spans);
     }
-    if let Some(Divergence {
-        author,
-        recorded,
-        replayed,
-        ..
-    }) = &replay.divergence
-    {
-        document["divergence"] = json!({"author": author.name(), "recorded": whole(recorded), "replayed": whole(replayed)});
+    if let Some(Divergence { author, recorded, replayed, .. }) = &replay.divergence {
+        document["divergence"] =
+            json!({"author": author.name(), "recorded": whole(recorded), "replayed": whole(replayed)});
     }
     document
 }
@@ -77,37 +72,15 @@ fn whole(message: &Option<Message>) -> Value {
 
 fn print(replay: &Replay) -> io::Result<()> {
     let mut out = io::stdout().lock();
-    let (records, decisions) = (
-        count(replay.records as usize, "record"),
-        count(replay.decisions as usize, "decision"),
-    );
-    let Some(Divergence {
-        position,
-        author,
-        recorded,
-        replayed,
-    }) = &replay.divergence
-    else {
-        return writeln!(
-            out,
-            "Read {records} and made {decisions} again. None differs from the journal."
-        );
+    let (records, decisions) = (count(replay.records as usize, "record"), count(replay.decisions as usize, "decision"));
+    let Some(Divergence { position, author, recorded, replayed }) = &replay.divergence else {
+        return writeln!(out, "Read {records} and made {decisions} again. None differs from the journal.");
     };
-    writeln!(
-        out,
-        "The replay diverges at position {position}, in the {}.",
-        author.name()
-    )?;
-    let [was, is] = [recorded, replayed].map(|it| {
-        it.as_ref()
-            .map_or("nothing".into(), |it| printable(&summary(it)))
-    });
+    writeln!(out, "The replay diverges at position {position}, in the {}.", author.name())?;
+    let [was, is] = [recorded, replayed].map(|it| it.as_ref().map_or("nothing".into(), |it| printable(&summary(it))));
     writeln!(out, "  recorded: {was}\n  replayed: {is}")?;
     if was == is {
-        writeln!(
-            out,
-            "They differ in a detail. `-o json` gives both in full."
-        )?;
+        writeln!(out, "They differ in a detail. `-o json` gives both in full.")?;
     }
     Ok(())
 }
