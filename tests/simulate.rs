@@ -217,7 +217,8 @@ fn a_crash_during_a_launch_starts_no_second_instance() {
 fn bind_lands_the_plan() {
     let manifests = [pool("on-demand"), deployment("small", 6, "900m"), deployment("tall", 6, "3")];
     let run = Run::of(&manifests, json!([]), &["--placement", "bind", "--disruption", "off"]);
-    let (report, plan) = (run.report(), run.json(&["plan", "-f", "in.yaml", "--catalog", "types", "--placement", "bind"]));
+    let (report, plan) =
+        (run.report(), run.json(&["plan", "-f", "in.yaml", "--catalog", "types", "--placement", "bind"]));
     assert_eq!((running_pods(&report), &report["launches"]), (12, &json!(6)));
     assert_eq!(report["hourly_cost"], plan["hourly_cost"]);
 }
