@@ -111,11 +111,7 @@ impl Actor for Watcher {
         match change.key() {
             (Kind::Pod, name) => self.observe_pod(&name, step),
             (Kind::Node | Kind::NodeClaim, _) => self.observe_host(change, step),
-            (Kind::NodePool | Kind::EC2NodeClass | Kind::NodePolicy | Kind::NodeOverlay | Kind::CapacityBuffer, _) => {
-                if super::scheduler::changes_rules(change, step) {
-                    self.open_batch(step);
-                }
-            }
+            _ if super::scheduler::changes_rules(change, step) => _ = self.open_batch(step),
             _ => {}
         }
     }

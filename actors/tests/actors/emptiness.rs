@@ -221,3 +221,17 @@ fn a_static_pool_follows_its_replicas_and_gives_up_its_empty_node_first() {
     assert_eq!(node_names(&world), [&busy]);
     assert_eq!(world.commands()[0].reason, Reason::OverMax);
 }
+
+#[test]
+fn a_new_node_that_gets_its_first_pod_late_is_no_disruption_decision() {
+    let mut world = World::new(pool());
+    world.put_pod(pod("gone"));
+    world.pass(2);
+    world.remove_pod("gone");
+    let [node] = world.boot().try_into().unwrap();
+    world.pass(5);
+    world.put_pod(pod_on("first", &node));
+    world.pass(60);
+    assert!(world.decisions.iter().any(|(_, decision)| matches!(decision, Decision::NodeSpared(_))));
+    assert_eq!(world.commands(), []);
+}

@@ -33,10 +33,6 @@ impl<'a> Limit<'a> {
         Self { measure, owner, most, used: usages.iter().map(used).fold(0, i64::saturating_add) }
     }
 
-    pub fn counts_nodes(&self) -> bool {
-        matches!(self.measure, Measure::Nodes)
-    }
-
     pub fn is_reservation(&self) -> bool {
         matches!(self.measure, Measure::Reservation(_))
     }

@@ -10,7 +10,8 @@ use super::terms::is_zonal;
 use crate::launch;
 use crate::min_values::{self, Minimum, Shortfall, Tally};
 
-/// Options cost at most this many percent more than the planned offering, unless `minValues` needs dearer ones.
+/// Options cost at most this many percent more than the planned offering, unless `minValues` or a capacity error
+/// needs dearer ones.
 const PRICE_LEEWAY: i64 = 10;
 
 /// A launch may take any combination of these that the pool offers, so every one must suit the pods.
@@ -126,7 +127,10 @@ impl<'a> Planner<'a> {
 
         let shelf = template.shelf(own.capacity_type());
         let from = shelf.start + template.stock.offers[shelf.clone()].partition_point(|offer| offer.price < own.price);
-        let ceiling = own.price.0.saturating_add(own.price.0 / 100 * PRICE_LEEWAY);
+        // In a shortage, a narrow claim would fail once for every price band. The launch still takes the cheapest.
+        let is_out = |offer: usize| !template.offer(offer).available && node.suits(offer);
+        let shortage = !self.view.unavailable.is_empty() && shelf.clone().any(is_out);
+        let ceiling = if shortage { i64::MAX } else { own.price.0.saturating_add(own.price.0 / 100 * PRICE_LEEWAY) };
         let exotic = launch::is_exotic(own.instance_type);
         let mut seen = BTreeSet::from([own.type_index]);
         let near = (from..shelf.end)

@@ -103,15 +103,21 @@ pub fn plan(view: &ClusterView, request: &PlanRequest) -> Plan {
         let inputs = Inputs { ground, pods, classes, buffers, top_up: request.top_up, market: OnceCell::new() };
         let sightings = sighted.iter().map(|(scope, value)| (*scope, value.as_deref().map_or(FRESH, Domain::Value)));
         let shunned = sightings.clone().map(|(_, domain)| domain).collect();
-        let mut planner = Planner::new(&inputs, &shunned);
-        sightings.filter(|_| attempt > 2).for_each(|sighting| planner.topology.foresee(sighting));
-        if attempt == MOST_ATTEMPTS {
-            // With an empty domain in every scope, no new one can change a minimum.
-            planner.topology.foresee_everywhere(FRESH);
-        }
-        planner.run();
+        let run = |first: &[usize]| {
+            let mut planner = Planner::new(&inputs, &shunned);
+            sightings.clone().filter(|_| attempt > 2).for_each(|sighting| planner.topology.foresee(sighting));
+            if attempt == MOST_ATTEMPTS {
+                // With an empty domain in every scope, no new one can change a minimum.
+                planner.topology.foresee_everywhere(FRESH);
+            }
+            planner.run(first);
+            planner
+        };
+        let planner = run(&[]);
         if planner.topology.surprises.is_empty() || attempt == MOST_ATTEMPTS {
-            return planner.report(refused);
+            // Pods that could have gone anywhere may have used up a limit that choosier ones needed.
+            let retry = planner.crowded_out().map(|classes| run(&classes));
+            return retry.filter(|retry| retry.improves_on(&planner)).unwrap_or(planner).report(refused);
         }
         let owned = |&(scope, domain): &Sighting| match domain {
             Domain::Value(value) => (scope, Some(Name::from(value))),
@@ -189,8 +195,25 @@ impl<'a> Planner<'a> {
         self.classes[class].count - self.progress[class].placed
     }
 
-    fn run(&mut self) {
+    /// The classes with pods left over, if others got new nodes under a limit.
+    fn crowded_out(&self) -> Option<Vec<usize>> {
+        let limited = self.targets.iter().flat_map(|target| &target.new).any(|node| !node.template.limits.is_empty());
+        let left: Vec<_> = self.real_classes().filter(|&class| self.remaining(class) > 0).collect();
+        (limited && !left.is_empty() && left.len() < self.real_classes().len()).then_some(left)
+    }
+
+    /// Whether it places more pods, and no fewer of any class.
+    fn improves_on(&self, other: &Self) -> bool {
+        let left = || self.real_classes().map(|class| (self.remaining(class), other.remaining(class)));
+        self.topology.surprises.is_empty()
+            && left().all(|(own, other)| own <= other)
+            && left().any(|(own, other)| own < other)
+    }
+
+    /// The classes of `first` are placed before the others.
+    fn run(&mut self, first: &[usize]) {
         self.hold_floors(true);
+        self.place_all(first.to_vec());
         self.place_all(self.real_classes().collect());
         // Before buffers, whose room the nodes of a minimum can hold.
         self.hold_floors(false);

@@ -7,7 +7,7 @@ use tenon_model::{Name, Resources, keys};
 use super::terms::Terms;
 use super::{Planner, Target};
 use crate::face::Domain;
-use crate::market::{Reach, Template};
+use crate::market::{Limit, Reach, Template};
 use crate::min_values::{Minimum, Tally};
 use crate::site::{self, Site};
 
@@ -26,6 +26,8 @@ pub struct NewNode<'a> {
     keeps_crew: bool,
     /// The pool's, or under `BestEffort` as much of them as its first pod left.
     pub minimums: Vec<Minimum>,
+    /// What each limit had left for it. A larger offer is no option, and so counts for no minimum.
+    allowances: Vec<(&'a Limit<'a>, i64)>,
     /// It is part of the plan, and no longer only proposed.
     pub open: bool,
     /// Its offer was chosen for more pods than it may get.
@@ -36,7 +38,7 @@ pub struct NewNode<'a> {
 
 impl<'a> NewNode<'a> {
     pub fn new(id: usize, template: &'a Template<'a>, offer: usize, keeps_crew: bool) -> Self {
-        let (load, reaches, pins) = Default::default();
+        let (load, reaches, pins, allowances) = Default::default();
         let minimums = template.minimums.clone();
         Self {
             id,
@@ -47,6 +49,7 @@ impl<'a> NewNode<'a> {
             pins,
             keeps_crew,
             minimums,
+            allowances,
             open: false,
             oversized: false,
             vain_searches: 0,
@@ -92,7 +95,9 @@ impl<'a> NewNode<'a> {
     pub fn alternatives(&self) -> impl Iterator<Item = usize> {
         let shelf = self.template.shelf(self.template.offer(self.offer).capacity_type());
         let worse = shelf.end..self.template.stock.offers.len();
-        (self.offer..shelf.end).chain((shelf.start..self.offer).rev()).chain(worse).filter(|&it| self.could_take(it))
+        let allowed = |offer| self.allowances.iter().all(|(limit, left)| limit.charge(self.template, offer) <= *left);
+        let offers = (self.offer..shelf.end).chain((shelf.start..self.offer).rev()).chain(worse);
+        offers.filter(move |&offer| self.could_take(offer) && allowed(offer))
     }
 
     pub fn tally(&self) -> Tally<'_> {
@@ -102,7 +107,13 @@ impl<'a> NewNode<'a> {
 
 impl<'a> Planner<'a> {
     pub(super) fn draft(&self, template: usize, offer: usize) -> NewNode<'a> {
-        NewNode::new(template, &self.market().templates[template], offer, self.topology.counts_daemons())
+        let market = self.market();
+        let mut node = NewNode::new(template, &market.templates[template], offer, self.topology.counts_daemons());
+        let limits = node.template.limits.iter().filter(|limit| !market.limits[**limit].is_reservation());
+        if !node.minimums.is_empty() {
+            node.allowances = limits.map(|&it| (&market.limits[it], self.ledger.left(market, it).max(0))).collect();
+        }
+        node
     }
 
     /// Adds an empty node and charges for it. It is dropped again unless it is [opened](Self::open).

@@ -15,7 +15,7 @@ use crate::topology::Demand as Wants;
 
 /// Each round after the first packs what a limit or a reservation had no room for.
 const MOST_ROUNDS: usize = 16;
-/// Surcharges on a node, in sixteenths of the mean cost of one, that are tried in turn to stay within a maximum.
+/// Surcharges on what a node takes of a limit, in sixteenths of the mean cost of as much, that are tried in turn.
 const SURCHARGES: [u64; 4] = [1, 4, 32, 1024];
 /// Beyond this the packer is not told of conflicts, and the commit turns away the pods that would break them.
 const MOST_CONFLICTS: usize = 200_000;
@@ -195,31 +195,34 @@ impl<'a> Planner<'a> {
         (limits, conflicts.into_iter().collect())
     }
 
-    /// Makes nodes dearer where a pool's maximum would be passed, until larger ones fit within it.
+    /// Where a maximum or a limit would be passed, makes nodes dearer by what they take of it, until thriftier ones fit.
     fn pack_within_maximums(&self, question: &mut Question) -> Packing {
         let market = self.market();
         let Question { problem, offers, .. } = question;
+        let charges = |&(id, offer): &(usize, usize)| {
+            let template = &market.templates[id];
+            let limits = template.limits.iter().filter(|limit| !market.limits[**limit].is_reservation());
+            limits.map(move |&limit| (limit, i128::from(market.limits[limit].charge(template, offer))))
+        };
         let mut packing = tenon_packer::pack(problem);
-        let nodes: u64 = packing.bins.iter().map(|bin| u64::from(bin.copies)).sum();
-        let costs = packing.bins.iter().map(|bin| problem.kinds[bin.kind].cost.saturating_mul(bin.copies.into()));
-        let unit = (costs.fold(0, u64::saturating_add) / nodes.max(1) / 16).clamp(1, 1 << 30);
+        let cost: i128 =
+            packing.bins.iter().map(|bin| i128::from(problem.kinds[bin.kind].cost) * i128::from(bin.copies)).sum();
         for surcharge in SURCHARGES {
-            let mut wanted = BTreeMap::<usize, i64>::new();
+            let mut wanted = BTreeMap::<usize, i128>::new();
             for bin in &packing.bins {
-                for &limit in market.templates[offers[bin.kind].0].limits.iter() {
-                    *wanted.entry(limit).or_default() += i64::from(bin.copies);
+                for (limit, charge) in charges(&offers[bin.kind]) {
+                    *wanted.entry(limit).or_default() += charge * i128::from(bin.copies);
                 }
             }
-            wanted.retain(|&limit, nodes| {
-                market.limits[limit].counts_nodes() && *nodes > self.ledger.left(market, limit)
-            });
+            wanted.retain(|&limit, amount| *amount > self.ledger.left(market, limit).max(0).into());
             if wanted.is_empty() {
                 break;
             }
-            for (kind, (id, _)) in problem.kinds.iter_mut().zip(&*offers) {
-                if market.templates[*id].limits.iter().any(|limit| wanted.contains_key(limit)) {
-                    kind.cost = kind.cost.saturating_add(unit * surcharge);
-                }
+            for (kind, offer) in problem.kinds.iter_mut().zip(&*offers) {
+                let shares =
+                    charges(offer).filter_map(|(limit, it)| Some(cost.saturating_mul(it) / wanted.get(&limit)?));
+                let unit = shares.max().map_or(0, |share| (share / 16).clamp(1, 1 << 30) as u64);
+                kind.cost = kind.cost.saturating_add(unit * surcharge);
             }
             packing = tenon_packer::pack(problem);
         }

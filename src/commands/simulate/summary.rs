@@ -63,7 +63,8 @@ impl Summary<'_> {
         writeln!(f, "  Bill             ${billed_usd:.2}{caveat}")?;
         writeln!(f, "  Nodes            {launches} launched, {terminations} removed")?;
         writeln!(f, "  Pods evicted     {evictions}")?;
-        writeln!(f, "  Wait for a node  {:.0} s at the median, {:.0} s at most", waits.p50, waits.max)
+        let (median, most) = (waits.p50, waits.max);
+        writeln!(f, "  Wait for a node  {median:.0} s at the median and {most:.0} s at most, of the pods that got one")
     }
 
     fn fleet(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -52,6 +52,7 @@ struct Candidate {
 struct Bystander {
     spared: Spared,
     window: Window,
+    /// It needs no entry of its own: a command names it, or it was only a new node that got its first pod.
     reported: bool,
 }
 
@@ -95,14 +96,13 @@ impl Disruptor {
     }
 
     fn hear_churn(&mut self, claim: &Name, churn: &Churn, step: &mut Step) {
-        let candidate = self.candidates.entry(claim.clone()).or_default();
-        if matches!(churn, Churn::PodBound(_) | Churn::PodLeft(_)) {
-            candidate.last_pod_event = Some(step.now);
-        }
         // The view may no longer show the pod, if it came and went. That was churn all the same.
         if !matches!(churn, Churn::PodLeft(_)) {
             self.spare(claim, &churn.to_string(), step);
             self.interrupt_departure(claim, churn, step);
+        }
+        if matches!(churn, Churn::PodBound(_) | Churn::PodLeft(_)) {
+            self.candidates.entry(claim.clone()).or_default().last_pod_event = Some(step.now);
         }
         self.desk.visit(Key::Claim(claim.clone()));
     }

@@ -90,9 +90,10 @@ impl Disruptor {
         if candidate.kept.take().is_some() && step.now > window.closes {
             return;
         }
+        let is_new = candidate.last_pod_event.or(host.claim.as_ref().and_then(|it| it.status.last_pod_event)).is_none();
         let spared = spared(host, format!("{cause} during validation"));
         step.decide(Decision::NodeSpared(spared.clone()));
-        self.bystanders.push(Bystander { spared, window: Window { closes: step.now, ..window }, reported: false });
+        self.bystanders.push(Bystander { spared, window: Window { closes: step.now, ..window }, reported: is_new });
         self.desk.visit(Key::Select);
     }
 
