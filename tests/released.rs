@@ -12,7 +12,8 @@ fn kept(name: &str) -> PathBuf {
 }
 
 fn json(command: &[&str], journal: &Path) -> Value {
-    let output = Command::new(env!("CARGO_BIN_EXE_tenon")).args(command).arg(journal).args(["-o", "json"]).output().unwrap();
+    let output =
+        Command::new(env!("CARGO_BIN_EXE_tenon")).args(command).arg(journal).args(["-o", "json"]).output().unwrap();
     assert!(output.status.success(), "tenon {command:?} {journal:?}: {}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout).unwrap()
 }
@@ -46,7 +47,8 @@ fn the_journal_of_every_format_verifies_and_gives_the_audit_it_gave_then() {
 fn a_journal_of_this_logic_version_replays() {
     let files = std::fs::read_dir(kept("")).unwrap().map(|entry| entry.unwrap().path());
     let journals = files.filter(|path| path.extension().is_some_and(|extension| extension == "journal"));
-    let logic = |path: &Path| Reader::open(path, FORMAT_VERSION).unwrap().spans().next().unwrap().unwrap().identity().logic;
+    let logic =
+        |path: &Path| Reader::open(path, FORMAT_VERSION).unwrap().spans().next().unwrap().unwrap().identity().logic;
     let current: Vec<_> = journals.filter(|path| logic(path) == LOGIC_VERSION).collect();
     assert!(!current.is_empty(), "no journal was written by logic version {LOGIC_VERSION}");
     for journal in current {

@@ -4,10 +4,10 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use clap::{ArgAction, ValueEnum};
-use tenon_model::{DisruptionMode, Duration, Settings};
+use tenon_model::{Duration, Settings};
 
 use super::logs::LogLevel;
-use crate::options::Options;
+use crate::options::{Disruption, Options};
 
 const EXAMPLE: &str = "Example:
   tenon crds | kubectl apply --server-side -f -
@@ -19,13 +19,6 @@ pub enum CloudName {
     Aws,
     /// A simulated EC2 that also plays the kubelets, for test clusters
     Sim,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Disruption {
-    Off,
-    Empty,
-    All,
 }
 
 #[derive(clap::Args)]
@@ -148,11 +141,7 @@ struct Inert {
 impl Args {
     pub fn settings(&self) -> Settings {
         Settings {
-            disruption: match self.disruption {
-                Disruption::Off => DisruptionMode::Off,
-                Disruption::Empty => DisruptionMode::Empty,
-                Disruption::All => DisruptionMode::All,
-            },
+            disruption: self.disruption.into(),
             validation_period: self.validation_period,
             taint_settle: self.taint_settle,
             dry_run: self.dry_run,

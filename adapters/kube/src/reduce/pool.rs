@@ -108,13 +108,14 @@ fn budget(field: Field<'_>) -> Budget {
 fn status(object: Field<'_>) -> PoolStatus {
     let reader = super::Reader::new(object.value().unwrap_or(&serde_json::Value::Null));
     let status = reader.root().get("status");
-    let generations =
-        status.get("conditions").items().filter_map(|it| it.get("observedGeneration").integer(0, i64::MAX));
+    // Only a condition that Tenon always writes says which generation Tenon has seen.
+    let ready = status.get("conditions").items().find(|it| it.get("type").value().is_some_and(|kind| kind == "Ready"));
+    let generation = ready.and_then(|it| it.get("observedGeneration").integer(0, i64::MAX));
     let resources: Resources = status.get("resources").resources();
     PoolStatus {
         resources: resources.with(Pool::NODES, 0),
         nodes: status.get("nodes").count(),
         conditions: meta::conditions(reader.root()),
-        observed_generation: generations.max().unwrap_or(0),
+        observed_generation: generation.unwrap_or(0),
     }
 }
