@@ -19,7 +19,7 @@ use crate::spares::joined;
 const LEAST_SCENARIOS_TO_TRIM: usize = 30;
 /// A fleet is done once it passes a fresh batch of scenarios, or after this many batches.
 const MOST_ROUNDS: usize = 4;
-const STEPS_TO_HARDEN: usize = 2_000_000;
+const STEPS_TO_HARDEN: usize = 8_000_000;
 const STEPS_PER_GROWTH: usize = 4_000;
 const STEPS_PER_DRAW: usize = 150;
 
@@ -79,7 +79,7 @@ pub fn pack<'a>(base: &Layout<'a>, rest: &Part, fluid: &Fluid, parallel: bool) -
     let drafts = roomy.chain(drafts_and_mix(rest, fluid, parallel));
     let drafts: Vec<_> = drafts.map(|draft| joined(base, &draft)).collect();
     let items = part.items as usize;
-    let count = (30_000 / items).clamp(14, 50).min(4 * items * items);
+    let count = (100_000 / items).clamp(14, 200).min(4 * items * items);
     let scenarios = |from: usize| (from..from + count).map(|index| Scenario::harsh(part, index));
     let mut trials = Trials { scheduler: Scheduler::new(part), scenarios: scenarios(0).collect() };
     let mut drafts: Vec<_> = drafts.into_iter().map(|draft| (trials.outlook(&draft, 1.5), draft)).collect();
@@ -114,7 +114,7 @@ pub fn pack<'a>(base: &Layout<'a>, rest: &Part, fluid: &Fluid, parallel: bool) -
 /// Trades bins for cheaper ones while every scenario passes.
 fn trim(layout: &mut Layout, market: &mut Market, trials: &mut Trials) {
     let items = layout.part.items as usize;
-    let steps = trials.scheduler.steps + (items * items * 400).min(600_000);
+    let steps = trials.scheduler.steps + (items * items * 2400).min(3_600_000);
     let (mut random, mut tried, mut spent) = (Random::new(1), BTreeSet::new(), 0);
     market.survey(layout, layout.price());
     while spent + trials.scheduler.steps < steps {
