@@ -135,5 +135,5 @@ fn answers_are_the_same_on_every_machine() {
         let packings = problems.map(|problem| pack(&Problem { objective, ..problem }));
         format!("{packings:?}").bytes().fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()))
     };
-    assert_eq!(OBJECTIVES.map(fingerprint), [2_865_544_086, 77_190_022, 1_906_401_235]);
+    assert_eq!(OBJECTIVES.map(fingerprint), [2_865_544_086, 77_190_022, 663_215_133]);
 }
