@@ -130,12 +130,13 @@ impl Cluster {
             while working.len() < WORKERS
                 && let Some((id, names)) = backlog.pop_front()
             {
-                working.push_back((id, names.into_iter()));
+                working.push_back((id, names.into_iter(), 1));
             }
-            let Some((id, mut names)) = working.pop_front() else { return };
-            if let Some(name) = names.next() {
-                self.create_replica(id, name);
-                working.push_back((id, names));
+            // A controller starts slowly and doubles each batch, so a workload's pods queue up in long runs.
+            let Some((id, mut names, batch)) = working.pop_front() else { return };
+            names.by_ref().take(batch).for_each(|name| self.create_replica(id, name));
+            if names.len() > 0 {
+                working.push_back((id, names, batch * 2));
             }
         }
     }
