@@ -57,7 +57,8 @@ impl Run {
     /// Of a run that broke no invariant, came to rest, and replays.
     #[track_caller]
     fn report(&self) -> Value {
-        let report: Value = serde_json::from_slice(&self.output.stdout).expect(&text(&self.output.stderr));
+        let report: Value =
+            serde_json::from_slice(&self.output.stdout).unwrap_or_else(|_| panic!("{}", text(&self.output.stderr)));
         assert_eq!(report["violations"], json!([]), "seed {}", report["seed"]);
         assert!(self.output.status.success() && report["convergence_checked"] == true);
         assert_eq!(self.json(&["replay", "journal"])["diverged_at"], Value::Null);
