@@ -84,11 +84,6 @@ impl Condition {
     pub fn new(status: ConditionStatus, reason: &str, message: &str, since: Timestamp) -> Self {
         Self { status, reason: reason.into(), message: message.into(), since }
     }
-
-    /// Whether the two differ in nothing but their time.
-    pub fn says_the_same(&self, other: &Self) -> bool {
-        (self.status, &self.reason, &self.message) == (other.status, &other.reason, &other.message)
-    }
 }
 
 /// Conditions by type.

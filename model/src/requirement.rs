@@ -21,10 +21,6 @@ pub enum Operator {
 impl Operator {
     pub const ALL: [Self; 8] =
         [Self::In, Self::NotIn, Self::Exists, Self::DoesNotExist, Self::Gt, Self::Lt, Self::Gte, Self::Lte];
-
-    pub fn parse(text: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|operator| operator.to_string() == text)
-    }
 }
 
 impl fmt::Display for Operator {

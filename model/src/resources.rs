@@ -82,6 +82,11 @@ impl Resources {
         self.combine(other, i64::saturating_sub);
     }
 
+    /// Adds `times` times `other`. `times` may be negative.
+    pub fn add_times(&mut self, other: &Self, times: i64) {
+        self.combine(other, |own, other| own.saturating_add(other.saturating_mul(times)));
+    }
+
     pub fn raise_to(&mut self, other: &Self) {
         self.combine(other, i64::max);
     }

@@ -13,12 +13,6 @@ pub enum TaintEffect {
     NoExecute,
 }
 
-impl TaintEffect {
-    pub fn parse(text: &str) -> Option<Self> {
-        [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute].into_iter().find(|it| it.to_string() == text)
-    }
-}
-
 impl fmt::Display for TaintEffect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)

@@ -65,18 +65,6 @@ pub fn copies(need: &Resources, room: &Resources) -> u32 {
     u32::try_from(least).unwrap_or(u32::MAX)
 }
 
-/// Adds `times` times `amount`, which may be negative.
-pub fn add_times(total: &mut Resources, amount: &Resources, times: i64) {
-    let step = |total: i64, amount: i64| total.saturating_add(amount.saturating_mul(times));
-    total.cpu = step(total.cpu, amount.cpu);
-    total.memory = step(total.memory, amount.memory);
-    total.pods = step(total.pods, amount.pods);
-    total.ephemeral_storage = step(total.ephemeral_storage, amount.ephemeral_storage);
-    for (name, amount) in amount.extended() {
-        total.set(name, step(total.get(name), amount));
-    }
-}
-
 /// The rules that depend on the node alone: cordon, taints, selector, affinity and volume topology.
 pub fn admits(face: Face, class: &Class) -> Result<(), impl Fn() -> String> {
     enum Fault {
@@ -185,7 +173,7 @@ impl<'a> Site<'a> {
 
     /// `count` must be within what [`Self::room`] gave for `first`.
     pub fn take(&mut self, ground: &Ground<'a>, class: &Class<'a>, first: Option<&Pod>, count: u32) {
-        add_times(&mut self.free, &class.shape.requests, -i64::from(count));
+        self.free.add_times(&class.shape.requests, -i64::from(count));
         self.ports.extend(&class.shape.host_ports);
         if let Some(pod) = first.filter(|_| class.mounts.attaches) {
             self.mounted(ground).extend(ground.volumes.of_pod(pod));

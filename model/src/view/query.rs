@@ -14,10 +14,6 @@ use crate::{ConditionStatus, Name, NodeClass, ObjectName, Pdb, Placement, Pod, P
 pub struct PoolUsage {
     pub nodes: u32,
     pub capacity: Resources,
-    /// How many of `nodes` a command has picked. It may still be rolled back.
-    pub disrupting: u32,
-    /// Claims being deleted, which are not among `nodes`.
-    pub deleting: u32,
 }
 
 fn names_under(index: &OrdSet<(Name, Name)>, provider_id: Name) -> impl Iterator<Item = &Name> {
@@ -73,11 +69,8 @@ impl ClusterView {
         for host in self.hosts.values() {
             let Some(pool) = host.pool() else { continue };
             let usage = usage.entry(pool.clone()).or_default();
-            if host.is_deleting() {
-                usage.deleting += 1;
-            } else {
+            if !host.is_deleting() {
                 usage.nodes += 1;
-                usage.disrupting += u32::from(host.disrupting);
                 usage.capacity.add(&host.gist.capacity);
             }
         }

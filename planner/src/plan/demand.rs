@@ -167,7 +167,7 @@ impl<'a> Planner<'a> {
         let (requests, free) = (&self.classes[demand.terms.class].shape.requests, &mut self.targets[target].site.free);
         let count = most.min(site::copies(requests, free));
         if count > 0 {
-            site::add_times(free, requests, -i64::from(count));
+            free.add_times(requests, -i64::from(count));
             demand.give(target, zone, count);
         }
         count

@@ -9,7 +9,7 @@ use super::{Planner, Target};
 use crate::face::Domain;
 use crate::market::{Limit, Reach, Template};
 use crate::min_values::{Minimum, Tally};
-use crate::site::{self, Site};
+use crate::site::Site;
 
 #[derive(Clone)]
 pub struct NewNode<'a> {
@@ -57,7 +57,7 @@ impl<'a> NewNode<'a> {
     }
 
     pub fn add(&mut self, requests: &Resources, count: u32, reach: &Rc<Reach>, pins: &[&'a str]) {
-        site::add_times(&mut self.load, requests, count.into());
+        self.load.add_times(requests, count.into());
         if self.reaches.iter().all(|known| known.id != reach.id) {
             self.reaches.push(reach.clone());
         }

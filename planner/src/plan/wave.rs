@@ -5,7 +5,6 @@ use tenon_model::CapacityType;
 use super::Planner;
 use super::demand::Demand;
 use super::menu::Shelf;
-use crate::site;
 
 impl<'a> Planner<'a> {
     /// Whether it placed any pod.
@@ -31,7 +30,7 @@ impl<'a> Planner<'a> {
                 match target.checked_sub(first) {
                     Some(new) => proposed[new] += count,
                     // The commit takes the earmarked room for good.
-                    None => site::add_times(&mut self.targets[target].site.free, requests, count.into()),
+                    None => self.targets[target].site.free.add_times(requests, count.into()),
                 }
             }
         }

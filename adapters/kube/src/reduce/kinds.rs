@@ -72,9 +72,4 @@ impl KindInfo {
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.to_owned() } else { format!("{}/{}", self.group, self.version) }
     }
-
-    /// Whether a CRD defines it, so that a cluster may lack it.
-    pub fn is_custom(&self) -> bool {
-        !matches!(self.group, "" | "apps" | "policy" | "storage.k8s.io")
-    }
 }
