@@ -10,14 +10,15 @@ use crate::machine::{Delivery, Machine};
 use crate::message::{ActorId, Author, Fact, Message, Order, Outcome, Record};
 use crate::writer::{Setup, StartError, Writer};
 
-/// The planner's inbox comes after the actors'.
+/// The workers' inboxes come after the actors'.
 const PLANNER: usize = ActorId::ALL.len();
+const SEARCH: usize = PLANNER + 1;
 
 /// Dropping it without [`Engine::close`] is a crash.
 pub struct Engine {
     writer: Writer,
     machines: [Machine; 5],
-    inboxes: [VecDeque<Delivery>; PLANNER + 1],
+    inboxes: [VecDeque<Delivery>; SEARCH + 1],
     decisions: Vec<Arc<Record>>,
     now: Timestamp,
 }
@@ -98,7 +99,7 @@ impl Engine {
         let Some(delivery) = self.inboxes[index].pop_front() else { return };
         let (author, messages) = match self.machines.get_mut(index) {
             Some(machine) => (Author::Actor(ActorId::ALL[index]), machine.step(&delivery)),
-            None => (Author::Planner, ledger::plan(&delivery)),
+            None => (if index == PLANNER { Author::Planner } else { Author::Search }, ledger::plan(&delivery)),
         };
         let cause = delivery.record.position;
         // While a delivery lives, the writer has to copy the parts of the view that it changes.
@@ -113,8 +114,8 @@ impl Engine {
             if matches!(entry.record.message, Message::Decision(_)) {
                 self.decisions.push(entry.record);
             }
-            let inboxes = entry.actors.iter().map(|actor| *actor as usize).chain(entry.for_planner.then_some(PLANNER));
-            for index in inboxes {
+            let worker = entry.worker.map(|worker| if worker == Author::Planner { PLANNER } else { SEARCH });
+            for index in entry.actors.iter().map(|actor| *actor as usize).chain(worker) {
                 self.inboxes[index].extend(entry.delivery.clone());
             }
         }

@@ -46,7 +46,8 @@ pub(crate) struct Entry {
     /// `None` when nobody does.
     pub delivery: Option<Delivery>,
     pub actors: Vec<ActorId>,
-    pub for_planner: bool,
+    /// The planner or the search.
+    pub worker: Option<Author>,
 }
 
 impl From<LedgerImage> for Ledger {
@@ -128,13 +129,17 @@ impl Ledger {
         let repeated = self.cursor.synced && record.message == Message::Fact(Fact::Synced);
         let listens = |actor: &ActorId| awake && !repeated && subscribes(*actor, &record.message);
         let actors: Vec<_> = ActorId::ALL.into_iter().filter(listens).collect();
-        let for_planner = matches!(record.message, Message::PlanRequested(_));
+        let worker = match record.message {
+            Message::PlanRequested(_) => Some(Author::Planner),
+            Message::SearchRequested(_) => Some(Author::Search),
+            _ => None,
+        };
         // Nobody holds on to the view during the first lists, so those are folded in place.
-        let before = (for_planner || !actors.is_empty()).then(|| self.view.clone());
+        let before = (worker.is_some() || !actors.is_empty()).then(|| self.view.clone());
         self.fold(&record);
         let record = Arc::new(record);
         let delivery = before.map(|before| Delivery { record: record.clone(), before, view: self.view.clone() });
-        Entry { record, delivery, actors, for_planner }
+        Entry { record, delivery, actors, worker }
     }
 
     pub fn fold(&mut self, record: &Record) {
@@ -146,6 +151,8 @@ impl Ledger {
             (Message::WakeAt(time), Author::Actor(actor)) => _ = cursor.alarms.insert(actor, *time),
             (Message::Wake(actor), _) => _ = cursor.alarms.remove(actor),
             (Message::Fact(Fact::Observed(change)), _) => Arc::make_mut(&mut self.view).apply(change.clone()),
+            (Message::Fact(Fact::Stale(kind)), _) => _ = Arc::make_mut(&mut self.view).stale.insert(*kind),
+            (Message::Fact(Fact::Fresh(kind)), _) => _ = Arc::make_mut(&mut self.view).stale.remove(kind),
             (Message::Fact(Fact::Synced), _) => {
                 cursor.synced = true;
                 inherit(Arc::make_mut(&mut self.view), std::mem::take(&mut cursor.inheritance));
@@ -199,11 +206,14 @@ fn fold_decision(shared: &mut Arc<ClusterView>, decision: &Decision, now: Timest
     }
 }
 
-/// The planner's answer to a delivered request.
+/// A worker's answer to a delivered request.
 pub(crate) fn plan(delivery: &Delivery) -> Vec<Message> {
     match &delivery.record.message {
         Message::PlanRequested(request) => {
             vec![Message::Planned(Arc::new(tenon_planner::plan(&delivery.view, request)))]
+        }
+        Message::SearchRequested(request) => {
+            vec![Message::Searched(Arc::new(tenon_planner::search(&delivery.view, request)))]
         }
         _ => Vec::new(),
     }

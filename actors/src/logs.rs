@@ -98,8 +98,10 @@ fn log_decision(decision: &Decision) {
             error!(NodeClaim = %named(claim), error = %reason, "failed launching nodeclaim");
         }
         Decision::LeakFound { provider_id } => warn!(instance = %provider_id, "removing an instance with no nodeclaim"),
-        Decision::ValidationStarted { node } => info!(Node = %named(node), "validating empty node"),
-        Decision::NodeKept { node, reason } => info!(Node = %named(node), %reason, "keeping empty node"),
+        Decision::ValidationStarted { node, reason } => {
+            info!(Node = %named(node), reason = reason.as_str(), "validating node")
+        }
+        Decision::NodeKept { node, reason, .. } => info!(Node = %named(node), %reason, "keeping node"),
         Decision::NodeSpared(spared) | Decision::NodeRolledBack { spared, .. } => {
             info!(Node = %named(&spared.name), reason = %spared.reason, "spared node");
         }

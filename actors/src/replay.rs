@@ -99,7 +99,7 @@ impl Rerun {
         let Some(delivery) = entry.delivery else { return };
         let answers =
             entry.actors.iter().map(|actor| (Author::Actor(*actor), self.machines[*actor as usize].step(&delivery)));
-        for (author, messages) in answers.chain(entry.for_planner.then(|| (Author::Planner, ledger::plan(&delivery)))) {
+        for (author, messages) in answers.chain(entry.worker.map(|worker| (worker, ledger::plan(&delivery)))) {
             let owed = messages.into_iter().map(|message| (entry.record.position, message));
             self.owed.entry(author).or_default().extend(owed);
         }
@@ -126,8 +126,10 @@ pub fn replay(reader: &Reader, until: Option<Until>, mut progress: impl FnMut(Po
             if replay.divergence.is_some() {
                 return Ok(replay);
             }
-            let decides =
-                matches!(record.message, Message::Decision(_) | Message::Rejected { .. } | Message::Planned(_));
+            let decides = matches!(
+                record.message,
+                Message::Decision(_) | Message::Rejected { .. } | Message::Planned(_) | Message::Searched(_)
+            );
             replay.decisions += u64::from(decides);
             rerun.feed(record);
         }

@@ -6,11 +6,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Duration, Name, Pool, Timestamp};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A pool's budgets can name the first three, and a NodePolicy all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum BudgetReason {
     Underutilized,
     Empty,
     Drifted,
+    Expired,
+    OverMax,
+}
+
+impl BudgetReason {
+    /// An empty list stands for every reason.
+    pub fn is_among(self, reasons: &[Self]) -> bool {
+        reasons.is_empty() || reasons.contains(&self)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,7 +84,7 @@ impl Pool {
     pub fn budget(&self, reason: BudgetReason, nodes: u32, now: Timestamp) -> u32 {
         let allowance = |budget: &Budget| match budget.schedule.as_ref().map_or(Ok(true), |it| it.is_active(now)) {
             Err(_) => 0,
-            Ok(true) if budget.reasons.is_empty() || budget.reasons.contains(&reason) => match budget.size {
+            Ok(true) if reason.is_among(&budget.reasons) => match budget.size {
                 BudgetSize::Nodes(count) => count,
                 BudgetSize::Percent(percent) => nodes.saturating_mul(percent).div_ceil(100),
             },

@@ -10,6 +10,7 @@ pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 pub const ARCH: &str = "kubernetes.io/arch";
 pub const OS: &str = "kubernetes.io/os";
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
 
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
@@ -37,6 +38,12 @@ pub const LAUNCH_ATTEMPT: &str = "tenon.sh/launch-attempt";
 pub const PLACEMENT: &str = "tenon.sh/placement";
 /// On a claim: the id of the command that disrupts it.
 pub const COMMAND: &str = "tenon.sh/command";
+/// On a claim that a command disrupts: the claims that replace it, with commas between.
+pub const REPLACEMENTS: &str = "tenon.sh/replacements";
+/// On a claim: the id of the command that launched it as a replacement.
+pub const REPLACES: &str = "tenon.sh/replaces";
+/// On a pool with a rate budget: the time and reason of each node that it lost in the last hour.
+pub const RECENT_DISRUPTIONS: &str = "tenon.sh/recent-disruptions";
 /// On a Node: Tenon, not a person, set `spec.unschedulable`.
 pub const HOLD: &str = "tenon.sh/hold";
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Duration, LabelSelector, Labels, Name, ObjectName, Requirement, Resources, Taint, Timestamp, Toleration};
+use crate::{
+    Duration, LabelSelector, Labels, Name, ObjectName, Requirement, Resources, Taint, Timestamp, Toleration, keys,
+};
 
 /// One alternative of a node affinity. All of its parts must hold, and one with no parts matches no node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -168,11 +170,21 @@ pub struct Pod {
     pub grace_period: Duration,
     pub do_not_disrupt: Option<DoNotDisrupt>,
     pub deletion_cost: i32,
+    /// Its ReplicaSet was made to let go of it, so that a successor starts while it still serves.
+    pub surging: bool,
 }
 
 impl Pod {
     pub fn is_owned_by(&self, kind: OwnerKind) -> bool {
         self.owner.as_ref().is_some_and(|owner| owner.kind == kind)
+    }
+
+    /// What people call the pods that it belongs with: its Deployment or other controller, or else itself.
+    pub fn workload(&self) -> ObjectName {
+        let Some(owner) = &self.owner else { return self.name.clone() };
+        let revised = owner.kind == OwnerKind::ReplicaSet && self.shape.labels.contains_key(keys::POD_TEMPLATE_HASH);
+        let deployment = owner.name.rsplit_once('-').filter(|_| revised).map(|(deployment, _)| Name::from(deployment));
+        ObjectName::new(self.name.namespace.clone(), deployment.unwrap_or_else(|| owner.name.clone()))
     }
 
     /// Whether it comes and goes with its node, as DaemonSet and static pods do.

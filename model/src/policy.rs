@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Conditions, LabelSelector, Meta, Money, Name, Operator, Pool, Requirement, Resources};
+use crate::{Conditions, DisruptionRules, LabelSelector, Meta, Money, Name, Operator, Pool, Requirement, Resources};
 
 /// Who puts pods on a new node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -58,6 +58,7 @@ pub struct Policy {
     pub per_node_hourly_cost: Money,
     /// `maxSpotShare`: the percentage of a pool's spot vCPUs that one instance type in one zone may hold.
     pub max_spot_share: Option<u32>,
+    pub disruption: DisruptionRules,
     /// The field that is wrong, and how. The other fields hold what could be read, and still apply.
     pub invalid: Option<Name>,
     pub conditions: Conditions,

@@ -33,11 +33,20 @@ pub struct FeatureGates {
     pub node_overlay: bool,
     pub static_capacity: bool,
     pub capacity_buffer: bool,
+    pub node_repair: bool,
+    pub spot_to_spot: bool,
 }
 
 impl Default for FeatureGates {
     fn default() -> Self {
-        Self { reserved_capacity: true, node_overlay: false, static_capacity: false, capacity_buffer: false }
+        Self {
+            reserved_capacity: true,
+            node_overlay: false,
+            static_capacity: false,
+            capacity_buffer: false,
+            node_repair: false,
+            spot_to_spot: false,
+        }
     }
 }
 
@@ -53,7 +62,7 @@ pub struct Settings {
     /// For pools whose policies name no placement.
     pub placement: Placement,
     pub disruption: DisruptionMode,
-    /// How long an empty node must stay undisturbed.
+    /// How long a node must stay undisturbed before a command takes it.
     pub validation_period: Duration,
     /// How long the disruption taint is left to reach kube-scheduler before the last look.
     pub taint_settle: Duration,

@@ -57,6 +57,7 @@ pub fn bindable(view: &ClusterView, host: &Host) -> Vec<ObjectName> {
     }
     let ground = Ground::new(view);
     let waiting = host.nominated.pods.values().filter(|pod| pod.node.is_none() && pod.is_active());
+    let waiting = waiting.filter(|pod| !view.stand_ins.contains_key(&pod.name));
     let waiting: Vec<&Pod> = waiting.map(|pod| &**pod).collect();
     let (classes, _) = class::classify(view, &ground.volumes, &waiting);
     let mut topology = Topology::new(&ground, &classes, Outlook::Binding);

@@ -1,4 +1,4 @@
-//! One actix actor, on an arbiter of its own, for each state machine and for the planner.
+//! One actix actor, on an arbiter of its own, for each state machine and for each worker.
 
 use actix::{Actor, Addr, Arbiter, Context, Handler, MessageResult};
 use tokio::sync::mpsc::UnboundedSender;
@@ -8,7 +8,7 @@ use crate::ledger::{self, Entry};
 use crate::machine::{Delivery, Machine};
 use crate::message::{ActorId, Author};
 
-/// Hosts a state machine, or with none the planner.
+/// Hosts a state machine, or with none a worker.
 struct Host {
     author: Author,
     machine: Option<Machine>,
@@ -59,6 +59,7 @@ impl Handler<CopyState> for Host {
 pub(super) struct Hosts {
     actors: Vec<Addr<Host>>,
     planner: Addr<Host>,
+    search: Addr<Host>,
 }
 
 impl Hosts {
@@ -70,14 +71,15 @@ impl Hosts {
         };
         let actors =
             ActorId::ALL.into_iter().zip(machines).map(|(id, machine)| start(Author::Actor(id), Some(machine)));
-        Self { actors: actors.collect(), planner: start(Author::Planner, None) }
+        Self { actors: actors.collect(), planner: start(Author::Planner, None), search: start(Author::Search, None) }
     }
 
     /// Returns how many answers to expect. `do_send` ignores mailbox sizes, so the writer bounds that sum itself.
     pub fn deliver(&self, entry: &Entry) -> usize {
         let Some(delivery) = &entry.delivery else { return 0 };
         let actors = entry.actors.iter().map(|actor| &self.actors[*actor as usize]);
-        let hosts = actors.chain(entry.for_planner.then_some(&self.planner));
+        let worker = entry.worker.map(|worker| if worker == Author::Planner { &self.planner } else { &self.search });
+        let hosts = actors.chain(worker);
         hosts.inspect(|host| host.do_send(delivery.clone())).count()
     }
 

@@ -120,7 +120,10 @@ pub(crate) fn subscribes(actor: ActorId, message: &Message) -> bool {
         Message::Wake(addressee) => actor == *addressee,
         Message::Outcome(ticket, _) => actor == ticket.actor,
         Message::Planned(_) => actor == Scheduler,
-        Message::EpochOpened { .. } | Message::JournalFailed => actor == Disruptor,
+        Message::EpochOpened { .. }
+        | Message::JournalFailed
+        | Message::Searched(_)
+        | Message::Fact(Fact::Stale(_) | Fact::Fresh(_)) => actor == Disruptor,
         Message::Fact(Fact::Observed(Change::Put(Object::Pod(_)) | Change::Removed(Kind::Pod, _))) => actor != Launcher,
         Message::Fact(Fact::Interrupted { .. }) => matches!(actor, Launcher | Terminator),
         Message::Decision(Decision::Churned { .. }) => matches!(actor, Disruptor | Terminator),
@@ -129,6 +132,7 @@ pub(crate) fn subscribes(actor: ActorId, message: &Message) -> bool {
         | Message::CaughtUp
         | Message::WakeAt(_)
         | Message::PlanRequested(_)
+        | Message::SearchRequested(_)
         | Message::Effect(..) => false,
     }
 }

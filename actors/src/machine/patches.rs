@@ -1,5 +1,6 @@
 //! Builds the effects that several actors ask for.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenon_model::{
@@ -106,13 +107,19 @@ pub(super) fn changed_host(change: &Change, step: &Step) -> Option<HostId> {
 /// A host as a command records it.
 pub(super) fn describe(view: &ClusterView, host: &Host) -> DisruptedNode {
     let offering = OfferingKey::from_labels(host.labels());
-    let pods = host.bound.pods.values().filter(|pod| pod.is_reschedulable()).count();
+    let pods = || host.bound.pods.values().filter(|pod| pod.is_reschedulable());
+    let mut workloads = BTreeMap::<_, u32>::new();
+    pods().for_each(|pod| *workloads.entry(pod.workload()).or_default() += 1);
+    let pdbs = pods().flat_map(|pod| view.pdbs_of(pod)).map(|pdb| (pdb.name.clone(), pdb.disruptions_allowed));
     DisruptedNode {
         name: host.name().clone(),
         claim: host.claim.as_ref().map(|claim| claim.meta.name.clone()).unwrap_or_default(),
         pool: host.pool().cloned().unwrap_or_default(),
         price: offering.as_ref().and_then(|key| view.catalog.offering(key)).map(|it| it.price).unwrap_or_default(),
         offering,
-        pods: u32::try_from(pods).unwrap_or(u32::MAX),
+        pods: workloads.values().sum(),
+        workloads: workloads.into_iter().collect(),
+        pdbs: pdbs.collect::<BTreeMap<_, _>>().into_iter().collect(),
+        ..DisruptedNode::default()
     }
 }

@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tenon_model::{Claim, HostId, Machine, Money, Name, ObjectName, OfferingKey, Resources};
+use tenon_model::{Claim, HostId, KeepCause, Machine, Money, Name, ObjectName, OfferingKey, Resources};
+
+use super::{Command, Reason, Spared};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Decision {
@@ -64,10 +66,14 @@ pub enum Decision {
 
     ValidationStarted {
         node: Name,
+        reason: Reason,
     },
-    /// An empty node stays for now.
+    /// A node stays for now. It is written when the reason changes.
     NodeKept {
         node: Name,
+        /// What it would have gone for.
+        wanted: Reason,
+        cause: KeepCause,
         reason: Name,
     },
     /// A node's validation ended early.
@@ -137,90 +143,4 @@ pub struct Provision {
     pub nominations: Vec<(HostId, Vec<ObjectName>)>,
     /// Replaces the set of hosts that keep room for buffers.
     pub buffer_hosts: Vec<HostId>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Reason {
-    Empty,
-    Underutilized,
-    Drifted,
-    Expired,
-    Interrupted,
-    Unhealthy,
-    OverMax,
-    Deleted,
-}
-
-impl Reason {
-    pub const ALL: [Self; 8] = [
-        Self::Empty,
-        Self::Underutilized,
-        Self::Drifted,
-        Self::Expired,
-        Self::Interrupted,
-        Self::Unhealthy,
-        Self::OverMax,
-        Self::Deleted,
-    ];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Empty => "empty",
-            Self::Underutilized => "underutilized",
-            Self::Drifted => "drifted",
-            Self::Expired => "expired",
-            Self::Interrupted => "interrupted",
-            Self::Unhealthy => "unhealthy",
-            Self::OverMax => "over-max",
-            Self::Deleted => "deleted",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum CommandOutcome {
-    InProgress,
-    Succeeded,
-    RolledBack,
-    Abandoned,
-}
-
-impl CommandOutcome {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::InProgress => "in-progress",
-            Self::Succeeded => "succeeded",
-            Self::RolledBack => "rolled-back",
-            Self::Abandoned => "abandoned",
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DisruptedNode {
-    pub name: Name,
-    pub claim: Name,
-    pub pool: Name,
-    pub offering: Option<OfferingKey>,
-    pub price: Money,
-    /// Those that need another node.
-    pub pods: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Spared {
-    pub name: Name,
-    pub pool: Name,
-    pub reason: Name,
-}
-
-/// One disruption decision, about one or more nodes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Command {
-    pub id: Name,
-    pub reason: Reason,
-    pub outcome: CommandOutcome,
-    pub nodes: Vec<DisruptedNode>,
-    /// Nodes that were validated alongside these, or rolled back, and stayed.
-    pub spared: Vec<Spared>,
 }

@@ -1,5 +1,6 @@
 //! Everything that goes through the journal.
 
+mod command;
 mod decision;
 mod effect;
 mod patch;
@@ -7,9 +8,10 @@ mod patch;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tenon_model::{Change, Kind, Name, Plan, PlanRequest, Timestamp};
+use tenon_model::{Change, Kind, Name, Plan, PlanRequest, SearchRequest, SearchResult, Timestamp};
 
-pub use decision::{Churn, Command, CommandOutcome, Decision, DisruptedNode, NewClaim, Provision, Reason, Spared};
+pub use command::{BudgetUse, Command, CommandOutcome, DisruptedNode, Reason, Spared};
+pub use decision::{Churn, Decision, NewClaim, Provision};
 pub use effect::{CloudEffect, ClusterEffect, Effect, Event, Inspection, Instance, Launch, Outcome, Target};
 pub use patch::{ClaimPatch, MetaPatch, NodePatch};
 
@@ -34,6 +36,8 @@ pub enum Author {
     /// Kubernetes, the cloud or the clock.
     World,
     Planner,
+    /// The planner's second worker, so that no search for savings holds up a pending pod.
+    Search,
     Actor(ActorId),
 }
 
@@ -42,6 +46,7 @@ impl Author {
         match self {
             Self::World => "world",
             Self::Planner => "planner",
+            Self::Search => "search",
             Self::Actor(ActorId::Watcher) => "watcher",
             Self::Actor(ActorId::Scheduler) => "scheduler",
             Self::Actor(ActorId::Launcher) => "launcher",
@@ -70,8 +75,29 @@ pub enum Fact {
     Listed(Kind),
     /// The first list of every kind is whole. Nothing is decided before this.
     Synced,
-    /// The cloud is about to take this instance back.
-    Interrupted { provider_id: Name },
+    /// The watch of this kind is broken. Nothing is disrupted voluntarily until it is fresh again.
+    Stale(Kind),
+    Fresh(Kind),
+    /// The cloud has news of an instance.
+    Interrupted {
+        provider_id: Name,
+        kind: Interruption,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Interruption {
+    /// The two-minute warning.
+    Spot,
+    /// Advice only: the node stays.
+    Rebalance,
+    Stopping,
+    Terminating,
+    ReservationEnding,
+    /// A health event, or a reboot or retirement that has been scheduled.
+    ScheduledChange,
+    /// The instance does not answer, so its drain waits for nothing.
+    StatusCheckFailed,
 }
 
 /// Ties an outcome to the effect that an actor asked for.
@@ -98,6 +124,8 @@ pub enum Message {
     Wake(ActorId),
     PlanRequested(Arc<PlanRequest>),
     Planned(Arc<Plan>),
+    SearchRequested(Arc<SearchRequest>),
+    Searched(Arc<SearchResult>),
     Decision(Decision),
     /// Stands in for a decision that a later record had overtaken when it reached the writer.
     Rejected {

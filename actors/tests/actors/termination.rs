@@ -95,7 +95,10 @@ fn an_interrupted_node_is_drained_whatever_the_budget() {
     let budgets = vec![Budget { size: BudgetSize::Nodes(0), ..Budget::default() }];
     let mut world = World::new(Pool { budgets, ..pool() });
     let [node] = world.busy_nodes();
-    world.tell(Fact::Interrupted { provider_id: world.claim_of(&node).status.provider_id.clone().unwrap() });
+    world.tell(Fact::Interrupted {
+        provider_id: world.claim_of(&node).status.provider_id.clone().unwrap(),
+        kind: tenon_actors::message::Interruption::Spot,
+    });
     world.pass(1);
     assert_eq!(terminating(&world), ["p0"]);
     assert_eq!((world.commands()[0].reason, world.commands()[0].nodes[0].pods), (Reason::Interrupted, 1));

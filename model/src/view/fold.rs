@@ -93,6 +93,7 @@ impl ClusterView {
     /// Ends a pod's nomination, if it has one.
     pub fn release(&mut self, pod: &ObjectName) -> Option<Nomination> {
         let nomination = self.nominations.remove(pod)?;
+        self.stand_ins.remove(pod);
         unload(&mut self.nominated, &nomination.host, pod);
         self.rebuild(&nomination.host);
         Some(nomination)
@@ -127,17 +128,30 @@ impl ClusterView {
             loads.entry(node.clone()).or_default().insert(&pod);
             self.rebuild_node(node);
         }
-        let stayed = old.is_some_and(|old| old.uid == pod.uid && old.node == pod.node);
-        let needs_room = if pod.node.is_some() { pod.is_reschedulable() } else { pod.is_provisionable() };
-        if let Some(nomination) = nomination.filter(|_| stayed && needs_room) {
-            self.nominate(&nomination.host, [&pod.name], nomination.since);
+        let is_new = old.as_ref().is_none_or(|old| old.uid != pod.uid);
+        let needs_room = match pod.node {
+            Some(_) => pod.is_reschedulable() && !pod.surging,
+            None => pod.is_active() && !pod.gated && pod.nominated_node.is_none(),
+        };
+        if let Some((old, nomination)) = old.zip(nomination) {
+            if is_new || !needs_room {
+                self.await_successor(&old, &nomination);
+            } else if old.node == pod.node {
+                self.nominate(&nomination.host, [&pod.name], nomination.since);
+            }
+        }
+        if let Some(inherited) =
+            is_new.then(|| self.succeed(&pod)).flatten().filter(|_| pod.node.is_none() && needs_room)
+        {
+            self.nominate(&inherited.host, [&pod.name], inherited.since);
         }
     }
 
     fn remove_pod(&mut self, name: &ObjectName) {
-        self.release(name);
+        let nomination = self.release(name);
         if let Some(pod) = self.pods.remove(name) {
             self.unindex_pod(&pod);
+            nomination.inspect(|nomination| self.await_successor(&pod, nomination));
         }
     }
 
@@ -238,12 +252,13 @@ impl ClusterView {
         }
     }
 
-    fn rebuild(&mut self, id: &HostId) {
+    pub(super) fn rebuild(&mut self, id: &HostId) {
         let host = self.assemble(id);
         self.recount_zones(id, host.as_ref());
         if host.as_ref().is_none_or(Host::is_leaving) {
             for pod in self.nominated.remove(id).unwrap_or_default().pods.keys() {
                 self.nominations.remove(pod);
+                self.stand_ins.remove(pod);
             }
             self.buffer_hosts.remove(id);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{ClusterView, HostId, Nomination};
-use crate::{Catalog, Machine, Name, Object, ObjectName, OfferingKey, Settings};
+use crate::{Catalog, Kind, Machine, Name, Object, ObjectName, OfferingKey, Pod, Settings};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ViewImage {
@@ -14,6 +14,8 @@ pub struct ViewImage {
     pub objects: Vec<Object>,
     pub expected: Vec<(Name, Arc<Machine>)>,
     pub nominations: Vec<(ObjectName, Nomination)>,
+    pub stand_ins: Vec<Arc<Pod>>,
+    pub stale: Vec<Kind>,
     pub unavailable: Vec<OfferingKey>,
     pub disrupting: Vec<Name>,
     pub buffer_hosts: Vec<HostId>,
@@ -49,6 +51,8 @@ impl ClusterView {
             objects: self.objects().collect(),
             expected: self.expected.iter().map(|(claim, machine)| (claim.clone(), machine.clone())).collect(),
             nominations: self.nominations.iter().map(|(pod, nomination)| (pod.clone(), nomination.clone())).collect(),
+            stand_ins: self.stand_ins.values().cloned().collect(),
+            stale: self.stale.iter().copied().collect(),
             unavailable: self.unavailable.iter().cloned().collect(),
             disrupting: self.disrupting.iter().cloned().collect(),
             buffer_hosts: self.buffer_hosts.iter().cloned().collect(),
@@ -63,8 +67,12 @@ impl From<ViewImage> for ClusterView {
         view.unavailable = image.unavailable.into_iter().collect();
         view.disrupting = image.disrupting.into_iter().collect();
         image.objects.into_iter().for_each(|object| view.put(object));
+        view.stale = image.stale.into_iter().collect();
         for (pod, nomination) in &image.nominations {
-            view.nominate(&nomination.host, [pod], nomination.since);
+            match image.stand_ins.iter().find(|stand_in| stand_in.name == *pod) {
+                Some(stand_in) => view.seat_stand_in(stand_in.clone(), nomination),
+                None => view.nominate(&nomination.host, [pod], nomination.since),
+            }
         }
         view.buffer_hosts = image.buffer_hosts.into_iter().collect();
         view

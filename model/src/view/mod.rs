@@ -6,6 +6,7 @@ mod fold;
 mod host;
 mod image;
 mod query;
+mod succession;
 
 use std::sync::Arc;
 
@@ -68,6 +69,10 @@ pub struct ClusterView {
     pub workloads: OrdMap<(Kind, ObjectName), Arc<Workload>>,
 
     pub nominations: OrdMap<ObjectName, Nomination>,
+    /// Each holds a nomination for the successor of a pod that has been moved.
+    pub stand_ins: OrdMap<ObjectName, Arc<Pod>>,
+    /// The kinds whose watch is broken, so that the view may lack their latest changes.
+    pub stale: OrdSet<Kind>,
     /// Offerings that the cloud recently had no capacity for.
     pub unavailable: OrdSet<OfferingKey>,
     /// Claims that a command has picked.

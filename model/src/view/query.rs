@@ -43,7 +43,8 @@ impl ClusterView {
     pub fn lacks_a_node(&self, pod: &ObjectName) -> bool {
         self.pods.get(pod).is_some_and(|pod| {
             let host = pod.node.as_ref().and_then(|node| self.host_of_node(node));
-            pod.is_provisionable() || pod.is_reschedulable() && host.is_some_and(|host| host.is_deleting())
+            pod.is_provisionable()
+                || pod.is_reschedulable() && !pod.surging && host.is_some_and(|host| host.is_deleting())
         })
     }
 

@@ -35,7 +35,11 @@ pub struct Args {
 }
 
 fn authors() -> PossibleValuesParser {
-    [Author::World, Author::Planner].into_iter().chain(ActorId::ALL.map(Author::Actor)).map(Author::name).into()
+    [Author::World, Author::Planner, Author::Search]
+        .into_iter()
+        .chain(ActorId::ALL.map(Author::Actor))
+        .map(Author::name)
+        .into()
 }
 
 #[derive(Serialize)]

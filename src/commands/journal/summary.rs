@@ -18,6 +18,11 @@ pub fn summary(message: &Message) -> String {
         Message::Wake(actor) => format!("wake the {}", Author::Actor(*actor).name()),
         Message::PlanRequested(request) => format!("plan for {}", count(request.pods.len(), "pod")),
         Message::Planned(plan) => of_plan(plan),
+        Message::SearchRequested(request) => {
+            let nodes = request.candidates.len() + request.groups.iter().map(Vec::len).sum::<usize>();
+            format!("search among {}", count(nodes, "node"))
+        }
+        Message::Searched(result) => format!("found {}", count(result.moves.len(), "move")),
         Message::Decision(decision) => of_decision(decision),
         Message::Rejected { decision, conflict } => format!("rejected ({conflict}): {}", of_decision(decision)),
         Message::Effect(_, effect) => match &**effect {
@@ -53,7 +58,9 @@ fn of_fact(fact: &Fact) -> String {
         Fact::Observed(Change::Removed(kind, name)) => format!("{kind} {name} is gone"),
         Fact::Listed(kind) => format!("every {kind} is listed"),
         Fact::Synced => "every kind is listed".into(),
-        Fact::Interrupted { provider_id } => format!("instance {provider_id} is being interrupted"),
+        Fact::Stale(kind) => format!("the watch of {kind} is broken"),
+        Fact::Fresh(kind) => format!("the watch of {kind} works again"),
+        Fact::Interrupted { provider_id, kind } => format!("notice for instance {provider_id}: {kind:?}"),
     }
 }
 
@@ -128,8 +135,8 @@ fn of_decision(decision: &Decision) -> String {
         Decision::OfferingsOut(offerings) => format!("out of capacity: {}", some(offerings)),
         Decision::OfferingsBack(offerings) => format!("to be tried again: {}", some(offerings)),
         Decision::LeakFound { provider_id } => format!("instance {provider_id} has no claim"),
-        Decision::ValidationStarted { node } => format!("validating node {node}"),
-        Decision::NodeKept { node, reason } => format!("node {node} kept: {reason}"),
+        Decision::ValidationStarted { node, reason } => format!("validating node {node} as {}", reason.as_str()),
+        Decision::NodeKept { node, reason, .. } => format!("node {node} kept: {reason}"),
         Decision::NodeSpared(spared) => format!("node {} spared: {}", spared.name, spared.reason),
         Decision::CommandStarted(command) => of_command(command, "started"),
         Decision::NodeConfirmed { command, claim } => format!("command {command} confirmed claim {claim}"),

@@ -82,7 +82,7 @@ impl Disruptor {
 
     fn propose(&mut self, reason: Reason, nodes: Vec<DisruptedNode>, spared: Vec<Spared>, step: &mut Step) {
         self.proposing = true;
-        let command = Command { id: self.seed.uuid(), reason, outcome: CommandOutcome::InProgress, nodes, spared };
+        let command = Command { spared, ..Command::new(self.seed.uuid(), reason, CommandOutcome::InProgress, nodes) };
         step.decide(Decision::CommandStarted(Arc::new(command)));
     }
 
@@ -97,7 +97,7 @@ impl Disruptor {
         let spared: Vec<_> = dismissed.filter(|it| !it.reported).map(|it| it.spared).collect();
         if !spared.is_empty() {
             let (id, outcome) = (self.seed.uuid(), CommandOutcome::Abandoned);
-            let command = Command { id, reason: Reason::Empty, outcome, nodes: Vec::new(), spared };
+            let command = Command { spared, ..Command::new(id, Reason::Empty, outcome, Vec::new()) };
             step.decide(Decision::CommandEnded(Arc::new(command)));
         }
         if let Some(last) = running.iter().map(|window| window.closes).max().filter(|_| !self.bystanders.is_empty()) {

@@ -57,7 +57,10 @@ impl Disruptor {
 
         if obstacle.is_none() && consolidatable && voluntary {
             let window = *candidate.validation.get_or_insert_with(|| {
-                step.decide(Decision::ValidationStarted { node: host.name().clone() });
+                step.decide(Decision::ValidationStarted {
+                    node: host.name().clone(),
+                    reason: crate::message::Reason::Empty,
+                });
                 Window { opened: now, closes: now + view.settings.validation_period }
             });
             if now < window.closes {
@@ -104,7 +107,12 @@ impl Disruptor {
             return;
         }
         let reason = kept.insert(reason.into()).clone();
-        step.decide(Decision::NodeKept { node: host.name().clone(), reason: reason.clone() });
+        step.decide(Decision::NodeKept {
+            node: host.name().clone(),
+            wanted: crate::message::Reason::Empty,
+            cause: tenon_model::KeepCause::Setting,
+            reason: reason.clone(),
+        });
         if let Some(node) = &host.node {
             self.desk.publish(Event::normal(Kind::Node, &node.meta, "DisruptionBlocked", reason), step);
         }

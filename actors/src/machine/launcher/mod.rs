@@ -12,7 +12,9 @@ use tenon_model::{CapacityType, Change, Claim, ConditionStatus, Duration, HostId
 
 use super::patches::{ClaimEdit, changed_host, managed_claim};
 use super::{Actor, Desk, Step};
-use crate::message::{ActorId, CloudEffect, ClusterEffect, Decision, Effect, Fact, Instance, Message, Outcome};
+use crate::message::{
+    ActorId, CloudEffect, ClusterEffect, Decision, Effect, Fact, Instance, Interruption, Message, Outcome,
+};
 
 pub(super) const LAUNCH_TIMEOUT: Duration = Duration::minutes(5);
 /// How long an offering stays out of plans after the cloud had no capacity for it.
@@ -176,7 +178,7 @@ impl Actor for Launcher {
     }
 
     fn hear(&mut self, message: &Message, step: &mut Step) {
-        if let Message::Fact(Fact::Interrupted { provider_id }) = message {
+        if let Message::Fact(Fact::Interrupted { provider_id, kind: Interruption::Spot }) = message {
             let claim = step.view.claim_with_provider(provider_id).and_then(|name| step.view.claims.get(name));
             let offering = claim.and_then(|claim| OfferingKey::from_labels(&claim.meta.labels));
             self.mark_out(offering.filter(|it| it.capacity_type == CapacityType::Spot).as_slice(), step);

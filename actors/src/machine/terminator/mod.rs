@@ -126,7 +126,7 @@ impl Terminator {
             let id = command.insert(self.seed.uuid()).clone();
             let reason = if interrupted { Reason::Interrupted } else { Reason::Deleted };
             let nodes = vec![describe(step.view, host)];
-            let ended = Command { id, reason, outcome: CommandOutcome::Succeeded, nodes, spared: Vec::new() };
+            let ended = Command::new(id, reason, CommandOutcome::Succeeded, nodes);
             step.decide(Decision::CommandEnded(Arc::new(ended)));
         }
         let tainted = host.disrupting && host.node.as_ref().is_some_and(|node| node.has_taint(&Taint::disrupted()));
@@ -269,7 +269,7 @@ impl Actor for Terminator {
 
     fn hear(&mut self, message: &Message, step: &mut Step) {
         match message {
-            Message::Fact(Fact::Interrupted { provider_id }) => {
+            Message::Fact(Fact::Interrupted { provider_id, .. }) => {
                 if let Some(claim) = step.view.claim_with_provider(provider_id) {
                     self.interrupted.insert(HostId::Claim(claim.clone()));
                     self.desk.visit(Key::Host(HostId::Claim(claim.clone())));

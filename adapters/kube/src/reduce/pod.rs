@@ -41,6 +41,7 @@ pub fn pod(name: ObjectName, object: Field<'_>) -> Pod {
         deleted: metadata.get("deletionTimestamp").time(),
         grace_period: grace_period(spec),
         do_not_disrupt: do_not_disrupt(annotations.get(keys::DO_NOT_DISRUPT)),
+        surging: false,
         deletion_cost: annotations.get(DELETION_COST).text().and_then(|cost| cost.parse().ok()).unwrap_or(0),
         // Last, so that it holds any fault in the fields above.
         shape: Arc::new(shape::shape(&name.namespace, object)),

@@ -34,6 +34,7 @@ pub fn policy(object: Field<'_>) -> Policy {
         limits: pool::limits(spec.get("limits")),
         per_node_hourly_cost: overlay::dollars(spec.get("perNodeHourlyCost")).unwrap_or_default(),
         max_spot_share: share(spec.get("maxSpotShare")),
+        disruption: Default::default(),
         conditions: meta::conditions(object),
         invalid: object.first_fault(),
     }

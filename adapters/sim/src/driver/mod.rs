@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tenon_actors::message::{Fact, Message, Order, Outcome};
+use tenon_actors::message::{Fact, Interruption, Message, Order, Outcome};
 use tenon_actors::{Engine, Setup, StartError};
 use tenon_model::{Catalog, Change, Duration, Kind, Name, Pod, Settings, Timestamp};
 
@@ -184,7 +184,7 @@ impl<'a> Driver<'a> {
         engine.observe(now, Fact::Synced);
         self.interrupted.retain(|id| self.cluster.ec2.instance(id).is_some_and(|it| it.phase(now) != Phase::Gone));
         for provider_id in &self.interrupted {
-            engine.observe(now, Fact::Interrupted { provider_id: provider_id.clone() });
+            engine.observe(now, Fact::Interrupted { provider_id: provider_id.clone(), kind: Interruption::Spot });
         }
         self.engine = Some(engine);
         Ok(())

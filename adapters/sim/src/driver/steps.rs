@@ -1,7 +1,7 @@
 //! A scenario's steps.
 
 use rand::seq::IndexedRandom;
-use tenon_actors::message::Fact;
+use tenon_actors::message::{Fact, Interruption};
 use tenon_model::{Name, Object, ObjectName};
 
 use super::{Driver, Event, SimulationError};
@@ -73,8 +73,10 @@ impl Driver<'_> {
         for provider_id in running.choose_multiple(&mut self.rng, count) {
             self.cluster.interrupt(provider_id);
             self.interrupted.push(provider_id.clone());
-            let (due, fact) =
-                (self.cluster.now + self.latency(), Fact::Interrupted { provider_id: provider_id.clone() });
+            let (due, fact) = (
+                self.cluster.now + self.latency(),
+                Fact::Interrupted { provider_id: provider_id.clone(), kind: Interruption::Spot },
+            );
             self.agenda.add(due, Event::Deliver { fact, epoch: self.epoch });
         }
         self.note(format!(

@@ -8,7 +8,7 @@ use tenon_actors::message::{
 };
 use tenon_model::keys::{self, condition};
 use tenon_model::{
-    Budget, BudgetSize, Condition, ConditionStatus, DaemonSet, DoNotDisrupt, Duration, Meta, Money, Name, Object, Pod,
+    Budget, BudgetSize, Condition, ConditionStatus, DaemonSet, DoNotDisrupt, Duration, Meta, Name, Object, Pod,
     PodShape, Policy, Pool, Settings, Taint,
 };
 
@@ -71,9 +71,9 @@ impl Trial {
 
     fn condemn(&mut self) {
         let (name, claim, pool) = (self.node.clone(), "a".into(), "general".into());
-        let nodes = vec![DisruptedNode { name, claim, pool, offering: None, price: Money(0), pods: 0 }];
+        let nodes = vec![DisruptedNode { name, claim, pool, ..DisruptedNode::default() }];
         let (reason, outcome) = (Reason::Empty, CommandOutcome::InProgress);
-        let command = Command { id: "1".into(), reason, outcome, nodes, spared: Vec::new() };
+        let command = Command::new("1".into(), reason, outcome, nodes);
         self.judge.hear(&self.cluster, &Decision::CommandStarted(Arc::new(command)));
     }
 

@@ -1,0 +1,129 @@
+//! A disruption decision and its evidence.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tenon_model::{Money, Name, ObjectName, OfferingKey, Payback, Timestamp};
+
+use super::Provision;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Reason {
+    Empty,
+    Underutilized,
+    Drifted,
+    Expired,
+    Interrupted,
+    Unhealthy,
+    OverMax,
+    Deleted,
+}
+
+impl Reason {
+    pub const ALL: [Self; 8] = [
+        Self::Empty,
+        Self::Underutilized,
+        Self::Drifted,
+        Self::Expired,
+        Self::Interrupted,
+        Self::Unhealthy,
+        Self::OverMax,
+        Self::Deleted,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Empty => "empty",
+            Self::Underutilized => "underutilized",
+            Self::Drifted => "drifted",
+            Self::Expired => "expired",
+            Self::Interrupted => "interrupted",
+            Self::Unhealthy => "unhealthy",
+            Self::OverMax => "over-max",
+            Self::Deleted => "deleted",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CommandOutcome {
+    InProgress,
+    Succeeded,
+    RolledBack,
+    Abandoned,
+}
+
+impl CommandOutcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::InProgress => "in-progress",
+            Self::Succeeded => "succeeded",
+            Self::RolledBack => "rolled-back",
+            Self::Abandoned => "abandoned",
+        }
+    }
+}
+
+/// A pool's budget as a node was taken from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BudgetUse {
+    /// What a percentage is of.
+    pub nodes: u32,
+    /// `None` when no budget applied.
+    pub allowed: Option<u32>,
+    /// NotReady or leaving, this node included.
+    pub used: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DisruptedNode {
+    pub name: Name,
+    pub claim: Name,
+    pub pool: Name,
+    pub offering: Option<OfferingKey>,
+    pub price: Money,
+    /// Those that need another node.
+    pub pods: u32,
+    /// How many of those each [workload](tenon_model::Pod::workload) has.
+    pub workloads: Vec<(ObjectName, u32)>,
+    /// The PodDisruptionBudgets over them, and the disruptions that each allowed.
+    pub pdbs: Vec<(ObjectName, i32)>,
+    /// What is the matter with it, such as how it has drifted. Empty where the command's reason says all.
+    pub detail: Name,
+    /// Since when it had been watched for churn. `None` for a removal that is not voluntary.
+    pub validated_since: Option<Timestamp>,
+    pub budget: Option<BudgetUse>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spared {
+    pub name: Name,
+    pub pool: Name,
+    pub reason: Name,
+}
+
+/// One disruption decision, about one or more nodes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Command {
+    pub id: Name,
+    pub reason: Reason,
+    pub outcome: CommandOutcome,
+    pub nodes: Vec<DisruptedNode>,
+    /// Nodes that were validated alongside these, or rolled back, and stayed.
+    pub spared: Vec<Spared>,
+    /// The replacements, and where each pod is meant to go.
+    pub provision: Arc<Provision>,
+    /// For a consolidation.
+    pub payback: Option<Payback>,
+}
+
+impl Command {
+    /// One with no replacement.
+    pub fn new(id: Name, reason: Reason, outcome: CommandOutcome, nodes: Vec<DisruptedNode>) -> Self {
+        Self { id, reason, outcome, nodes, spared: Vec::new(), provision: Arc::default(), payback: None }
+    }
+
+    pub fn decision(&self) -> &'static str {
+        if self.provision.claims.is_empty() { "delete" } else { "replace" }
+    }
+}

@@ -1,0 +1,93 @@
+//! What NodePolicy says about disruption: when, how fast, and at what price.
+
+use chrono::{Datelike, Timelike};
+use chrono_tz::Tz;
+use serde::{Deserialize, Serialize};
+
+use crate::{BudgetReason, ClusterView, Duration, Name, Pod, Pool, Timestamp};
+
+/// A stretch of wall-clock time in which disruption is allowed. It follows the zone's daylight saving.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Window {
+    /// The days on which it opens, from Monday as 0. Empty for all.
+    pub days: Vec<u8>,
+    /// Minutes after midnight.
+    pub start: u32,
+    /// Minutes after midnight. At or before `start`, it lies in the next day.
+    pub end: u32,
+    /// An IANA name, such as `Europe/Berlin`.
+    pub time_zone: Name,
+    /// Empty for all.
+    pub reasons: Vec<BudgetReason>,
+}
+
+impl Window {
+    pub fn knows_zone(name: &str) -> bool {
+        name.parse::<Tz>().is_ok()
+    }
+
+    /// One whose zone is unknown never opens.
+    pub fn is_open(&self, now: Timestamp) -> bool {
+        let Ok(zone) = self.time_zone.parse::<Tz>() else { return false };
+        let local = now.to_utc().with_timezone(&zone);
+        let minute = local.hour() * 60 + local.minute();
+        let opens_on = |day: chrono::Weekday| {
+            self.days.is_empty() || self.days.iter().any(|it| u32::from(*it) == day.num_days_from_monday())
+        };
+        if self.start < self.end {
+            return opens_on(local.weekday()) && (self.start..self.end).contains(&minute);
+        }
+        (minute >= self.start && opens_on(local.weekday())) || (minute < self.end && opens_on(local.weekday().pred()))
+    }
+}
+
+/// The most nodes that each selected pool may lose in any hour.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RateBudget {
+    pub nodes_per_hour: u32,
+    /// Empty for all.
+    pub reasons: Vec<BudgetReason>,
+}
+
+/// A NodePolicy's `spec.disruption`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DisruptionRules {
+    /// `paybackTime`: how soon a consolidation must have saved what it costs.
+    pub payback: Option<Duration>,
+    /// `surgeSingleReplicas`.
+    pub surge: bool,
+    /// A reason that any of these covers is allowed only while one of those is open.
+    pub windows: Vec<Window>,
+    pub rates: Vec<RateBudget>,
+    /// `expiry: Voluntary`: an expired node is replaced like a drifted one, within windows and budgets.
+    pub voluntary_expiry: bool,
+    /// `replaceWhenFull: DeleteFirst`: where limits leave no room for a replacement, the old node goes first.
+    pub delete_first: bool,
+}
+
+impl ClusterView {
+    /// Whether any policy of the pool switches something on.
+    pub fn opts_in(&self, pool: &Pool, option: fn(&DisruptionRules) -> bool) -> bool {
+        self.policies_of(pool).any(|policy| option(&policy.disruption))
+    }
+
+    /// The shortest that the pool's policies name, since that disrupts least.
+    pub fn payback_of(&self, pool: &Pool) -> Option<Duration> {
+        self.policies_of(pool).filter_map(|policy| policy.disruption.payback).min()
+    }
+
+    /// The first policy of the pool that has windows for this reason, none of them open.
+    pub fn closed_by(&self, pool: &Pool, reason: BudgetReason, now: Timestamp) -> Option<Name> {
+        let closed = self.policies_of(pool).find(|policy| {
+            let windows = policy.disruption.windows.iter();
+            let mut covering = windows.filter(|window| reason.is_among(&window.reasons)).peekable();
+            covering.peek().is_some() && !covering.any(|window| window.is_open(now))
+        });
+        closed.map(|policy| policy.meta.name.clone())
+    }
+
+    /// Whether a drain would have this pod's successor Ready before it evicts the pod.
+    pub fn can_surge(&self, _pod: &Pod) -> bool {
+        false
+    }
+}
