@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tenon_model::{ClusterView, HostId, Machine, Name, Nomination, Timestamp, ViewImage};
+use tenon_model::{ClusterView, HostId, Machine, Name, Nomination, ObjectName, Timestamp, ViewImage};
 
-use crate::machine::disruptor::rules;
+use crate::limits::overrun;
+use crate::machine::disruptor::arbitration;
 use crate::machine::{Delivery, subscribes};
-use crate::message::{ActorId, Author, Decision, Fact, Message, Position, Record, Target};
+use crate::message::{ActorId, Author, Command, Decision, Fact, Message, Position, Record, Target};
 
 /// What an epoch takes over from the one before, once fresh lists show that it still applies. Without it, pods would
 /// be packed anew into nodes that are already on their way, and might no longer fit.
@@ -27,6 +28,8 @@ struct Cursor {
     journal_failed: bool,
     alarms: BTreeMap<ActorId, Timestamp>,
     inheritance: Inheritance,
+    /// Those that have begun and not ended.
+    commands: BTreeMap<Name, Arc<Command>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -112,12 +115,21 @@ impl Ledger {
             Decision::CommandStarted(_) | Decision::NodeConfirmed { .. } if self.cursor.journal_failed => {
                 Some("the journal cannot be written".to_owned())
             }
-            Decision::CommandStarted(command) => rules::conflict(view, command, now),
-            Decision::NodeConfirmed { claim, .. } => rules::last_objection(view, claim, now),
+            Decision::CommandStarted(command) => {
+                arbitration::conflict(view, command, now).or_else(|| overrun(view, &command.provision))
+            }
+            Decision::NodeConfirmed { command, claim } => match self.cursor.commands.get(command) {
+                Some(command) => arbitration::last_objection(view, command, claim, now),
+                None => Some(format!("command {command} has ended")),
+            },
             Decision::Provisioned(provision) => {
                 let hosts = provision.nominations.iter().map(|(host, _)| host).chain(&provision.buffer_hosts);
                 let leaving = |id: &&HostId| view.hosts.get(*id).is_some_and(|host| host.is_leaving());
-                hosts.into_iter().find(leaving).map(|host| format!("{host} is leaving"))
+                hosts
+                    .into_iter()
+                    .find(leaving)
+                    .map(|host| format!("{host} is leaving"))
+                    .or_else(|| overrun(view, provision))
             }
             _ => None,
         }
@@ -157,7 +169,16 @@ impl Ledger {
                 cursor.synced = true;
                 inherit(Arc::make_mut(&mut self.view), std::mem::take(&mut cursor.inheritance));
             }
-            (Message::Decision(decision), _) => fold_decision(&mut self.view, decision, record.time),
+            (Message::Decision(decision), _) => {
+                match decision {
+                    Decision::CommandStarted(command) => {
+                        _ = cursor.commands.insert(command.id.clone(), command.clone())
+                    }
+                    Decision::CommandEnded(command) => _ = cursor.commands.remove(&command.id),
+                    _ => {}
+                }
+                fold_decision(&mut self.view, decision, record.time);
+            }
             _ => {}
         }
     }
@@ -190,8 +211,7 @@ fn fold_decision(shared: &mut Arc<ClusterView>, decision: &Decision, now: Timest
                 provision.buffer_hosts.iter().filter(|id| view.hosts.contains_key(*id)).cloned().collect();
         }
         Decision::ClaimWithdrawn { claim, .. } if shared.claims.get(claim).is_some_and(|claim| !claim.exists()) => {
-            Arc::make_mut(shared)
-                .remove(tenon_model::Kind::NodeClaim, &tenon_model::ObjectName::cluster(claim.clone()));
+            Arc::make_mut(shared).remove(tenon_model::Kind::NodeClaim, &ObjectName::cluster(claim.clone()));
         }
         Decision::Released { pods } => pods.iter().for_each(|pod| _ = Arc::make_mut(shared).release(pod)),
         Decision::OfferingsOut(offerings) => Arc::make_mut(shared).unavailable.extend(offerings.iter().cloned()),
@@ -199,9 +219,24 @@ fn fold_decision(shared: &mut Arc<ClusterView>, decision: &Decision, now: Timest
             offerings.iter().for_each(|offering| _ = Arc::make_mut(shared).unavailable.remove(offering));
         }
         Decision::CommandStarted(command) => {
-            command.nodes.iter().for_each(|node| Arc::make_mut(shared).set_disrupting(&node.claim, true));
+            let view = Arc::make_mut(shared);
+            command.nodes.iter().for_each(|node| view.set_disrupting(&node.claim, true));
+            command.provision.claims.iter().for_each(|new| view.expect(new.claim.clone(), new.machine.clone()));
+            for (host, pods) in &command.provision.nominations {
+                // A pod may have ended since the search.
+                let moving = |pod: &&ObjectName| {
+                    view.pods.get(*pod).is_some_and(|it| it.node.is_some() && it.is_reschedulable())
+                };
+                let pods: Vec<_> = pods.iter().filter(moving).collect();
+                view.nominate(host, pods, now);
+            }
         }
-        Decision::NodeRolledBack { claim, .. } => Arc::make_mut(shared).set_disrupting(claim, false),
+        Decision::NodeRolledBack { claim, .. } => {
+            let view = Arc::make_mut(shared);
+            view.set_disrupting(claim, false);
+            let staying = view.host_of_claim(claim).map(|host| host.bound.pods.clone()).unwrap_or_default();
+            staying.keys().for_each(|pod| _ = view.release(pod));
+        }
         _ => {}
     }
 }

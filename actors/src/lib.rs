@@ -7,6 +7,7 @@ mod audit;
 mod engine;
 mod format;
 mod ledger;
+mod limits;
 mod live;
 mod logs;
 mod machine;

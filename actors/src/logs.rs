@@ -28,15 +28,23 @@ fn log_command(message: &str, command: &Command) {
         })
     });
     let nodes: Value = nodes.collect();
+    let replacements = command.provision.claims.iter().map(|new| {
+        json!({
+            "NodeClaim": named(&new.claim.meta.name),
+            "capacity-type": new.offering.capacity_type.as_str(),
+            "instance-types": new.offering.instance_type,
+        })
+    });
+    let replacements: Value = replacements.collect();
     info!(
         "command-id" = %command.id,
         reason = command.reason.as_str(),
-        decision = "delete",
+        decision = command.decision(),
         "disrupted-node-count" = command.nodes.len(),
-        "replacement-node-count" = 0,
+        "replacement-node-count" = command.provision.claims.len(),
         "pod-count" = command.nodes.iter().map(|node| u64::from(node.pods)).sum::<u64>(),
         "disrupted-nodes" = %nodes,
-        "replacement-nodes" = "[]",
+        "replacement-nodes" = %replacements,
         "{message}"
     );
 }

@@ -82,6 +82,11 @@ impl BudgetSchedule {
 impl Pool {
     /// How many of its `nodes` may be disrupted at once, counting those already going. A bad schedule allows none.
     pub fn budget(&self, reason: BudgetReason, nodes: u32, now: Timestamp) -> u32 {
+        self.tightest_budget(reason, nodes, now).map_or(u32::MAX, |(_, allowed)| allowed)
+    }
+
+    /// The index of the budget that decides [`Self::budget`], and what it allows.
+    pub fn tightest_budget(&self, reason: BudgetReason, nodes: u32, now: Timestamp) -> Option<(usize, u32)> {
         let allowance = |budget: &Budget| match budget.schedule.as_ref().map_or(Ok(true), |it| it.is_active(now)) {
             Err(_) => 0,
             Ok(true) if reason.is_among(&budget.reasons) => match budget.size {
@@ -90,7 +95,8 @@ impl Pool {
             },
             Ok(_) => u32::MAX,
         };
-        self.budgets.iter().map(allowance).min().unwrap_or(u32::MAX)
+        let active = self.budgets.iter().map(allowance).enumerate().filter(|(_, allowed)| *allowed < u32::MAX);
+        active.min_by_key(|(_, allowed)| *allowed)
     }
 }
 

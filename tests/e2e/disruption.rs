@@ -16,9 +16,9 @@ async fn of_two_empty_nodes_the_one_that_gets_a_pod_is_spared() {
     cluster.await_running("web", 2).await;
     let claims = cluster.await_claims(2).await;
 
-    let validations = tenon.logs("validating empty node").len();
+    let validations = tenon.logs("validating node").len();
     cluster.scale("web", 0).await;
-    tenon.await_logs("validating empty node", validations + 2).await;
+    tenon.await_logs("validating node", validations + 2).await;
     for claim in &claims {
         cluster.await_condition(&format!("{CLAIMS}/{}", name(claim)), "Consolidatable", "True").await;
     }

@@ -2,6 +2,7 @@
 //!
 //! They read no clock, random source or hash order, so the same records always give the same messages.
 
+mod claims;
 mod desk;
 pub(crate) mod disruptor;
 mod launcher;

@@ -5,7 +5,7 @@ use tenon_model::{Change, Host, Kind, Name, ObjectName, Pod, PodPhase, Timestamp
 
 use super::patches::changed_host;
 use super::{Actor, Desk, Step};
-use crate::message::{ActorId, Churn, Decision, Message};
+use crate::message::{ActorId, Churn, Decision, Message, Provision};
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Batch {
@@ -79,6 +79,15 @@ fn churn_on(node: Option<&Name>, churn: Churn, step: &mut Step) {
     }
 }
 
+fn report_nominations(provision: &Provision, step: &mut Step) {
+    for (id, pods) in &provision.nominations {
+        let running = step.view.hosts.get(id).filter(|host| host.is_initialized());
+        if let Some((host, pod)) = running.zip(pods.first()) {
+            report(host, Churn::PodNominated(pod.clone()), step);
+        }
+    }
+}
+
 fn report(host: &Host, churn: Churn, step: &mut Step) {
     if let Some(claim) = &host.claim {
         step.decide(Decision::Churned { claim: claim.meta.name.clone(), churn });
@@ -119,14 +128,8 @@ impl Actor for Watcher {
     fn hear(&mut self, message: &Message, step: &mut Step) {
         match message {
             Message::Decision(Decision::OfferingsBack(_)) => _ = self.open_batch(step),
-            Message::Decision(Decision::Provisioned(provision)) => {
-                for (id, pods) in &provision.nominations {
-                    let running = step.view.hosts.get(id).filter(|host| host.is_initialized());
-                    if let Some((host, pod)) = running.zip(pods.first()) {
-                        report(host, Churn::PodNominated(pod.clone()), step);
-                    }
-                }
-            }
+            Message::Decision(Decision::Provisioned(provision)) => report_nominations(provision, step),
+            Message::Decision(Decision::CommandStarted(command)) => report_nominations(&command.provision, step),
             _ => {}
         }
     }

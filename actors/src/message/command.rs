@@ -115,12 +115,23 @@ pub struct Command {
     pub provision: Arc<Provision>,
     /// For a consolidation.
     pub payback: Option<Payback>,
+    /// Its nodes go even though some of their pods have no place yet.
+    pub pods_may_wait: bool,
 }
 
 impl Command {
     /// One with no replacement.
     pub fn new(id: Name, reason: Reason, outcome: CommandOutcome, nodes: Vec<DisruptedNode>) -> Self {
-        Self { id, reason, outcome, nodes, spared: Vec::new(), provision: Arc::default(), payback: None }
+        Self {
+            id,
+            reason,
+            outcome,
+            nodes,
+            spared: Vec::new(),
+            provision: Arc::default(),
+            payback: None,
+            pods_may_wait: false,
+        }
     }
 
     pub fn decision(&self) -> &'static str {

@@ -1,49 +1,69 @@
-//! The disruptor: validates each empty node by itself, and carries commands from taint to deletion.
+//! The disruptor: validates each node by itself, has moves searched for, and carries commands from taint to deletion.
 
+mod allowance;
+pub(crate) mod arbitration;
 mod command;
-pub(crate) mod rules;
+mod departure;
+mod history;
+mod moves;
+mod obstacle;
+mod readiness;
+mod remarks;
+mod searching;
 mod selection;
 mod validation;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tenon_model::{Change, HostId, Kind, Name, Timestamp};
+use tenon_model::{Change, ClusterView, HostId, KeepCause, Kind, Name, ObjectName, Timestamp};
 
 use super::patches::changed_host;
 use super::{Actor, Desk, Seed, Step};
-use crate::message::{ActorId, Churn, Command, Decision, Effect, Message, Outcome, Spared};
-use command::Departure;
+use crate::message::{ActorId, Churn, Decision, Effect, Fact, Message, Outcome, Reason, Spared};
+use command::Underway;
+use departure::Departure;
+use history::History;
+use searching::Searches;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Key {
     /// Conditions, and the clean-up after a command that did not go through.
     Remarks(Name),
     Claim(Name),
-    /// Picks the nodes for the next command. It comes after the claims, so it sees all that ripen together.
+    /// Whether the pods of a command's nodes have somewhere to go.
+    Command(Name),
+    /// This and the next come after the claims, so they see all that ripen together.
+    Search,
+    /// Picks the nodes that need no search.
     Select,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Window {
+struct Validation {
+    /// What it began for. A node that has passed may go for any reason.
+    reason: Reason,
     opened: Timestamp,
     closes: Timestamp,
 }
 
-impl Window {
+impl Validation {
     fn overlaps(self, other: Self) -> bool {
-        self.opened <= other.closes && other.opened <= self.closes
+        self.reason == other.reason && self.opened <= other.closes && other.opened <= self.closes
     }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Candidate {
     last_pod_event: Option<Timestamp>,
+    consolidatable: bool,
     /// It stays open past its end while a budget holds the node back, and churn still ends it.
-    validation: Option<Window>,
+    validation: Option<Validation>,
     spared_at: Option<Timestamp>,
-    /// The last reason journaled for keeping it.
-    kept: Option<Name>,
+    /// How often churn has put off a removal that must come.
+    reprieves: u32,
+    /// By what it would have gone for: the last reason journaled for keeping it.
+    kept: BTreeMap<Reason, (KeepCause, Name)>,
     departure: Option<Departure>,
 }
 
@@ -51,7 +71,7 @@ struct Candidate {
 #[derive(Clone, Serialize, Deserialize)]
 struct Bystander {
     spared: Spared,
-    window: Window,
+    validation: Validation,
     /// It needs no entry of its own: a command names it, or it was only a new node that got its first pod.
     reported: bool,
 }
@@ -62,11 +82,15 @@ pub(crate) struct Disruptor {
     seed: Seed,
     candidates: BTreeMap<Name, Candidate>,
     bystanders: Vec<Bystander>,
-    /// A command is with the writer. The next waits for it, since they may share a budget.
-    proposing: bool,
-    /// A validated node is waiting for its pool's budget or minimum.
+    /// Commands that are with the writer. The next wait for them, since they may share a budget.
+    proposing: u32,
+    /// An empty node is waiting for its pool's budget or minimum.
     held_back: bool,
-    commands: BTreeMap<Name, Command>,
+    /// Pools with more nodes than a policy allows.
+    over_max: BTreeSet<Name>,
+    searches: Searches,
+    commands: BTreeMap<Name, Underway>,
+    history: History,
     journal_failed: bool,
 }
 
@@ -77,16 +101,21 @@ impl Disruptor {
             seed,
             candidates: BTreeMap::new(),
             bystanders: Vec::new(),
-            proposing: false,
+            proposing: 0,
             held_back: false,
+            over_max: BTreeSet::new(),
+            searches: Searches::default(),
             commands: BTreeMap::new(),
+            history: History::default(),
             journal_failed: false,
         }
     }
 
     fn visit_every_claim(&mut self, step: &Step) {
         step.view.claims.keys().for_each(|claim| self.desk.visit(Key::Claim(claim.clone())));
+        self.commands.keys().for_each(|id| self.desk.visit(Key::Command(id.clone())));
         self.desk.visit(Key::Select);
+        self.note_change(step);
     }
 
     fn visit_host(&mut self, id: Option<&HostId>) {
@@ -98,7 +127,9 @@ impl Disruptor {
     fn hear_churn(&mut self, claim: &Name, churn: &Churn, step: &mut Step) {
         // The view may no longer show the pod, if it came and went. That was churn all the same.
         if !matches!(churn, Churn::PodLeft(_)) {
-            self.spare(claim, &churn.to_string(), step);
+            if matches!(churn, Churn::DoNotDisrupt(_)) || !self.is_overdue(claim) {
+                self.spare(claim, &churn.to_string(), step);
+            }
             self.interrupt_departure(claim, churn, step);
         }
         if matches!(churn, Churn::PodBound(_) | Churn::PodLeft(_)) {
@@ -113,17 +144,57 @@ impl Disruptor {
             Decision::Churned { claim, churn } => self.hear_churn(claim, churn, step),
             Decision::Released { pods } => {
                 pods.iter().for_each(|pod| self.visit_host(before.nominations.get(pod).map(|it| &it.host)));
+                self.note_change(step);
             }
             Decision::Provisioned(provision) => {
                 before.buffer_hosts.iter().chain(&provision.buffer_hosts).for_each(|id| self.visit_host(Some(id)));
             }
+            Decision::OfferingsBack(_) => self.note_change(step),
+            Decision::ClaimWithdrawn { claim, .. } => self.visit_commands_awaiting(&HostId::Claim(claim.clone())),
             Decision::CommandStarted(command) => self.begin_command(command, step),
             Decision::NodeConfirmed { claim, .. } => self.confirmed(claim),
             Decision::NodeRolledBack { claim, .. } => {
+                let pods = before.host_of_claim(claim).into_iter().flat_map(|host| host.bound.pods.keys());
+                pods.for_each(|pod| self.visit_host(before.nominations.get(pod).map(|it| &it.host)));
                 self.desk.visit(Key::Claim(claim.clone()));
                 self.desk.visit(Key::Select);
+                self.note_change(step);
+                self.desk.visit(Key::Search);
             }
             _ => {}
+        }
+    }
+
+    fn observe_pod(&mut self, name: &ObjectName, step: &Step) {
+        // The watcher reports what pods do on their nodes. A pod that goes elsewhere frees one without churn.
+        let before = step.before;
+        self.visit_host(before.nominations.get(name).map(|nomination| &nomination.host));
+        let preempted = before.pods.get(name).and_then(|pod| before.host_of_node(pod.nominated_node.as_ref()?));
+        self.visit_host(preempted.map(|host| &host.id));
+        if before.stand_ins.len() > step.view.stand_ins.len() {
+            let succeeded = before.stand_ins.keys().filter(|it| !step.view.stand_ins.contains_key(*it));
+            succeeded.for_each(|stand_in| self.visit_host(before.nominations.get(stand_in).map(|it| &it.host)));
+        }
+        let footprint = |view: &ClusterView| {
+            let pod = view.pods.get(name)?;
+            Some((pod.node.clone()?, pod.is_active(), pod.shape.clone(), pod.do_not_disrupt, pod.deletion_cost))
+        };
+        if footprint(before) != footprint(step.view) {
+            self.note_change(step);
+        }
+    }
+
+    fn observe_host(&mut self, id: &HostId, step: &Step) {
+        self.visit_host(Some(id));
+        self.visit_commands_awaiting(id);
+        self.select_soon(step);
+        let standing = |view: &ClusterView| {
+            let host = view.hosts.get(id)?;
+            let terminating = host.claim.as_deref().is_some_and(allowance::is_terminating);
+            Some((host.node.clone(), host.is_initialized(), host.is_deleting(), terminating))
+        };
+        if standing(step.before) != standing(step.view) {
+            self.note_change(step);
         }
     }
 }
@@ -137,10 +208,11 @@ impl Actor for Disruptor {
 
     fn start(&mut self, step: &mut Step) {
         // Nobody saw when these emptied, so their `consolidateAfter` runs from now.
-        let empty = step.view.hosts.values().filter(|host| rules::obstacle(step.view, host, step.now).is_none());
-        for host in empty {
+        let running = step.view.hosts.values().filter(|host| host.claim.is_some() && host.is_initialized());
+        for host in running.filter(|host| obstacle::is_empty(host)) {
             self.candidates.entry(host.id.name().clone()).or_default().last_pod_event = Some(step.now);
         }
+        self.history.recall(step.view, step.now);
         self.visit_every_claim(step);
     }
 
@@ -151,25 +223,29 @@ impl Actor for Disruptor {
                 self.advance_departure(&claim, step);
             }
             Key::Claim(claim) => self.review(&claim, step),
+            Key::Command(id) => self.review_readiness(&id, step),
+            Key::Search => self.search(step),
             Key::Select => self.select(step),
         }
     }
 
     fn observe(&mut self, change: &Change, step: &mut Step) {
-        let before = step.before;
         match change.key() {
-            // The watcher reports what pods do on their nodes. A pod that goes elsewhere frees one without churn.
-            (Kind::Pod, name) => {
-                self.visit_host(before.nominations.get(&name).map(|nomination| &nomination.host));
-                let preempted =
-                    before.pods.get(&name).and_then(|pod| before.host_of_node(pod.nominated_node.as_ref()?));
-                self.visit_host(preempted.map(|host| &host.id));
-            }
+            (Kind::Pod, name) => self.observe_pod(&name, step),
             (Kind::Node | Kind::NodeClaim, _) => {
-                self.visit_host(changed_host(change, step).as_ref());
-                self.select_soon(step);
+                if let Some(id) = changed_host(change, step) {
+                    self.observe_host(&id, step);
+                }
             }
-            _ if super::scheduler::changes_rules(change, step) => self.visit_every_claim(step),
+            (Kind::PodDisruptionBudget, _) => {
+                self.visit_commands_behind_pdbs();
+                self.search_soon(step);
+            }
+            _ if super::scheduler::changes_rules(change, step) => {
+                self.searches.outdate();
+                self.history.forgive();
+                self.visit_every_claim(step);
+            }
             _ => {}
         }
     }
@@ -177,18 +253,20 @@ impl Actor for Disruptor {
     fn hear(&mut self, message: &Message, step: &mut Step) {
         match message {
             Message::Decision(decision) => self.hear_decision(decision, step),
+            Message::Searched(result) => self.adopt(result, step),
             Message::Rejected { decision: Decision::CommandStarted(command), .. } => {
-                self.proposing = false;
-                command.nodes.iter().for_each(|node| self.desk.visit(Key::Claim(node.claim.clone())));
+                self.proposing = self.proposing.saturating_sub(1);
+                self.drop_move(command.nodes.iter().map(|node| &node.claim), command.reason, step);
                 self.desk.visit(Key::Select);
             }
             Message::Rejected { decision: Decision::NodeConfirmed { claim, .. }, conflict } => {
-                self.roll_back(claim, conflict, step);
+                self.refused_confirmation(claim, conflict, step);
             }
             Message::JournalFailed | Message::EpochOpened { .. } => {
                 self.journal_failed = *message == Message::JournalFailed;
                 self.visit_every_claim(step);
             }
+            Message::Fact(Fact::Stale(_) | Fact::Fresh(_)) => self.visit_every_claim(step),
             _ => {}
         }
     }

@@ -1,85 +1,161 @@
-//! One validation per node: it starts when the node is empty, and the first churn ends it.
+//! One validation per node: it starts when there is a reason for the node to go, and the first churn ends it.
 
-use tenon_model::keys::{self, condition};
-use tenon_model::{Claim, DisruptionMode, Duration, Host, Kind, Name, Taint, Timestamp};
+use tenon_model::keys::condition;
+use tenon_model::{Claim, Duration, Host, Name, Timestamp};
 
-use super::rules::{Obstacle, obstacle};
-use super::{Bystander, Disruptor, Key, Window};
+use super::obstacle::{Examiner, Obstacle, is_consolidation, is_empty, voluntary_expiry};
+use super::{Bystander, Disruptor, Key, Validation};
 use crate::machine::Step;
-use crate::machine::patches::{ClaimEdit, holds, managed_claim};
-use crate::message::{ClusterEffect, Decision, Event, NodePatch, Spared};
+use crate::machine::patches::managed_claim;
+use crate::message::{Decision, Reason, Spared};
 
-/// `lastPodEventTime` is written at most this often.
-const POD_EVENT_INTERVAL: Duration = Duration::seconds(10);
 /// A spared node goes without `Consolidatable` this long, unless it is empty again sooner.
 const SPARED_FOR: Duration = Duration::minutes(5);
 /// Some blocks lift without churn, such as a PDB or a timed `do-not-disrupt`.
 const BLOCK_RECHECK: Duration = Duration::seconds(30);
+/// A node that keeps getting pods would otherwise never be rolled.
+const MOST_REPRIEVES: u32 = 2;
 
 impl Disruptor {
     pub(super) fn review(&mut self, name: &Name, step: &mut Step) {
         let (view, now) = (step.view, step.now);
         let host = view.host_of_claim(name).filter(|host| !host.is_deleting());
         let Some((host, claim)) = host.and_then(|host| Some((host, managed_claim(host)?))) else {
-            if self.candidates.remove(name).is_some_and(|candidate| candidate.validation.is_some()) {
-                self.desk.visit(Key::Select);
-            }
+            self.end_validation(name);
+            self.candidates.remove(name);
             return;
         };
         // Its rollback or its deletion has yet to reach the view.
         if host.disrupting {
             return;
         }
-        let key = Key::Claim(name.clone());
-        let quiet_from = self.quiet_from(host, claim, step);
-        let obstacle = obstacle(view, host, now);
-        match &obstacle {
-            Some(Obstacle::NoCandidate) => self.candidates.entry(name.clone()).or_default().validation = None,
-            Some(obstacle) => self.spare(name, &obstacle.to_string(), step),
-            None => {}
+        if let Some(expiry) = voluntary_expiry(view, host).filter(|expiry| now < *expiry) {
+            self.desk.visit_at(Key::Claim(name.clone()), expiry);
         }
-        let voluntary = view.settings.disruption != DisruptionMode::Off;
-        if let Some(Obstacle::Blocked(reason)) = obstacle.as_ref().filter(|_| voluntary) {
-            self.keep(host, reason, step);
-            self.desk.visit_around(key.clone(), now + BLOCK_RECHECK);
-        }
+        let mut examiner = Examiner::new(view, now);
+        let reasons = self.reasons_to_go(host).into_iter();
+        let verdicts: Vec<_> = reasons.map(|reason| (reason, examiner.obstacle(host, reason))).collect();
+        let consolidatable = self.is_consolidatable(host, claim, step);
+        let is_due = |reason: Reason| consolidatable || !is_consolidation(reason);
 
-        let candidate = self.candidates.entry(name.clone()).or_default();
-        candidate.spared_at.take_if(|spared| obstacle.is_none() || now >= *spared + SPARED_FOR);
-        if matches!(obstacle, Some(Obstacle::InUse(_))) {
-            candidate.kept = None;
-        }
-        let consolidatable_at = quiet_from.map(|from| candidate.spared_at.map_or(from, |it| from.max(it + SPARED_FOR)));
-        let consolidatable = consolidatable_at.is_some_and(|time| now >= time);
-        if let Some(time) = consolidatable_at.filter(|_| !consolidatable) {
-            self.desk.visit_at(key.clone(), time);
-        }
-
-        if obstacle.is_none() && consolidatable && voluntary {
-            let window = *candidate.validation.get_or_insert_with(|| {
-                step.decide(Decision::ValidationStarted {
-                    node: host.name().clone(),
-                    reason: crate::message::Reason::Empty,
-                });
-                Window { opened: now, closes: now + view.settings.validation_period }
-            });
-            if now < window.closes {
-                self.desk.visit_at(key, window.closes);
-            } else {
-                self.desk.visit(Key::Select);
+        // A PDB is spent and restored all through a rollout, so it holds a node back without starting it over.
+        let overdue = self.is_overdue(name);
+        let goes_on = |(reason, obstacle): &(Reason, Option<Obstacle>)| match obstacle {
+            None => is_due(*reason),
+            Some(Obstacle::InUse(_)) => overdue && !is_consolidation(*reason),
+            Some(obstacle) => obstacle.is_pdb() && *reason != Reason::Empty && is_due(*reason),
+        };
+        let running = self.candidates.get(name).and_then(|candidate| candidate.validation);
+        if let Some(running) = running.filter(|_| !verdicts.iter().any(goes_on)) {
+            match verdicts.iter().find(|(reason, _)| *reason == running.reason) {
+                Some((_, None | Some(Obstacle::NoCandidate))) | None => self.end_validation(name),
+                Some((_, Some(obstacle))) => self.spare(name, &obstacle.to_string(), step),
             }
-        } else {
-            candidate.validation = None;
+            return self.desk.visit(Key::Claim(name.clone()));
+        }
+
+        for (reason, obstacle) in &verdicts {
+            match obstacle {
+                Some(Obstacle::Blocked(block)) => {
+                    self.keep(host, *reason, block, step);
+                    self.desk.visit_around(Key::Claim(name.clone()), now + BLOCK_RECHECK);
+                }
+                Some(_) => _ = self.candidates.entry(name.clone()).or_default().kept.remove(reason),
+                None => {}
+            }
+        }
+        let clear = verdicts.iter().find(|(reason, obstacle)| obstacle.is_none() && is_due(*reason));
+        match running.or_else(|| clear.map(|(reason, _)| self.begin_validation(host, *reason, step))) {
+            Some(validation) if now < validation.closes => {
+                self.desk.visit_at(Key::Claim(name.clone()), validation.closes)
+            }
+            Some(_) => self.pass(&verdicts, step),
+            None => self.end_validation(name),
         }
         self.write_remarks(host, claim, consolidatable, step);
     }
 
+    /// Those that may apply, the one that needs least first.
+    fn reasons_to_go(&self, host: &Host) -> Vec<Reason> {
+        let mut reasons = vec![Reason::Empty, Reason::Expired, Reason::Drifted];
+        reasons.extend(host.pool().is_some_and(|pool| self.over_max.contains(pool)).then_some(Reason::OverMax));
+        reasons.extend(self.searches.is_grouped(host.id.name()).then_some(Reason::Underutilized));
+        reasons
+    }
+
+    fn begin_validation(&mut self, host: &Host, reason: Reason, step: &mut Step) -> Validation {
+        let validation =
+            Validation { reason, opened: step.now, closes: step.now + step.view.settings.validation_period };
+        self.candidates.entry(host.id.name().clone()).or_default().validation = Some(validation);
+        step.decide(Decision::ValidationStarted { node: host.name().clone(), reason });
+        if reason == Reason::Underutilized {
+            self.announce(host, "ConsolidationCandidate", "its pods could run for less elsewhere", step);
+        }
+        validation
+    }
+
+    /// Hands a node that has passed to whatever picks nodes for its reasons.
+    fn pass(&mut self, verdicts: &[(Reason, Option<Obstacle>)], step: &Step) {
+        for (reason, obstacle) in verdicts {
+            match (reason, obstacle) {
+                (Reason::Empty, None) => self.desk.visit(Key::Select),
+                (Reason::Underutilized, _) => self.desk.visit(Key::Search),
+                (_, None) => self.search_soon(step),
+                _ => {}
+            }
+        }
+    }
+
+    /// Whether only a new block can still end the validation of this node.
+    pub(super) fn is_overdue(&self, claim: &Name) -> bool {
+        self.candidates.get(claim).is_some_and(|candidate| {
+            candidate.reprieves >= MOST_REPRIEVES && candidate.validation.is_some_and(|it| !is_consolidation(it.reason))
+        })
+    }
+
+    /// Also books the visit at which that changes.
+    fn is_consolidatable(&mut self, host: &Host, claim: &Claim, step: &Step) -> bool {
+        let (name, now) = (&claim.meta.name, step.now);
+        let quiet_from = self.quiet_from(host, step);
+        let candidate = self.candidates.entry(name.clone()).or_default();
+        candidate.spared_at.take_if(|spared| {
+            now >= *spared + SPARED_FOR || Examiner::new(step.view, now).obstacle(host, Reason::Empty).is_none()
+        });
+        let from = quiet_from.map(|from| candidate.spared_at.map_or(from, |spared| from.max(spared + SPARED_FOR)));
+        let consolidatable = from.is_some_and(|from| now >= from);
+        let changed = std::mem::replace(&mut candidate.consolidatable, consolidatable) != consolidatable;
+        if let Some(from) = from.filter(|_| !consolidatable) {
+            self.desk.visit_at(Key::Claim(name.clone()), from);
+        }
+        if changed && !is_empty(host) {
+            self.note_change(step);
+        }
+        consolidatable
+    }
+
     /// When the pool's `consolidateAfter` has passed for this node, if it ever does.
-    fn quiet_from(&self, host: &Host, claim: &Claim, step: &Step) -> Option<Timestamp> {
-        let pool = step.view.pools.get(host.pool()?).filter(|pool| pool.replicas.is_none())?;
+    pub(super) fn quiet_from(&self, host: &Host, step: &Step) -> Option<Timestamp> {
+        let (claim, pool) = (host.claim.as_ref()?, step.view.pools.get(host.pool()?)?);
         let initialized = claim.status.conditions.get(condition::INITIALIZED).filter(|_| host.is_initialized())?.since;
         let seen = self.candidates.get(&claim.meta.name).and_then(|candidate| candidate.last_pod_event);
-        Some(seen.max(claim.status.last_pod_event).unwrap_or(initialized) + pool.consolidate_after?)
+        let wait = pool.consolidate_after.filter(|_| pool.replicas.is_none())?;
+        Some(seen.max(claim.status.last_pod_event).unwrap_or(initialized) + wait)
+    }
+
+    /// The validation of a node that has passed it.
+    pub(super) fn passed(&self, claim: &Name, now: Timestamp) -> Option<Validation> {
+        self.candidates.get(claim)?.validation.filter(|validation| validation.closes <= now)
+    }
+
+    /// The rest of its group, and the nodes spared beside it, may have been waiting for it.
+    fn end_validation(&mut self, claim: &Name) {
+        if self.searches.is_grouped(claim) {
+            self.searches.leave_group(claim);
+            self.desk.visit(Key::Search);
+        }
+        if self.candidates.get_mut(claim).is_some_and(|candidate| candidate.validation.take().is_some()) {
+            self.desk.visit(Key::Select);
+        }
     }
 
     /// Ends a node's validation, if it has one. The other nodes' go on.
@@ -87,63 +163,23 @@ impl Disruptor {
         let Some((host, candidate)) = step.view.host_of_claim(claim).zip(self.candidates.get_mut(claim)) else {
             return;
         };
-        let Some(window) = candidate.validation.take() else { return };
+        let Some(validation) = candidate.validation else { return };
         candidate.spared_at = Some(step.now);
-        // It passed its validation, and a budget or the pool's minimum had already kept it.
-        if candidate.kept.take().is_some() && step.now > window.closes {
-            return;
-        }
+        candidate.reprieves += u32::from(!is_consolidation(validation.reason));
+        // It had passed, and a budget or the pool's minimum had already kept it.
+        let was_kept = step.now > validation.closes && candidate.kept.contains_key(&validation.reason);
         let is_new = candidate.last_pod_event.or(host.claim.as_ref().and_then(|it| it.status.last_pod_event)).is_none();
-        let spared = spared(host, format!("{cause} during validation"));
+        self.end_validation(claim);
+        if was_kept {
+            return;
+        }
+        let reason = Name::from(format!("{cause} during validation"));
+        if validation.reason == Reason::Underutilized {
+            self.announce(host, "ConsolidationRejected", &reason, step);
+        }
+        let spared = Spared { name: host.name().clone(), pool: host.pool().cloned().unwrap_or_default(), reason };
         step.decide(Decision::NodeSpared(spared.clone()));
-        self.bystanders.push(Bystander { spared, window: Window { closes: step.now, ..window }, reported: is_new });
-        self.desk.visit(Key::Select);
+        let validation = Validation { closes: step.now, ..validation };
+        self.bystanders.push(Bystander { spared, validation, reported: is_new });
     }
-
-    /// Says why an empty node stays, once per reason.
-    pub(super) fn keep(&mut self, host: &Host, reason: &str, step: &mut Step) {
-        let kept = &mut self.candidates.entry(host.id.name().clone()).or_default().kept;
-        if kept.as_deref() == Some(reason) {
-            return;
-        }
-        let reason = kept.insert(reason.into()).clone();
-        step.decide(Decision::NodeKept {
-            node: host.name().clone(),
-            wanted: crate::message::Reason::Empty,
-            cause: tenon_model::KeepCause::Setting,
-            reason: reason.clone(),
-        });
-        if let Some(node) = &host.node {
-            self.desk.publish(Event::normal(Kind::Node, &node.meta, "DisruptionBlocked", reason), step);
-        }
-    }
-
-    /// Also undoes the marks of a command that is no more, whether it was rolled back or its epoch ended.
-    fn write_remarks(&mut self, host: &Host, claim: &Claim, consolidatable: bool, step: &mut Step) {
-        let key = Key::Remarks(claim.meta.name.clone());
-        if let Some(node) = host.node.as_ref().filter(|node| node.has_taint(&Taint::disrupted())) {
-            let untaint = NodePatch { remove_taints: vec![Taint::disrupted()], ..NodePatch::default() };
-            self.desk.call(key, ClusterEffect::PatchNode((&node.meta).into(), untaint), step);
-            return;
-        }
-        let mut edit = ClaimEdit::new(claim, step.now);
-        edit.condition(condition::CONSOLIDATABLE, consolidatable.then(|| holds(condition::CONSOLIDATABLE)))
-            .condition(condition::DISRUPTION_REASON, None)
-            .annotation(keys::COMMAND, None);
-        let stored = claim.status.last_pod_event;
-        let seen = self.candidates.get(&claim.meta.name).and_then(|candidate| candidate.last_pod_event);
-        if let Some(seen) = seen.map(Timestamp::whole_seconds).filter(|seen| Some(*seen) > stored) {
-            match stored.map(|stored| stored + POD_EVENT_INTERVAL).filter(|next| step.now < *next) {
-                Some(next) => self.desk.visit_around(key.clone(), next),
-                None => edit.patch.last_pod_event = Some(seen),
-            }
-        }
-        if let Some(effect) = edit.effect() {
-            self.desk.call(key, effect, step);
-        }
-    }
-}
-
-pub(super) fn spared(host: &Host, reason: String) -> Spared {
-    Spared { name: host.name().clone(), pool: host.pool().cloned().unwrap_or_default(), reason: reason.into() }
 }

@@ -4,7 +4,7 @@
 //! Stranded pods are therefore planned again together, once the nodes of their plan are up and binding has stopped.
 
 use tenon_model::keys::condition;
-use tenon_model::{Duration, Host, Timestamp};
+use tenon_model::{ClusterView, Duration, Host, ObjectName, Pod, Timestamp};
 
 use super::binding::is_held;
 use super::{Key, Scheduler};
@@ -16,12 +16,19 @@ const POLL: Duration = Duration(500);
 const QUIET: Duration = Duration::seconds(2);
 /// How long a pod gets to reach a running node that still has room for it. It is kube-scheduler's longest backoff.
 const SCHEDULER_BACKOFF: Duration = Duration::seconds(10);
+/// How long room is kept for a successor that its controller has not made yet.
+const SUCCESSOR_WAIT: Duration = Duration::seconds(15);
 /// Claims created this soon after a decision may belong to it.
 const CREATION_LAG: Duration = Duration::seconds(10);
 
 /// Whether kube-scheduler can use it.
 pub(super) fn is_open(host: &Host) -> bool {
     host.is_initialized() && !is_held(host)
+}
+
+/// Whether a nominated pod is one that could bind now, and not one that has yet to be moved or made.
+pub(super) fn is_unbound(view: &ClusterView, pod: &Pod) -> bool {
+    pod.node.is_none() && !view.stand_ins.contains_key(&pod.name)
 }
 
 /// When a host was decided, and when it was initialized.
@@ -60,7 +67,30 @@ impl Scheduler {
         self.desk.visit_at(Key::Landing, step.now + POLL);
     }
 
-    pub(super) fn note_landing(&mut self, planned: Timestamp, now: Timestamp) {
+    pub(super) fn follow_pod(&mut self, name: &ObjectName, step: &Step) {
+        let (before, view) = (step.before, step.view);
+        match (before.nominations.get(name), view.nominations.get(name)) {
+            (Some(ended), None) if before.pods.get(name).is_some_and(|pod| pod.node.is_none()) => {
+                self.note_landing(ended.since, step.now);
+            }
+            // A successor, which has inherited the room of a pod that was moved.
+            (None, Some(inherited)) => self.desk.visit(Key::Hold(inherited.host.name().clone())),
+            _ => {}
+        }
+        if before.stand_ins.len() != view.stand_ins.len() || before.nominations.len() != view.nominations.len() {
+            self.watch_landings(step);
+        }
+    }
+
+    /// The stand-ins whose successors have not come, as when a workload was scaled down meanwhile.
+    fn forsaken_stand_ins(&mut self, step: &Step) -> Vec<ObjectName> {
+        let since = |name: &ObjectName| self.stand_ins.get(name).copied().unwrap_or(step.now);
+        self.stand_ins = step.view.stand_ins.keys().map(|name| (name.clone(), since(name))).collect();
+        let forsaken = self.stand_ins.iter().filter(|(_, since)| step.now >= **since + SUCCESSOR_WAIT);
+        forsaken.map(|(name, _)| name.clone()).collect()
+    }
+
+    fn note_landing(&mut self, planned: Timestamp, now: Timestamp) {
         self.last_landing = now;
         self.landings.retain(|_, last| now < *last + QUIET);
         self.landings.insert(planned, now);
@@ -75,8 +105,8 @@ impl Scheduler {
         let oldest_landing = self.landings.iter().find(|(_, last)| now < **last + QUIET).map(|(planned, _)| *planned);
         self.binds.retain(|claim, _| view.host_of_claim(claim).is_some_and(|host| is_held(host)));
 
-        let mut unsettled = false;
-        let mut stranded = Vec::new();
+        let mut unsettled = !view.stand_ins.is_empty();
+        let mut stranded = self.forsaken_stand_ins(step);
         for host in staying() {
             if is_held(host) {
                 unsettled |= self.review_hold(host, booting, step);
@@ -85,7 +115,7 @@ impl Scheduler {
                 continue;
             }
             let (created, initialized) = boot(host);
-            let mut unbound = host.nominated.pods.values().filter(|pod| pod.node.is_none());
+            let mut unbound = host.nominated.pods.values().filter(|pod| is_unbound(view, pod));
             let patience = patience_ends(host);
             // kube-scheduler needs minutes for a large plan, and its pods are not stranded while it works on them.
             let is_landing = |planned| oldest_landing.is_some_and(|oldest| oldest <= planned);

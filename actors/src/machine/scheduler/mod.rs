@@ -13,7 +13,7 @@ use tenon_model::{Change, ClusterView, Duration, HostId, Kind, Name, ObjectName,
 
 use super::patches::changed_host;
 use super::{Actor, Desk, Seed, Step};
-use crate::message::{ActorId, ClusterEffect, Decision, Effect, Message, Outcome};
+use crate::message::{ActorId, ClusterEffect, Decision, Effect, Message, Outcome, Provision};
 
 /// How soon pods that fit nowhere are planned again once the cluster has changed.
 const RETRY: Duration = Duration::seconds(10);
@@ -60,6 +60,8 @@ pub(crate) struct Scheduler {
     last_landing: Timestamp,
     /// By the time of a plan: when one of its pods last bound. Only recent entries are kept.
     landings: BTreeMap<Timestamp, Timestamp>,
+    /// Since when each stand-in has waited for its successor.
+    stand_ins: BTreeMap<ObjectName, Timestamp>,
     /// By held claim: the pods that a bind was tried for.
     binds: BTreeMap<Name, BTreeSet<ObjectName>>,
     /// By pool: its last few registrations, with the reason for each that failed.
@@ -107,8 +109,16 @@ impl Scheduler {
             buffer_verdicts: BTreeMap::new(),
             last_landing: Timestamp::default(),
             landings: BTreeMap::new(),
+            stand_ins: BTreeMap::new(),
             binds: BTreeMap::new(),
             registrations: BTreeMap::new(),
+        }
+    }
+
+    fn create_claims(&mut self, provision: &Provision) {
+        for new in &provision.claims {
+            self.creating.insert(new.claim.meta.name.clone(), false);
+            self.desk.visit(Key::Create(new.claim.meta.name.clone()));
         }
     }
 
@@ -147,10 +157,7 @@ impl Scheduler {
         match decision {
             Decision::BatchClosed => self.desk.visit(Key::Plan),
             Decision::Provisioned(provision) => {
-                for new in &provision.claims {
-                    self.creating.insert(new.claim.meta.name.clone(), false);
-                    self.desk.visit(Key::Create(new.claim.meta.name.clone()));
-                }
+                self.create_claims(provision);
                 self.announce_nominations(provision, step);
                 self.watch_landings(step);
                 self.finish_plan();
@@ -162,7 +169,14 @@ impl Scheduler {
             Decision::Registered { claim, .. } => self.count_registration(claim, true, step),
             Decision::GaveUp { claim, .. } => self.count_registration(claim, false, step),
             // A host that starts to leave drops its nominations, and one that stays has room again.
-            Decision::CommandStarted(_) | Decision::NodeRolledBack { .. } => {
+            Decision::CommandStarted(command) => {
+                self.create_claims(&command.provision);
+                // The plan under way does not know of the room that the command has taken or added.
+                self.plan.iter_mut().for_each(|plan| plan.outdated |= !command.provision.nominations.is_empty());
+                self.desk.visit_around(Key::Plan, step.now);
+            }
+            Decision::NodeRolledBack { .. } => {
+                self.watch_landings(step);
                 self.desk.visit_around(Key::Plan, step.now);
             }
             _ => {}
@@ -205,11 +219,7 @@ impl Actor for Scheduler {
     fn observe(&mut self, change: &Change, step: &mut Step) {
         let (kind, name) = change.key();
         if kind == Kind::Pod {
-            if let Some(nomination) = step.before.nominations.get(&name)
-                && !step.view.nominations.contains_key(&name)
-            {
-                self.note_landing(nomination.since, step.now);
-            }
+            self.follow_pod(&name, step);
         } else {
             self.desk.visit_at(Key::Statuses, step.now + Duration::seconds(1));
         }
@@ -228,7 +238,8 @@ impl Actor for Scheduler {
         {
             plan.outdated |= changes_rules(change, step);
         }
-        let unplanned = step.view.provisionable.len() > step.view.nominations.len();
+        let unplanned = step.view.provisionable.len() > step.view.nominations.len()
+            || (step.view.provisionable.contains(&name) && !step.view.nominations.contains_key(&name));
         if unplanned || !self.waiting.is_empty() || !self.unmet_floors.is_empty() || !step.view.buffers.is_empty() {
             self.desk.visit_at(Key::Plan, step.now + RETRY);
         }

@@ -3,14 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tenon_model::{
-    Claim, ClaimSpec, ClusterView, Duration, HostId, Kind, Meta, Name, ObjectName, Placement, Plan, PlanRequest,
-    PlannedNode, Pod, Pool, Timestamp, keys,
-};
+use tenon_model::{ClusterView, Duration, HostId, Kind, Name, ObjectName, Plan, PlanRequest, Pod, Timestamp};
 
 use super::{Key, PlanInFlight, Scheduler};
 use crate::machine::Step;
-use crate::message::{Decision, Event, Message, NewClaim, Provision};
+use crate::machine::claims::{claim_name, new_claim};
+use crate::message::{Decision, Event, Message, Provision};
 
 /// A new epoch waits this long at most for inherited claims to launch, since their size is unknown until then.
 const INHERITANCE_WAIT: Duration = Duration::seconds(15);
@@ -117,7 +115,7 @@ impl Scheduler {
             let pool = view.pools.get(&node.pool).filter(|_| node.pods.is_empty() || !pods.is_empty());
             whole &= pool.is_some();
             new_hosts.push(pool.map(|pool| {
-                let name = self.claim_name(pool, view, &mut names);
+                let name = claim_name(pool, view, &mut self.seed, &mut names);
                 provision.claims.push(new_claim(name.clone(), pool, node, step.now));
                 provision.nominations.push((HostId::Claim(name.clone()), pods));
                 HostId::Claim(name)
@@ -136,15 +134,6 @@ impl Scheduler {
         }
         provision.buffer_hosts = buffer_hosts.into_iter().collect();
         (provision, whole)
-    }
-
-    fn claim_name(&mut self, pool: &Pool, view: &ClusterView, taken: &mut BTreeSet<Name>) -> Name {
-        loop {
-            let name = Name::from(format!("{}-{}", pool.meta.name, self.seed.suffix()));
-            if !view.claims.contains_key(&name) && taken.insert(name.clone()) {
-                return name;
-            }
-        }
     }
 
     fn report_unplaced(&mut self, plan: &Plan, step: &mut Step) {
@@ -190,30 +179,5 @@ impl Scheduler {
                 self.desk.publish(Event::normal(Kind::Pod, &**pod, "Nominated", format!("planned for {host}")), step);
             }
         }
-    }
-}
-
-fn new_claim(name: Name, pool: &Pool, node: &PlannedNode, now: Timestamp) -> NewClaim {
-    let mut annotations = pool.template_annotations.clone();
-    annotations.extend(node.annotations.clone());
-    annotations.extend([
-        (keys::POOL_HASH.into(), pool.template_hash.clone()),
-        (keys::POOL_HASH_VERSION.into(), keys::HASH_VERSION.into()),
-        (keys::LAUNCH_ATTEMPT.into(), "1".into()),
-    ]);
-    if node.placement == Placement::Bind && !node.pods.is_empty() {
-        annotations.insert(keys::PLACEMENT.into(), "bind".into());
-    }
-    let claim = Claim {
-        meta: Meta { created: now, labels: node.labels.clone(), annotations, finalizer: true, ..Meta::named(name) },
-        spec: ClaimSpec { requirements: node.requirements.clone(), ..pool.template.clone() },
-        requests: node.requests.clone(),
-        status: Default::default(),
-    };
-    NewClaim {
-        claim: Arc::new(claim),
-        machine: Arc::new(node.machine.clone()),
-        offering: node.offering.clone(),
-        price: node.price,
     }
 }

@@ -1,0 +1,224 @@
+//! What protects one node from a voluntary disruption. The disruptor and the writer judge by the same functions.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+use std::sync::Arc;
+
+use tenon_model::keys::condition;
+use tenon_model::{
+    ClusterView, ConsolidationPolicy, DisruptionMode, Host, KeepCause, Node, ObjectName, Pdb, Pod, PodShape, Pool,
+    Timestamp,
+};
+
+use crate::machine::patches::managed_claim;
+use crate::machine::terminator::drain::is_drainable;
+use crate::message::{Churn, Inspection, Reason};
+
+/// Why a node stays that would otherwise go.
+#[derive(Clone)]
+pub(super) struct Block {
+    pub cause: KeepCause,
+    pub reason: String,
+}
+
+impl Block {
+    pub fn new(cause: KeepCause, reason: impl ToString) -> Self {
+        Self { cause, reason: reason.to_string() }
+    }
+}
+
+pub(super) enum Obstacle {
+    /// It is not a running node of a pool, or the reason does not apply to it.
+    NoCandidate,
+    /// A pod is on its way to it, or on it where it should be empty. That needs no explaining.
+    InUse(Churn),
+    Blocked(Block),
+}
+
+impl Obstacle {
+    pub fn is_pdb(&self) -> bool {
+        matches!(self, Self::Blocked(Block { cause: KeepCause::Pdb, .. }))
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoCandidate => f.write_str("the node stopped being a candidate"),
+            Self::InUse(churn) => churn.fmt(f),
+            Self::Blocked(block) => f.write_str(&block.reason),
+        }
+    }
+}
+
+pub(super) fn is_empty(host: &Host) -> bool {
+    movers(host).next().is_none()
+}
+
+/// The pods that need another node if this one goes.
+pub(super) fn movers(host: &Host) -> impl Iterator<Item = &Arc<Pod>> {
+    host.bound.pods.values().filter(|pod| pod.is_reschedulable())
+}
+
+/// When a host expires, if its policy leaves that to the disruptor.
+pub(super) fn voluntary_expiry(view: &ClusterView, host: &Host) -> Option<Timestamp> {
+    let (claim, pool) = (host.claim.as_ref()?, view.pools.get(host.pool()?)?);
+    let lifetime = claim.spec.expire_after.filter(|_| view.opts_in(pool, |rules| rules.voluntary_expiry))?;
+    Some(claim.meta.created + lifetime)
+}
+
+/// Why no view can be trusted with a disruption now.
+pub(super) fn doubt(view: &ClusterView, journal_failed: bool) -> Option<Block> {
+    let stale = view.stale.iter().next().map(|kind| format!("the watch of {kind} is broken, so the view may be stale"));
+    let reason = journal_failed.then(|| "the journal cannot be written".to_owned()).or(stale)?;
+    Some(Block::new(KeepCause::Unsure, reason))
+}
+
+/// Judges the hosts of one view.
+pub(super) struct Examiner<'a> {
+    view: &'a ClusterView,
+    now: Timestamp,
+    /// Only ever looked up. Matching every pod against every PDB of its namespace would be too slow.
+    pdbs: HashMap<*const PodShape, Vec<&'a Pdb>>,
+}
+
+impl<'a> Examiner<'a> {
+    pub fn new(view: &'a ClusterView, now: Timestamp) -> Self {
+        Self { view, now, pdbs: HashMap::new() }
+    }
+
+    /// What keeps a host, apart from its pool's allowance and `consolidateAfter`.
+    pub fn obstacle(&mut self, host: &'a Host, reason: Reason) -> Option<Obstacle> {
+        let view = self.view;
+        let running = managed_claim(host).is_some() && host.is_initialized() && !host.is_deleting();
+        let pool = host.pool().and_then(|pool| view.pools.get(pool)).filter(|pool| pool.meta.deleted.is_none());
+        let Some((node, pool)) = host.node.as_ref().zip(pool).filter(|(node, _)| running && !node.is_held()) else {
+            return Some(Obstacle::NoCandidate);
+        };
+        if !self.applies(host, pool, reason) {
+            return Some(Obstacle::NoCandidate);
+        }
+        let mut arriving = host.nominated.pods.values().chain(host.preempting.pods.values());
+        if let Some(pod) = arriving.find(|pod| !pod.belongs_to_node()) {
+            return Some(Obstacle::InUse(Churn::PodNominated(pod.name.clone())));
+        }
+        if let Some(pod) = movers(host).next().filter(|_| reason == Reason::Empty) {
+            return Some(Obstacle::InUse(Churn::PodBound(pod.name.clone())));
+        }
+        if let Some(setting) = forbidding_setting(view, pool, reason) {
+            return Some(Obstacle::Blocked(Block::new(KeepCause::Setting, setting)));
+        }
+        if is_consolidation(reason) && view.buffer_hosts.contains(&host.id) && is_empty(host) {
+            return Some(Obstacle::Blocked(Block::new(KeepCause::Buffer, "it keeps room for a CapacityBuffer")));
+        }
+        let (now, cache) = (self.now, &mut self.pdbs);
+        let pdbs_of = |pod: &'a Pod| {
+            let covering = || view.pdbs_of(pod).map(|pdb| &**pdb).collect();
+            cache.entry(Arc::as_ptr(&pod.shape)).or_insert_with(covering).clone()
+        };
+        let pods = host.bound.pods.values().filter(|_| !outranks_pods(host, reason));
+        protection(view, node, pods, pdbs_of, now).map(Obstacle::Blocked)
+    }
+
+    fn applies(&self, host: &Host, pool: &Pool, reason: Reason) -> bool {
+        match reason {
+            Reason::Empty | Reason::Underutilized => pool.replicas.is_none(),
+            Reason::Drifted => host.claim.as_ref().is_some_and(|it| it.status.conditions.is_true(condition::DRIFTED)),
+            Reason::Expired => voluntary_expiry(self.view, host).is_some_and(|expiry| expiry <= self.now),
+            Reason::OverMax => true,
+            Reason::Interrupted | Reason::Unhealthy | Reason::Deleted => false,
+        }
+    }
+}
+
+/// Whether the node goes only to save money, so that it may as well stay.
+pub(super) fn is_consolidation(reason: Reason) -> bool {
+    matches!(reason, Reason::Empty | Reason::Underutilized)
+}
+
+/// A `terminationGracePeriod` says that pods may delay a rollout, and not stop it.
+pub(super) fn outranks_pods(host: &Host, reason: Reason) -> bool {
+    matches!(reason, Reason::Drifted | Reason::Expired)
+        && host.claim.as_ref().is_some_and(|claim| claim.spec.termination_grace_period.is_some())
+}
+
+fn forbidding_setting(view: &ClusterView, pool: &Pool, reason: Reason) -> Option<String> {
+    let name = &pool.meta.name;
+    if let Some(fault) = view.pool_fault(pool) {
+        return Some(format!("pool {name} is invalid: {fault}"));
+    }
+    // What could not be read may have been a window or a rate.
+    if let Some((policy, fault)) = view.policies_of(pool).find_map(|it| Some((&it.meta.name, it.invalid.as_ref()?))) {
+        return Some(format!("NodePolicy {policy} is invalid: {fault}"));
+    }
+    match view.settings.disruption {
+        DisruptionMode::Off => Some("the controller runs with --disruption off".to_owned()),
+        DisruptionMode::Empty if reason != Reason::Empty => {
+            Some("the controller runs with --disruption empty".to_owned())
+        }
+        _ if is_consolidation(reason) && pool.consolidate_after.is_none() => {
+            Some(format!("pool {name} has consolidateAfter: Never"))
+        }
+        _ if reason == Reason::Underutilized && pool.consolidation_policy == ConsolidationPolicy::WhenEmpty => {
+            Some(format!("pool {name} has consolidationPolicy: WhenEmpty"))
+        }
+        _ => None,
+    }
+}
+
+/// What a fresh read found in the way. `expected` tells the pods that the command knows of.
+pub(super) fn obstacle_in(
+    view: &ClusterView,
+    inspection: &Inspection,
+    expected: impl Fn(&Pod) -> bool,
+    outranks_pods: bool,
+    now: Timestamp,
+) -> Option<Obstacle> {
+    if let Some(pod) = inspection.pods.iter().find(|pod| pod.is_reschedulable() && !expected(pod)) {
+        let churn = if pod.node.is_some() { Churn::PodBound } else { Churn::PodNominated };
+        return Some(Obstacle::InUse(churn(pod.name.clone())));
+    }
+    let pdbs_of = |pod| inspection.pdbs.iter().map(|pdb| &**pdb).filter(|pdb| pdb.covers(pod)).collect();
+    let pods = inspection.pods.iter().filter(|_| !outranks_pods);
+    protection(view, &inspection.node, pods, pdbs_of, now).map(Obstacle::Blocked)
+}
+
+fn protection<'a>(
+    view: &ClusterView,
+    node: &Node,
+    pods: impl Iterator<Item = &'a Arc<Pod>>,
+    mut pdbs_of: impl FnMut(&'a Pod) -> Vec<&'a Pdb>,
+    now: Timestamp,
+) -> Option<Block> {
+    if node.refuses_disruption() {
+        return Some(Block::new(KeepCause::Annotation, Churn::DoNotDisrupt(None)));
+    }
+    let mut exhausted = BTreeSet::new();
+    let mut overlapping = None;
+    for pod in pods.filter(|pod| pod.is_active()) {
+        if pod.refuses_disruption(now) {
+            return Some(Block::new(KeepCause::Annotation, Churn::DoNotDisrupt(Some(pod.name.clone()))));
+        }
+        match pdbs_of(pod).as_slice() {
+            _ if !is_drainable(pod) => {}
+            [] => {}
+            [pdb] if pdb.disruptions_allowed > 0 || (!pod.ready && pdb.always_allow_unhealthy) => {}
+            [pdb] if !pdb.never_allows && view.can_surge(pod) => {}
+            [pdb] => _ = exhausted.insert(&pdb.name),
+            pdbs => {
+                let names = list(pdbs.iter().map(|pdb| &pdb.name));
+                overlapping.get_or_insert(format!("pod {} is under several PodDisruptionBudgets: {names}", pod.name));
+            }
+        }
+    }
+    let exhausted = match (exhausted.len(), list(exhausted.into_iter())) {
+        (0, _) => None,
+        (1, name) => Some(format!("PodDisruptionBudget {name} allows no eviction")),
+        (_, names) => Some(format!("PodDisruptionBudgets {names} allow no eviction")),
+    };
+    overlapping.or(exhausted).map(|reason| Block::new(KeepCause::Pdb, reason))
+}
+
+fn list<'a>(names: impl Iterator<Item = &'a ObjectName>) -> String {
+    names.map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,317 @@
+//! Decides when to search, and among which nodes. One search runs at a time, on a worker of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tenon_model::keys::condition;
+use tenon_model::{Duration, Goal, Host, KeepCause, Name, Pool, SearchRequest, Timestamp};
+
+use super::allowance::Allowances;
+use super::obstacle::{Block, Examiner, Obstacle, doubt, is_empty, movers};
+use super::{Disruptor, Key};
+use crate::machine::Step;
+use crate::message::{Message, Reason};
+
+/// A burst of changes shares one look at the nodes.
+const GATHER: Duration = Duration::seconds(1);
+/// After a round that found nothing, however much changes. A large cluster rests for longer.
+const SHORTEST_REST: Duration = Duration::seconds(10);
+const REST_PER_NODE: Duration = Duration(50);
+/// For each node, after a look at all of them that led to no search.
+const LOOK_REST: Duration = Duration(2);
+/// Prices change and recent moves are forgotten without any event.
+const LONGEST_REST: Duration = Duration::minutes(30);
+
+/// The searches for one reason.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Rounds {
+    /// The cluster is as it was when the last round began.
+    unchanged: bool,
+    /// The candidates and allowances of that round.
+    asked: (Vec<Name>, Vec<(Name, u32)>),
+    /// Where the round under way goes on.
+    cursor: Option<Name>,
+    not_before: Timestamp,
+    not_after: Timestamp,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct InFlight {
+    pub reason: Reason,
+    /// The validated nodes that it plans afresh. Empty while it explores.
+    pub regrouping: Vec<Name>,
+    /// A pool, class, policy or overlay has changed since.
+    pub outdated: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Searches {
+    pub in_flight: Option<InFlight>,
+    /// The nodes of each move that would save money, while they are validated.
+    groups: Vec<Vec<Name>>,
+    rounds: BTreeMap<Reason, Rounds>,
+}
+
+impl Searches {
+    pub fn outdate(&mut self) {
+        self.in_flight.iter_mut().for_each(|search| search.outdated = true);
+    }
+
+    pub fn is_grouped(&self, claim: &Name) -> bool {
+        self.groups.iter().any(|group| group.contains(claim))
+    }
+
+    pub fn group(&mut self, claims: Vec<Name>) {
+        claims.iter().for_each(|claim| self.leave_group(claim));
+        self.groups.push(claims);
+    }
+
+    pub fn leave_group(&mut self, claim: &Name) {
+        self.groups.iter_mut().for_each(|group| group.retain(|member| member != claim));
+        self.groups.retain(|group| !group.is_empty());
+    }
+
+    /// Books the next search after one that explored.
+    pub fn end(&mut self, reason: Reason, cursor: Option<Name>, fruitful: bool, step: &Step) {
+        let rounds = self.rounds.entry(reason).or_default();
+        let rest = SHORTEST_REST.max(per_node(REST_PER_NODE, step));
+        rounds.not_before = step.now + if cursor.is_some() || fruitful { GATHER } else { rest };
+        rounds.not_after = step.now + LONGEST_REST;
+        rounds.cursor = cursor;
+    }
+}
+
+fn per_node(each: Duration, step: &Step) -> Duration {
+    Duration(each.0.saturating_mul(i64::try_from(step.view.hosts.len()).unwrap_or(i64::MAX)))
+}
+
+/// One look at the nodes, for one reason.
+struct Survey<'a> {
+    reason: Reason,
+    examiner: Examiner<'a>,
+    /// By pool: how many nodes it may lose, or why none.
+    left: BTreeMap<&'a Name, Result<u32, Block>>,
+    /// Pools whose budget is only taken for the moment.
+    busy: BTreeSet<&'a Name>,
+    /// A block was met that the passing of time can lift.
+    waits_for_time: bool,
+}
+
+impl Disruptor {
+    /// Something has happened that may make another move possible.
+    pub(super) fn note_change(&mut self, step: &Step) {
+        self.searches.rounds.values_mut().for_each(|rounds| rounds.unchanged = false);
+        self.search_soon(step);
+    }
+
+    pub(super) fn search_soon(&mut self, step: &Step) {
+        self.desk.visit_at(Key::Search, step.now + GATHER);
+    }
+
+    pub(super) fn search(&mut self, step: &mut Step) {
+        if self.searches.in_flight.is_some() {
+            return;
+        }
+        if self.proposing > 0 {
+            return self.search_soon(step);
+        }
+        let _ = [Reason::OverMax, Reason::Expired, Reason::Drifted].into_iter().any(|reason| self.roll(reason, step))
+            || self.regroup(step)
+            || self.explore(step);
+    }
+
+    fn survey<'a>(&self, reason: Reason, step: &Step<'a>) -> Survey<'a> {
+        let (view, now) = (step.view, step.now);
+        let allowances = Allowances::new(view, now);
+        let left = |pool: &Pool| {
+            doubt(view, self.journal_failed).map_or(Ok(()), Err)?;
+            let left = allowances.left(pool, reason)?.min(self.history.rate_left(view, pool, reason, 0, now)?);
+            if reason == Reason::OverMax {
+                return Ok(left.min(allowances.excess(pool)));
+            }
+            self.history.backoff(pool, now).map(|()| left)
+        };
+        let busy = view.pools.values().filter(|pool| allowances.has_nodes_leaving(pool));
+        Survey {
+            reason,
+            examiner: Examiner::new(view, now),
+            left: view.pools.values().map(|pool| (&pool.meta.name, left(pool))).collect(),
+            busy: busy.map(|pool| &pool.meta.name).collect(),
+            waits_for_time: false,
+        }
+    }
+
+    /// Whether a node may be offered to the search. If it may not, this says why.
+    fn admits<'a>(&mut self, host: &'a Host, survey: &mut Survey<'a>, step: &mut Step) -> bool {
+        let block = match survey.examiner.obstacle(host, survey.reason) {
+            Some(Obstacle::Blocked(block)) => block,
+            Some(_) => return false,
+            None => match host.pool().and_then(|pool| survey.left.get(pool)) {
+                Some(Err(block)) => block.clone(),
+                left => return left.is_some(),
+            },
+        };
+        use KeepCause::{Annotation, Backoff, Budget, Rate, Window};
+        survey.waits_for_time |= matches!(block.cause, Annotation | Backoff | Budget | Rate | Window);
+        // Otherwise each command would rewrite the reason of every other node in its pool, twice.
+        let passing = survey.reason == Reason::Underutilized
+            && block.cause == Budget
+            && host.pool().is_some_and(|pool| survey.busy.contains(pool))
+            && self.candidates.get(host.id.name()).is_some_and(|it| it.validation.is_none() && !it.kept.is_empty());
+        if !passing {
+            self.keep(host, survey.reason, &block, step);
+        }
+        false
+    }
+
+    /// Searches for the replacements of validated nodes that must go. Returns whether it did.
+    fn roll(&mut self, reason: Reason, step: &mut Step) -> bool {
+        let view = step.view;
+        let passed = self.candidates.keys().filter(|claim| self.passed(claim, step.now).is_some());
+        let mut hosts: Vec<&Host> = passed.filter_map(|claim| view.host_of_claim(claim)).map(|it| &**it).collect();
+        hosts.retain(|host| reason != Reason::OverMax || host.pool().is_some_and(|pool| self.over_max.contains(pool)));
+        if hosts.is_empty() {
+            return false;
+        }
+        let mut survey = self.survey(reason, step);
+        hosts.retain(|host| !host.is_leaving() && self.admits(host, &mut survey, step));
+        hosts.sort_by_cached_key(|host| urgency(host, reason));
+        // Pools take turns, so that a bounded search reaches each of them.
+        let mut turns = BTreeMap::<_, u32>::new();
+        let mut turn = |host: &Host| *turns.entry(host.pool().cloned()).and_modify(|turn| *turn += 1).or_default();
+        let mut ranked: Vec<_> = hosts.into_iter().map(|host| (turn(host), host.id.name().clone())).collect();
+        ranked.sort_by_key(|(turn, _)| *turn);
+        self.ask(ranked.into_iter().map(|(_, claim)| claim).collect(), &survey, step)
+    }
+
+    /// Plans afresh the moves whose nodes have all passed or dropped out. Returns whether it did.
+    fn regroup(&mut self, step: &mut Step) -> bool {
+        let (view, now) = (step.view, step.now);
+        let is_ripe = |group: &&Vec<Name>| group.iter().all(|claim| self.passed(claim, now).is_some());
+        let mut groups: Vec<_> = self.searches.groups.iter().filter(is_ripe).cloned().collect();
+        if groups.is_empty() {
+            return false;
+        }
+        let mut survey = self.survey(Reason::Underutilized, step);
+        for group in &mut groups {
+            let refused = group.extract_if(.., |claim| {
+                !view.host_of_claim(claim).is_some_and(|host| host.is_leaving() || self.admits(host, &mut survey, step))
+            });
+            for claim in refused.collect::<Vec<_>>() {
+                self.searches.leave_group(&claim);
+                self.desk.visit(Key::Claim(claim));
+            }
+        }
+        // A rollback has yet to reach the view, and prompts another look when it does.
+        let is_leaving = |claim: &Name| view.host_of_claim(claim).is_some_and(|host| host.is_leaving());
+        groups.retain(|group| !group.is_empty() && !group.iter().any(is_leaving));
+        if groups.is_empty() {
+            return false;
+        }
+        let regrouping = groups.concat();
+        let request = SearchRequest { groups, ..self.request(&survey, &regrouping, step) };
+        self.searches.in_flight = Some(InFlight { reason: survey.reason, regrouping, outdated: false });
+        step.out.push(Message::SearchRequested(Arc::new(request)));
+        true
+    }
+
+    /// Searches the whole cluster for savings. Returns whether it did.
+    fn explore(&mut self, step: &mut Step) -> bool {
+        if self.is_resting(Reason::Underutilized, step) {
+            return false;
+        }
+        let view = step.view;
+        let mut survey = self.survey(Reason::Underutilized, step);
+        // The moves that are being validated will need their share of the budgets.
+        for pool in self.searches.groups.iter().flatten().filter_map(|claim| view.host_of_claim(claim)?.pool()) {
+            if let Some(Ok(left)) = survey.left.get_mut(pool) {
+                *left = left.saturating_sub(1);
+            }
+        }
+        let mut candidates = Vec::new();
+        for host in view.hosts.values().filter(|host| host.claim.is_some() && !host.is_leaving() && !is_empty(host)) {
+            let claim = host.id.name();
+            if self.searches.is_grouped(claim) || !self.admits(host, &mut survey, step) {
+                continue;
+            }
+            if self.candidates.get(claim).is_some_and(|candidate| candidate.consolidatable) {
+                candidates.push(claim.clone());
+            } else if let Some(pool) = host.pool().filter(|_| self.is_unsettled(host, step)) {
+                let reason = format!("a pod came or went within the consolidateAfter of pool {pool}");
+                self.keep(host, survey.reason, &Block::new(KeepCause::Setting, reason), step);
+            }
+        }
+        let asked = self.ask(candidates, &survey, step);
+        if !asked {
+            self.searches.rounds.entry(survey.reason).or_default().not_before = step.now + per_node(LOOK_REST, step);
+        }
+        asked
+    }
+
+    fn is_unsettled(&self, host: &Host, step: &Step) -> bool {
+        self.quiet_from(host, step).is_some_and(|from| step.now < from)
+    }
+
+    fn is_resting(&mut self, reason: Reason, step: &Step) -> bool {
+        let not_before = self.searches.rounds.entry(reason).or_default().not_before;
+        if step.now < not_before {
+            self.desk.visit_at(Key::Search, not_before);
+        }
+        step.now < not_before
+    }
+
+    /// Starts a search, unless it would only repeat the last one.
+    fn ask(&mut self, mut candidates: Vec<Name>, survey: &Survey, step: &mut Step) -> bool {
+        let (reason, now) = (survey.reason, step.now);
+        if survey.waits_for_time {
+            self.desk.visit_at(Key::Search, super::selection::next_minute(now));
+        }
+        let may_lose = |pool| survey.left.get(pool).is_some_and(|left| left.as_ref().is_ok_and(|left| *left > 0));
+        candidates.retain(|claim| step.view.host_of_claim(claim).and_then(|host| host.pool()).is_some_and(may_lose));
+        if candidates.is_empty() || self.is_resting(reason, step) {
+            return false;
+        }
+        let request = SearchRequest { candidates, ..self.request(survey, &[], step) };
+        let rounds = self.searches.rounds.entry(reason).or_default();
+        if rounds.cursor.is_none() {
+            let asked = (request.candidates.clone(), request.allowances.clone());
+            if rounds.unchanged && rounds.asked == asked && now < rounds.not_after {
+                self.desk.visit_at(Key::Search, rounds.not_after);
+                return false;
+            }
+            (rounds.unchanged, rounds.asked) = (true, asked);
+        }
+        let cursor = rounds.cursor.clone();
+        self.searches.in_flight = Some(InFlight { reason, regrouping: Vec::new(), outdated: false });
+        step.out.push(Message::SearchRequested(Arc::new(SearchRequest { cursor, ..request })));
+        true
+    }
+
+    /// What every request has. The nodes of other moves than `regrouping` are about to go, so they take no pods.
+    fn request(&self, survey: &Survey, regrouping: &[Name], step: &Step) -> SearchRequest {
+        let goal = match survey.reason {
+            Reason::Underutilized => Goal::Save,
+            Reason::OverMax => Goal::Shrink,
+            _ => Goal::Replace,
+        };
+        let allowances = survey.left.iter().filter_map(|(pool, left)| Some(((*pool).clone(), *left.as_ref().ok()?)));
+        let mut request = SearchRequest { goal, now: step.now, allowances: allowances.collect(), ..Default::default() };
+        if goal == Goal::Save {
+            let unsettled = step.view.hosts.values().filter(|host| self.is_unsettled(host, step));
+            let grouped = self.searches.groups.iter().flatten().filter(|claim| !regrouping.contains(claim));
+            let closed: BTreeSet<_> = unsettled.map(|host| host.id.name()).chain(grouped).cloned().collect();
+            request.unsettled = closed.into_iter().collect();
+            request.recent = self.history.recent_moves(step.now);
+        }
+        request
+    }
+}
+
+/// A rollout takes empty nodes first, then those that have waited longest. A pool shrinks by its emptiest nodes.
+fn urgency(host: &Host, reason: Reason) -> (usize, Timestamp) {
+    let Some(claim) = &host.claim else { return Default::default() };
+    let drifted = claim.status.conditions.get(condition::DRIFTED).filter(|_| reason == Reason::Drifted);
+    let pods = if reason == Reason::OverMax { movers(host).count() } else { usize::from(!is_empty(host)) };
+    (pods, drifted.map_or(claim.meta.created, |drifted| drifted.since))
+}
