@@ -28,7 +28,8 @@ pub struct Options {
     #[arg(long, env = "MIN_VALUES_POLICY", value_enum, ignore_case = true, default_value = "Strict")]
     min_values_policy: MinValues,
 
-    /// Such as NodeOverlay=true,StaticCapacity=true,CapacityBuffer=true,ReservedCapacity=false
+    /// Such as NodeRepair=true,ReservedCapacity=false. The others are SpotToSpotConsolidation, NodeOverlay,
+    /// StaticCapacity and CapacityBuffer
     #[arg(long, env = "FEATURE_GATES", value_parser = feature_gates, value_name = "GATES")]
     feature_gates: Option<FeatureGates>,
 
@@ -125,6 +126,8 @@ fn feature_gates(text: &str) -> Result<FeatureGates, String> {
             "NodeOverlay" => gates.node_overlay = on,
             "StaticCapacity" => gates.static_capacity = on,
             "CapacityBuffer" => gates.capacity_buffer = on,
+            "NodeRepair" => gates.node_repair = on,
+            "SpotToSpotConsolidation" => gates.spot_to_spot = on,
             _ => {}
         }
     }

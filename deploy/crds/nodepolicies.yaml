@@ -100,6 +100,65 @@ spec:
                 description: The share of a pool's spot vCPUs that one instance type in one zone may hold, such as 30%.
                 type: string
                 pattern: '^([1-9][0-9]?|100)%$'
+              disruption:
+                description: When and how fast the selected pools may lose nodes, and how their pods are moved.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  paybackTime:
+                    description: How soon a consolidation must have saved what it costs, such as 30m.
+                    type: string
+                    pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$'
+                  surgeSingleReplicas:
+                    description: Have the successor of a one-replica Deployment's pod Ready before the pod is evicted.
+                    type: boolean
+                  windows:
+                    description: A reason that any window covers is allowed only while one of those windows is open.
+                    type: array
+                    maxItems: 50
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        days:
+                          description: The days on which it opens, such as Mon. Every day if left out.
+                          type: array
+                          items: {type: string}
+                        start:
+                          description: The time of day at which it opens, such as 22:00. All day if left out.
+                          type: string
+                        end:
+                          description: The time of day at which it closes. One at or before start is on the next day.
+                          type: string
+                        timeZone:
+                          description: An IANA name, such as Europe/Berlin. UTC if left out.
+                          type: string
+                        reasons:
+                          description: Every reason if left out.
+                          type: array
+                          items: {type: string, enum: [Underutilized, Empty, Drifted, Expired, OverMax]}
+                  rateBudgets:
+                    description: The most nodes that each selected pool may lose in any hour.
+                    type: array
+                    maxItems: 50
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      required: [nodesPerHour]
+                      properties:
+                        nodesPerHour: {type: integer, format: int32, minimum: 0}
+                        reasons:
+                          description: Every reason if left out.
+                          type: array
+                          items: {type: string, enum: [Underutilized, Empty, Drifted, Expired, OverMax]}
+                  expiry:
+                    description: Voluntary replaces an expired node like a drifted one, within windows and budgets.
+                    type: string
+                    enum: [Forceful, Voluntary]
+                  replaceWhenFull:
+                    description: Whether the old node goes first where limits leave no room for its replacement.
+                    type: string
+                    enum: [Wait, DeleteFirst]
           status:
             type: object
             x-kubernetes-preserve-unknown-fields: true

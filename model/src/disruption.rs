@@ -4,7 +4,7 @@ use chrono::{Datelike, Timelike};
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
-use crate::{BudgetReason, ClusterView, Duration, Name, Pod, Pool, Timestamp};
+use crate::{BudgetReason, ClusterView, Duration, Name, Pod, Policy, PolicyScope, Pool, Timestamp};
 
 /// A stretch of wall-clock time in which disruption is allowed. It follows the zone's daylight saving.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,14 +76,21 @@ impl ClusterView {
         self.policies_of(pool).filter_map(|policy| policy.disruption.payback).min()
     }
 
-    /// The first policy of the pool that has windows for this reason, none of them open.
+    /// An invalid policy that selects the pool, or may have been meant to. It allows no disruption.
+    pub fn invalid_policy_of(&self, pool: &Pool) -> Option<&Policy> {
+        let is_unclear = |policy: &Policy| policy.scope == PolicyScope::Named(Vec::new());
+        let mut policies = self.policies.values().map(|policy| &**policy);
+        policies.find(|policy| policy.invalid.is_some() && (policy.selects(pool) || is_unclear(policy)))
+    }
+
+    /// The first policy of the pool that has windows for this reason, none of them open, or that is invalid.
     pub fn closed_by(&self, pool: &Pool, reason: BudgetReason, now: Timestamp) -> Option<Name> {
         let closed = self.policies_of(pool).find(|policy| {
             let windows = policy.disruption.windows.iter();
             let mut covering = windows.filter(|window| reason.is_among(&window.reasons)).peekable();
             covering.peek().is_some() && !covering.any(|window| window.is_open(now))
         });
-        closed.map(|policy| policy.meta.name.clone())
+        closed.map(|policy| &**policy).or_else(|| self.invalid_policy_of(pool)).map(|policy| policy.meta.name.clone())
     }
 
     /// Whether a drain would have this pod's successor Ready before it evicts the pod.

@@ -15,7 +15,7 @@ const DECISIVE: &str = "spec template metadata labels annotations namespace repl
     topologySpreadConstraints priorityClassName runtimeClassName volumes volumeClaimTemplates requirements minValues \
     taints startupTaints nodeClassRef expireAfter terminationGracePeriod disruption consolidateAfter \
     consolidationPolicy budgets weight kubelet maxPods blockList globalBlockList minReplicas maxReplicas autoscaling \
-    allocatable capacity";
+    allocatable capacity windows rateBudgets";
 
 /// Reads a document in full, and gives its name and what `read` makes of it. Unknown fields go to `warnings`.
 pub fn checked<T>(

@@ -4,6 +4,7 @@
 
 mod buffer;
 mod claim;
+mod disruption;
 pub mod field;
 mod hash;
 mod kinds;

@@ -4,10 +4,10 @@ use tenon_model::{Block, Bound, Name, Operator, Placement, Policy, PolicyScope, 
 
 use super::field::{Field, listed, resembling};
 use super::syntax::{self, NUMERIC_DETAILS, TEXT_DETAILS, among};
-use super::{meta, overlay, pool, selector};
+use super::{disruption, meta, overlay, pool, selector};
 
-const SPEC_FIELDS: &str =
-    "nodePools nodePoolSelector blockList globalBlockList autoscaling placement limits perNodeHourlyCost maxSpotShare";
+const SPEC_FIELDS: &str = "nodePools nodePoolSelector blockList globalBlockList autoscaling placement limits \
+    perNodeHourlyCost maxSpotShare disruption";
 const BOUNDS: [(&str, Operator); 4] =
     [("gt", Operator::Gt), ("gte", Operator::Gte), ("lt", Operator::Lt), ("lte", Operator::Lte)];
 const MIB: i64 = 1 << 20;
@@ -34,7 +34,7 @@ pub fn policy(object: Field<'_>) -> Policy {
         limits: pool::limits(spec.get("limits")),
         per_node_hourly_cost: overlay::dollars(spec.get("perNodeHourlyCost")).unwrap_or_default(),
         max_spot_share: share(spec.get("maxSpotShare")),
-        disruption: Default::default(),
+        disruption: disruption::rules(spec.get("disruption")),
         conditions: meta::conditions(object),
         invalid: object.first_fault(),
     }

@@ -88,6 +88,7 @@ pub fn limits(field: Field<'_>) -> BTreeMap<Name, i64> {
 fn budget(field: Field<'_>) -> Budget {
     field.known("nodes schedule duration reasons");
     let (cron, duration) = (field.get("schedule"), field.get("duration"));
+    cron.if_set().map(Field::required);
     field.check(cron.is_set() == duration.is_set(), "schedule and duration go together");
     let schedule = cron.name().zip(whole_duration(duration)).map(|(cron, duration)| BudgetSchedule { cron, duration });
     if let Some(schedule) = &schedule {
@@ -100,7 +101,7 @@ fn budget(field: Field<'_>) -> Budget {
         None => text.parse().ok().map(BudgetSize::Nodes),
     });
     nodes.check(size.is_some(), "must be a count such as \"5\", or a percentage from 0% to 100%");
-    let reasons = field.get("reasons").items().filter_map(|reason| reason.one_of(&REASONS)).collect();
+    let reasons = field.get("reasons").items().filter_map(|reason| reason.required().one_of(&REASONS)).collect();
     Budget { size: size.unwrap_or(BudgetSize::Nodes(0)), schedule, reasons }
 }
 
