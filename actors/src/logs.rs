@@ -115,7 +115,14 @@ fn log_decision(decision: &Decision) {
         }
         Decision::CommandStarted(command) => log_command("disrupting node(s)", command),
         Decision::CommandEnded(command) => match (command.outcome, command.reason) {
-            (_, Reason::Deleted | Reason::Interrupted) => log_command("removing node(s)", command),
+            (CommandOutcome::Succeeded, Reason::Expired)
+                if command.nodes.iter().all(|it| it.validated_since.is_none()) =>
+            {
+                log_command("removing node(s)", command);
+            }
+            (CommandOutcome::Succeeded, Reason::Deleted | Reason::Interrupted | Reason::Unhealthy) => {
+                log_command("removing node(s)", command)
+            }
             (CommandOutcome::Succeeded, _) => log_command("command succeeded", command),
             (CommandOutcome::RolledBack, _) => log_command("command rolled back", command),
             _ => {}

@@ -4,7 +4,7 @@ use chrono::{Datelike, Timelike};
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
-use crate::{BudgetReason, ClusterView, Duration, Name, Pod, Policy, PolicyScope, Pool, Timestamp};
+use crate::{BudgetReason, ClusterView, Duration, Name, Policy, PolicyScope, Pool, Timestamp};
 
 /// A stretch of wall-clock time in which disruption is allowed. It follows the zone's daylight saving.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,10 +91,5 @@ impl ClusterView {
             covering.peek().is_some() && !covering.any(|window| window.is_open(now))
         });
         closed.map(|policy| &**policy).or_else(|| self.invalid_policy_of(pool)).map(|policy| policy.meta.name.clone())
-    }
-
-    /// Whether a drain would have this pod's successor Ready before it evicts the pod.
-    pub fn can_surge(&self, _pod: &Pod) -> bool {
-        false
     }
 }

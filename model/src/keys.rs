@@ -44,6 +44,10 @@ pub const REPLACEMENTS: &str = "tenon.sh/replacements";
 pub const REPLACES: &str = "tenon.sh/replaces";
 /// On a pool with a rate budget: the time and reason of each node that it lost in the last hour.
 pub const RECENT_DISRUPTIONS: &str = "tenon.sh/recent-disruptions";
+/// On a claim: why it goes whatever the budgets say, such as `expired` or `spot-interrupted`.
+pub const REMOVAL: &str = "tenon.sh/removal";
+/// On a pod that was released from its ReplicaSet: the label and the owner to give back to it.
+pub const SURGE: &str = "tenon.sh/surge";
 /// On a Node: Tenon, not a person, set `spec.unschedulable`.
 pub const HOLD: &str = "tenon.sh/hold";
 

@@ -18,6 +18,8 @@ pub struct VolumeClaim {
     pub deleting: bool,
     /// Its access mode is `ReadWriteOncePod`.
     pub single_pod: bool,
+    /// A copy of its pod can run on another node: many nodes may mount it, or each pod has one of its own.
+    pub admits_twin: bool,
 }
 
 /// A PersistentVolume.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Conditions, LabelSelector, Labels, Name, ObjectName, Pod, PodShape};
+use crate::{Conditions, LabelSelector, Labels, Name, ObjectName, Pod, PodShape, Surge};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DaemonSet {
@@ -21,6 +21,7 @@ pub struct Workload {
     pub replicas: u32,
     pub selector: Option<LabelSelector>,
     pub shape: Arc<PodShape>,
+    pub surge: Option<Surge>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

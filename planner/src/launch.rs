@@ -99,7 +99,10 @@ pub fn reservations_taken<'h>(hosts: impl Iterator<Item = &'h Host>) -> BTreeMap
 
 /// The node that the claim becomes on this offering. `None` if its class or the instance type is unknown.
 pub fn machine(view: &ClusterView, claim: &Claim, offering: &OfferingKey) -> Option<Machine> {
-    let mut machine = view.catalog.machine(view.node_classes.get(&claim.spec.node_class.name)?, offering)?;
+    let class = view.node_classes.get(&claim.spec.node_class.name)?;
+    let mut machine = view.catalog.machine(class, offering)?;
+    (machine.capacity, machine.allocatable) =
+        view.sizer(class).size(view.catalog.instance_type(&offering.instance_type)?);
     machine.labels.extend(stock::with_custom_values(view, &claim.spec.requirements, claim.meta.labels.clone()));
     let label = |key: &str| machine.labels.get(keys::canonical(key)).map(|value| &**value);
     let overlays = overlay::in_force(view).into_iter();

@@ -193,10 +193,11 @@ impl<'a> Stock<'a> {
     }
 
     fn shelve(&mut self, mut offers: Vec<Offer<'a>>) {
+        let sizer = self.view.sizer(self.class);
         let mut previous = None;
         for offer in &mut offers {
             if previous.replace(offer.type_index) != Some(offer.type_index) {
-                let (capacity, allocatable) = offer.instance_type.size(self.class);
+                let (capacity, allocatable) = sizer.size(offer.instance_type);
                 self.sizes.push(Size { capacity, allocatable, added: Resources::default() });
             }
             offer.size = self.sizes.len() - 1;

@@ -45,7 +45,9 @@ fn subject(effect: &Effect) -> Option<Subject> {
         PatchNode(node, _) | DeleteNode(node) | Inspect(node) => (Kind::Node, node.name.clone()),
         PatchPool { pool, .. } => (Kind::NodePool, pool.name.clone()),
         SetStatus { kind, name, .. } => (*kind, name.clone()),
-        Evict(pod) | DeletePod { pod, .. } | Bind { pod, .. } => (Kind::Pod, pod.name.clone()),
+        Evict(pod) | DeletePod { pod, .. } | ReleasePod { pod, .. } | RestorePod(pod) | Bind { pod, .. } => {
+            (Kind::Pod, pod.name.clone())
+        }
         Publish(_) => return None,
     })
 }

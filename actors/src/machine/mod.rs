@@ -98,7 +98,7 @@ impl Machine {
             Self::Scheduler(Box::new(scheduler::Scheduler::new(seed(ActorId::Scheduler)))),
             Self::Launcher(Box::new(launcher::Launcher::new())),
             Self::Disruptor(Box::new(disruptor::Disruptor::new(seed(ActorId::Disruptor)))),
-            Self::Terminator(Box::new(terminator::Terminator::new(seed(ActorId::Terminator)))),
+            Self::Terminator(Box::new(terminator::Terminator::new())),
         ]
     }
 

@@ -54,6 +54,14 @@ pub enum ClusterEffect {
         pod: Target,
         grace_period: Duration,
     },
+    /// Makes a pod's ReplicaSet let go of it, by removing its `pod-template-hash`. It then belongs to the Deployment,
+    /// and is [surging](Pod::surging).
+    ReleasePod {
+        pod: Target,
+        deployment: Target,
+    },
+    /// Undoes [`Self::ReleasePod`].
+    RestorePod(Target),
     /// A pod that is already bound gives [`Outcome::Refused`].
     Bind {
         pod: Target,

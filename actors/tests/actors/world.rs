@@ -320,6 +320,7 @@ impl World {
                     pdbs: self.truth.pdbs.values().cloned().collect(),
                 });
             }
+            ReleasePod { .. } | RestorePod(_) => unreachable!("this world has no ReplicaSets"),
             SetStatus { .. } | Publish(_) => {}
         }
         Outcome::Done

@@ -121,13 +121,15 @@ pub struct Ec2 {
     instances: BTreeMap<Name, SimInstance>,
     provider_of_token: BTreeMap<String, Name>,
     shortages: Vec<Shortage>,
+    /// By instance type: the bytes that a node lacks of the predicted memory.
+    pub(crate) missing_memory: BTreeMap<Name, i64>,
 }
 
 impl Ec2 {
     /// `boot_time` is from launch to Ready. Each instance varies from it by up to a quarter.
     pub fn new(catalog: Arc<Catalog>, seed: u64, boot_time: Duration) -> Self {
-        let (instances, provider_of_token, shortages) = Default::default();
-        Self { catalog, seed, boot_time, instances, provider_of_token, shortages }
+        let (instances, provider_of_token, shortages, missing_memory) = Default::default();
+        Self { catalog, seed, boot_time, instances, provider_of_token, shortages, missing_memory }
     }
 
     pub fn perform(&mut self, now: Timestamp, effect: &CloudEffect) -> Outcome {
@@ -261,6 +263,11 @@ impl Ec2 {
             machine.capacity.set(resource, amount);
             machine.allocatable.set(resource, amount);
         }
+        if let Some(missing) = self.missing_memory.get(&option.offering.instance_type) {
+            for size in [&mut machine.capacity, &mut machine.allocatable] {
+                size.memory = size.memory.saturating_sub(*missing).max(1);
+            }
+        }
         let mut labels = launch.labels.clone();
         labels.extend(machine.labels);
         labels.insert(keys::HOSTNAME.into(), name.clone());
@@ -276,6 +283,7 @@ impl Ec2 {
             taints,
             unschedulable: false,
             ready: false,
+            ailment: None,
             capacity: machine.capacity,
             allocatable: machine.allocatable,
         })

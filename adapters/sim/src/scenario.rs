@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use tenon_actors::message::Interruption;
 use tenon_model::{
     CapacityType, Duration, LabelSelector, Name, Object, ObjectName, OwnerKind, Pdb, Pod, Timestamp, VolumeClaim,
 };
@@ -86,10 +87,11 @@ pub enum Action {
         kind: Name,
         name: ObjectName,
     },
-    Interrupt {
-        pool: Option<Name>,
-        count: u32,
-    },
+    Befall(Pick, Mishap),
+    /// By workload: how long its pods take from now on.
+    PodTimes(Vec<(ObjectName, PodTimes)>),
+    /// By instance type: the bytes that its new nodes lack of the predicted memory.
+    MissingMemory(Vec<(Name, i64)>),
     OutOfCapacity {
         zones: Vec<Name>,
         instance_types: Vec<Name>,
@@ -99,6 +101,40 @@ pub enum Action {
     Crash {
         lose_journal: bool,
     },
+}
+
+/// Some of Tenon's nodes, chosen by the seed.
+#[derive(Clone, Debug)]
+pub struct Pick {
+    pub pool: Option<Name>,
+    /// A workload that has a pod on them.
+    pub running: Option<ObjectName>,
+    pub count: u32,
+}
+
+#[derive(Clone, Debug)]
+pub enum Mishap {
+    Interruption(Interruption),
+    /// A condition of the Node fails, for a while or for good.
+    Illness {
+        condition: Name,
+        lasts: Option<Duration>,
+    },
+    Deletion,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PodTimes {
+    /// From its bind until it is Ready.
+    pub start: Duration,
+    /// From its deletion until it is gone, unless its grace period is shorter.
+    pub stop: Duration,
+}
+
+impl Default for PodTimes {
+    fn default() -> Self {
+        Self { start: Duration::seconds(5), stop: Duration::seconds(10) }
+    }
 }
 
 impl Action {

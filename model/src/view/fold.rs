@@ -21,7 +21,7 @@ impl ClusterView {
             Object::Node(node) => self.replace_node(&node.meta.name.clone(), Some(node)),
             Object::Claim(claim) => self.replace_claim(&claim.meta.name.clone(), Some(claim)),
             Object::Pool(it) => drop(self.pools.insert(it.meta.name.clone(), it)),
-            Object::NodeClass(it) => drop(self.node_classes.insert(it.meta.name.clone(), it)),
+            Object::NodeClass(it) => self.put_class(it),
             Object::Policy(it) => drop(self.policies.insert(it.meta.name.clone(), it)),
             Object::Overlay(it) => drop(self.overlays.insert(it.meta.name.clone(), it)),
             Object::Buffer(it) => drop(self.buffers.insert(it.name.clone(), it)),
@@ -45,7 +45,7 @@ impl ClusterView {
             Kind::Node => self.replace_node(name, None),
             Kind::NodeClaim => self.replace_claim(name, None),
             Kind::NodePool => drop(self.pools.remove(name)),
-            Kind::EC2NodeClass => drop(self.node_classes.remove(name)),
+            Kind::EC2NodeClass => self.remove_class(name),
             Kind::NodePolicy => drop(self.policies.remove(name)),
             Kind::NodeOverlay => drop(self.overlays.remove(name)),
             Kind::CapacityBuffer => drop(self.buffers.remove(object)),
@@ -266,6 +266,7 @@ impl ClusterView {
             self.hosts.remove(id);
             return;
         };
+        self.learn_size(&host);
         host.nominated = self.nominated.get(id).cloned().unwrap_or_default();
         host.free = host.allocatable();
         for load in [&host.bound, &host.nominated, &host.preempting] {

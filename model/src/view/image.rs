@@ -1,10 +1,11 @@
 //! The view without its indexes, for snapshots.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterView, HostId, Nomination};
+use super::{ClusterView, HostId, Nomination, RealSize};
 use crate::{Catalog, Kind, Machine, Name, Object, ObjectName, OfferingKey, Pod, Settings};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +20,7 @@ pub struct ViewImage {
     pub unavailable: Vec<OfferingKey>,
     pub disrupting: Vec<Name>,
     pub buffer_hosts: Vec<HostId>,
+    pub real_sizes: BTreeMap<Name, BTreeMap<Name, RealSize>>,
 }
 
 impl ClusterView {
@@ -56,6 +58,11 @@ impl ClusterView {
             unavailable: self.unavailable.iter().cloned().collect(),
             disrupting: self.disrupting.iter().cloned().collect(),
             buffer_hosts: self.buffer_hosts.iter().cloned().collect(),
+            real_sizes: self
+                .real_sizes
+                .iter()
+                .map(|(class, it)| (class.clone(), it.clone().into_iter().collect()))
+                .collect(),
         }
     }
 }
@@ -74,6 +81,11 @@ impl From<ViewImage> for ClusterView {
                 None => view.nominate(&nomination.host, [pod], nomination.since),
             }
         }
+        view.real_sizes = image
+            .real_sizes
+            .into_iter()
+            .map(|(class, sizes)| (class, imbl::OrdMap::<Name, RealSize>::from_iter(sizes)))
+            .collect();
         view.buffer_hosts = image.buffer_hosts.into_iter().collect();
         view
     }

@@ -6,6 +6,7 @@ mod fold;
 mod host;
 mod image;
 mod query;
+mod sizes;
 mod succession;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use host::{Host, HostId, Load};
 pub use image::ViewImage;
 pub use query::PoolUsage;
+pub use sizes::{RealSize, Sizer};
 
 use crate::{
     Buffer, Catalog, Claim, CsiNode, DaemonSet, Kind, Machine, Name, Namespace, Node, NodeClass, ObjectName,
@@ -65,7 +67,7 @@ pub struct ClusterView {
     pub namespaces: OrdMap<Name, Arc<Namespace>>,
     /// Watched only when there are default spread constraints.
     pub services: OrdMap<ObjectName, Arc<Service>>,
-    /// Watched only when there are default spread constraints, or buffers are on.
+    /// Deployments wherever Tenon may list them. The rest only with default spread constraints or buffers.
     pub workloads: OrdMap<(Kind, ObjectName), Arc<Workload>>,
 
     pub nominations: OrdMap<ObjectName, Nomination>,
@@ -79,6 +81,8 @@ pub struct ClusterView {
     pub disrupting: OrdSet<Name>,
     /// Hosts that keep room for a CapacityBuffer.
     pub buffer_hosts: OrdSet<HostId>,
+    /// By node class and instance type. It outlasts the nodes that it was learned from.
+    real_sizes: OrdMap<Name, OrdMap<Name, RealSize>>,
     expected: OrdMap<Name, Arc<Machine>>,
 
     pub hosts: OrdMap<HostId, Arc<Host>>,

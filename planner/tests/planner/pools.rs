@@ -210,7 +210,8 @@ fn overlays_change_prices_and_add_resources_unless_they_conflict() {
 #[test]
 fn a_buffer_keeps_room_after_the_real_pods() {
     let mut cluster = Cluster::new(&[]);
-    let workload = Workload { name: name("web"), replicas: 9, selector: None, shape: Arc::new(shape("web", 1000)) };
+    let workload =
+        Workload { name: name("web"), replicas: 9, shape: Arc::new(shape("web", 1000)), ..Workload::default() };
     let source = Some(BufferSource { kind: Kind::Deployment, name: "web".into() });
     let mut buffer =
         Buffer { name: name("spare"), source, replicas: Some(1), percentage: Some(25), ..Buffer::default() };

@@ -171,6 +171,8 @@ fn of_cluster_effect(effect: &ClusterEffect) -> String {
         ClusterEffect::SetStatus { kind, name, .. } => format!("set the status of {kind} {name}"),
         ClusterEffect::Evict(pod) => format!("evict Pod {}", pod.name),
         ClusterEffect::DeletePod { pod, grace_period } => format!("delete Pod {} within {grace_period}", pod.name),
+        ClusterEffect::ReleasePod { pod, .. } => format!("release Pod {} from its ReplicaSet", pod.name),
+        ClusterEffect::RestorePod(pod) => format!("give Pod {} back to its ReplicaSet", pod.name),
         ClusterEffect::Bind { pod, node } => format!("bind Pod {} to {node}", pod.name),
         ClusterEffect::Inspect(node) => format!("read Node {} afresh", node.name),
         ClusterEffect::Publish(event) => {

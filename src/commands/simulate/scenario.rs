@@ -1,16 +1,28 @@
 //! Reads a Scenario.
 
+use tenon_actors::message::Interruption;
 use tenon_kube::manifest::{Document, ManifestError, Manifests};
 use tenon_kube::reduce::field::{Field, Reader};
-use tenon_model::{CapacityType, Duration, ObjectName};
-use tenon_sim::scenario::{Action, Scenario, Step};
+use tenon_model::keys::condition::READY;
+use tenon_model::{Ailment, CapacityType, Duration, ObjectName, Resources};
+use tenon_sim::scenario::{Action, Mishap, Pick, PodTimes, Scenario, Step};
 
 use super::manifests::{MOST_PODS, convert};
 use crate::input::warn;
 
 const LONGEST_RUN: Duration = Duration::minutes(366 * 24 * 60);
 const LONGEST_BOOT: Duration = Duration::minutes(60);
-const ACTIONS: [&str; 6] = ["scale", "apply", "delete", "interrupt", "outOfCapacity", "crash"];
+const STEP_FIELDS: &str =
+    "at scale apply delete deleteNodes interrupt unhealthy outOfCapacity missingMemory podTimes crash";
+const INTERRUPTIONS: [(&str, Interruption); 7] = [
+    ("Spot", Interruption::Spot),
+    ("Rebalance", Interruption::Rebalance),
+    ("Stopping", Interruption::Stopping),
+    ("Terminating", Interruption::Terminating),
+    ("ReservationEnding", Interruption::ReservationEnding),
+    ("ScheduledChange", Interruption::ScheduledChange),
+    ("StatusCheckFailed", Interruption::StatusCheckFailed),
+];
 
 /// `loaded` gives its defaults to the manifests that steps apply.
 pub fn read(document: &Document, loaded: &mut Manifests) -> Result<Scenario, ManifestError> {
@@ -22,22 +34,29 @@ pub fn read(document: &Document, loaded: &mut Manifests) -> Result<Scenario, Man
     spec.get("duration").check(scenario.duration > Duration::ZERO, "must be longer than 0s");
 
     for step in spec.get("steps").items() {
-        step.only("at scale apply delete interrupt outOfCapacity crash");
+        step.only(STEP_FIELDS);
         let at = step.get("at").required().duration().unwrap_or_default();
         step.get("at").check(at <= scenario.duration, format_args!("is after the end, at {}", scenario.duration));
-        let given: Vec<_> = step.entries().filter(|(key, _)| ACTIONS.contains(key)).collect();
+        let given: Vec<_> = step.entries().filter(|(key, _)| *key != "at").collect();
         let action = match given[..] {
             [("apply", field)] if reader.fault().is_none() => Some(apply(document, field, loaded)?),
             [("scale", field)] => Some(scale(field)),
             [("delete", field)] => Some(delete(field)),
             [("interrupt", field)] => Some(interrupt(field)),
+            [("deleteNodes", field)] => {
+                Some(Action::Befall(pick(field.only("nodePool running count")), Mishap::Deletion))
+            }
+            [("unhealthy", field)] => Some(unhealthy(field)),
+            [("podTimes", field)] => Some(pod_times(field)),
+            [("missingMemory", field)] => Some(missing_memory(field)),
             [("outOfCapacity", field)] => Some(out_of_capacity(field)),
             [("crash", field)] => {
                 Some(Action::Crash { lose_journal: field.only("loseJournal").get("loseJournal").flag() })
             }
             _ => None,
         };
-        step.check(action.is_some(), format_args!("needs exactly one of {}", ACTIONS.join(", ")));
+        let actions: Vec<_> = STEP_FIELDS.split(' ').skip(1).collect();
+        step.check(action.is_some(), format_args!("needs exactly one of {}", actions.join(", ")));
         scenario.steps.extend(action.map(|action| Step { at, action }));
     }
     reader.fault().map_or(Ok(scenario), |fault| Err(document.error(&fault.path, fault.message)))
@@ -76,9 +95,38 @@ fn delete(field: Field<'_>) -> Action {
     Action::Delete { kind: field.get("kind").required().name_or_empty(), name }
 }
 
+fn pick(field: Field<'_>) -> Pick {
+    Pick {
+        pool: field.get("nodePool").name(),
+        running: field.get("running").text().map(namespaced),
+        count: field.get("count").count().unwrap_or(1),
+    }
+}
+
 fn interrupt(field: Field<'_>) -> Action {
-    field.only("nodePool count");
-    Action::Interrupt { pool: field.get("nodePool").name(), count: field.get("count").count().unwrap_or(1) }
+    let kind = field.only("nodePool running count kind").get("kind").one_of(&INTERRUPTIONS);
+    Action::Befall(pick(field), Mishap::Interruption(kind.unwrap_or(Interruption::Spot)))
+}
+
+fn unhealthy(field: Field<'_>) -> Action {
+    field.only("nodePool running count condition for");
+    let condition = field.get("condition").one_of(&Ailment::CONDITIONS.map(|(name, _)| (name, name)));
+    let (condition, lasts) = (condition.unwrap_or(READY).into(), duration(field.get("for"), LONGEST_RUN));
+    Action::Befall(pick(field), Mishap::Illness { condition, lasts })
+}
+
+fn pod_times(field: Field<'_>) -> Action {
+    let usual = PodTimes::default();
+    let read = |times: Field<'_>| PodTimes {
+        start: duration(times.only("start stop").get("start"), LONGEST_RUN).unwrap_or(usual.start),
+        stop: duration(times.get("stop"), LONGEST_RUN).unwrap_or(usual.stop),
+    };
+    Action::PodTimes(field.required().entries().map(|(name, times)| (namespaced(name), read(times))).collect())
+}
+
+fn missing_memory(field: Field<'_>) -> Action {
+    let bytes = |amount: Field<'_>| amount.required().amount(Resources::MEMORY).unwrap_or(0);
+    Action::MissingMemory(field.required().entries().map(|(name, amount)| (name.into(), bytes(amount))).collect())
 }
 
 fn out_of_capacity(field: Field<'_>) -> Action {

@@ -8,6 +8,7 @@ use tenon_model::{ClusterView, Duration, HostId, Kind, Name, ObjectName, Plan, P
 use super::{Key, PlanInFlight, Scheduler};
 use crate::machine::Step;
 use crate::machine::claims::{claim_name, new_claim};
+use crate::machine::terminator::is_doomed;
 use crate::message::{Decision, Event, Message, Provision};
 
 /// A new epoch waits this long at most for inherited claims to launch, since their size is unknown until then.
@@ -19,9 +20,9 @@ const MOST_NOMINATION_EVENTS: usize = 10;
 
 /// Whether a drain would leave a pod where it is, so that a node launched for it would stand idle.
 fn is_immovable(view: &ClusterView, pod: &Pod, now: Timestamp) -> bool {
-    pod.node.is_some()
-        && (pod.refuses_disruption(now)
-            || view.pdbs_of(pod).enumerate().any(|(index, pdb)| index > 0 || pdb.never_allows))
+    let host = pod.node.as_ref().and_then(|node| view.host_of_node(node));
+    let guarded = || view.pdbs_of(pod).enumerate().any(|(index, pdb)| index > 0 || pdb.never_allows);
+    host.is_some_and(|host| !is_doomed(host)) && (pod.refuses_disruption(now) || guarded() && !view.can_surge(pod))
 }
 
 fn needs_room(view: &ClusterView, name: &ObjectName, now: Timestamp) -> bool {

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use tenon_model::{ClusterView, Duration, Host, Kind, Name, Node, ObjectName, OwnerKind, Pod, Taint, Timestamp, keys};
+use tenon_model::{
+    ClusterView, DoNotDisrupt, Duration, Host, Kind, Name, Node, ObjectName, OwnerKind, Pod, Taint, Timestamp, keys,
+};
 
 use super::{Key, Stage, Termination, Terminator, drain_deadline};
 use crate::machine::Step;
@@ -10,7 +12,7 @@ use crate::message::{ClusterEffect, Event, NodePatch, Outcome};
 
 /// A pod this far past its deletion time has lost its kubelet, and is not waited for.
 const STUCK_AFTER: Duration = Duration::minutes(1);
-/// For changes that come with time alone, such as the end of a timed `do-not-disrupt`.
+/// For changes that come with time alone, such as a surge that runs out of patience.
 const POLL: Duration = Duration::seconds(10);
 
 /// A pod that tolerates the taint would only come back, and a static pod cannot be evicted.
@@ -38,6 +40,13 @@ fn has_attachments(view: &ClusterView, host: &Host) -> bool {
     attached.filter_map(|attachment| attachment.volume.as_ref()).any(|volume| !staying.contains(volume))
 }
 
+impl Termination {
+    /// True the first time that it is asked about an event.
+    fn is_news(&mut self, reason: &str, pod: Option<&Pod>) -> bool {
+        self.told.insert((reason.into(), pod.map(|pod| pod.uid.clone()).unwrap_or_default()))
+    }
+}
+
 impl Terminator {
     pub(super) fn drain(&mut self, host: &Host, node: &Node, termination: &mut Termination, step: &mut Step) -> Stage {
         let (key, now) = (Key::Host(host.id.clone()), step.now);
@@ -52,6 +61,13 @@ impl Terminator {
         let awaited: Vec<&Pod> =
             host.bound.pods.values().map(|pod| &**pod).filter(|pod| is_awaited(pod, now)).collect();
         let first_group = awaited.iter().map(|pod| group(pod)).min();
+
+        if let Some(deadline) = deadline.filter(|_| !awaited.is_empty())
+            && termination.is_news("TerminationGracePeriodExpiring", None)
+        {
+            let message = format!("its pods are deleted by {deadline}");
+            self.announce(host, true, "TerminationGracePeriodExpiring", &message, step);
+        }
 
         for pod in &awaited {
             // A pod keeps its whole grace period for as long as the node's deadline allows.
@@ -68,8 +84,11 @@ impl Terminator {
                 }
                 self.desk.visit_at(key.clone(), latest);
             }
-            let its_turn = Some(group(pod)) == first_group && !pod.refuses_disruption(now);
-            if its_turn && pod.deleted.is_none() && !termination.evicted.contains(&pod.uid) {
+            if pod.deleted.is_some() || termination.evicted.contains(&pod.uid) {
+                continue;
+            }
+            let its_turn = !self.refuses(host, node, pod, termination, step) && Some(group(pod)) == first_group;
+            if (its_turn || pod.surging) && self.make_way(host, pod, termination, step) && its_turn {
                 self.desk.call(Key::Pod(pod.name.clone()), ClusterEffect::Evict((*pod).into()), step);
             }
         }
@@ -85,6 +104,10 @@ impl Terminator {
         if has_attachments(step.view, host) {
             if deadline.is_none_or(|deadline| now < deadline) {
                 deadline.into_iter().for_each(|deadline| self.desk.visit_at(key.clone(), deadline));
+                if termination.is_news("AwaitingVolumeDetachment", None) {
+                    let message = "its volumes are still attached";
+                    self.desk.publish(Event::normal(Kind::Node, &node.meta, "AwaitingVolumeDetachment", message), step);
+                }
                 return Stage::AwaitingVolumes;
             }
             termination.volumes_abandoned = true;
@@ -92,13 +115,29 @@ impl Terminator {
         Stage::Drained
     }
 
+    /// Whether `do-not-disrupt` holds a pod back. It tells when that begins and ends.
+    fn refuses(&mut self, host: &Host, node: &Node, pod: &Pod, termination: &mut Termination, step: &mut Step) -> bool {
+        let refuses = pod.refuses_disruption(step.now);
+        if refuses && termination.is_news("FailedDraining", None) {
+            let message = format!("pod {} has do-not-disrupt", pod.name);
+            self.desk.publish(Event::warning(Kind::Node, &node.meta, "FailedDraining", message), step);
+        }
+        if let (Some(DoNotDisrupt::For(duration)), Some(started)) = (pod.do_not_disrupt, pod.started) {
+            let (end, reason) =
+                (started + duration, if refuses { "DoNotDisruptUntil" } else { "DoNotDisruptGracePeriodElapsed" });
+            if refuses {
+                self.desk.visit_at(Key::Host(host.id.clone()), end);
+            }
+            if termination.is_news(reason, Some(pod)) {
+                self.desk.publish(Event::normal(Kind::Pod, pod, reason, format!("do-not-disrupt ends at {end}")), step);
+            }
+        }
+        refuses
+    }
+
     pub(super) fn conclude_removal(&mut self, effect: &ClusterEffect, outcome: &Outcome, step: &mut Step) {
         let (ClusterEffect::Evict(pod) | ClusterEffect::DeletePod { pod, .. }) = effect else { return };
-        let view = step.view;
-        let host = view.pods.get(&pod.name).and_then(|pod| view.host_of_node(pod.node.as_ref()?));
-        let Some((host, termination)) = host.and_then(|host| Some((host, self.terminations.get_mut(&host.id)?))) else {
-            return;
-        };
+        let Some((host, termination)) = self.termination_of(&pod.name, step) else { return };
         let event = match (effect, outcome, &host.node) {
             (ClusterEffect::Evict(_), Outcome::Done | Outcome::Gone, _) => {
                 termination.evicted.insert(pod.uid.clone());
@@ -109,14 +148,12 @@ impl Terminator {
                 let message = format!("deleted to meet the termination deadline of node {}", host.name());
                 Event::warning(Kind::Pod, pod.clone(), "Disrupted", message)
             }
-            (_, Outcome::Refused(why), Some(node)) if !std::mem::replace(&mut termination.complained, true) => {
-                Event::warning(
-                    Kind::Node,
-                    &node.meta,
-                    "FailedDraining",
-                    format!("cannot evict pod {}: {why}", pod.name),
-                )
-            }
+            (_, Outcome::Refused(why), Some(node)) if termination.is_news("FailedDraining", None) => Event::warning(
+                Kind::Node,
+                &node.meta,
+                "FailedDraining",
+                format!("cannot evict pod {}: {why}", pod.name),
+            ),
             _ => return,
         };
         if *outcome != Outcome::Gone {

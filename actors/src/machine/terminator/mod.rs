@@ -1,21 +1,29 @@
 //! The terminator: takes a deleted node through taint, drain, volumes and instance, then releases its finalizers.
+//! It also deletes the nodes that expire, stay unhealthy or are interrupted.
 
+mod cause;
 pub(super) mod drain;
+mod expiry;
+mod remarks;
+mod repair;
+mod surge;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tenon_model::ConditionStatus::{False, Unknown};
-use tenon_model::keys::{self, condition};
-use tenon_model::{Change, Claim, Duration, Host, HostId, Kind, Name, Node, ObjectName, Taint, Timestamp};
-
-use super::patches::{ClaimEdit, changed_host, describe, holds, managed_claim};
-use super::{Actor, Desk, Seed, Step};
-use crate::message::{
-    ActorId, Churn, ClaimPatch, CloudEffect, ClusterEffect, Command, CommandOutcome, Decision, Effect, Fact, Message,
-    NodePatch, Outcome, Reason,
+use tenon_model::{
+    Change, Claim, Duration, Host, HostId, KeepCause, Kind, Name, Node, ObjectName, Taint, Timestamp, keys,
 };
+
+use super::patches::{changed_host, managed_claim};
+use super::{Actor, Desk, Step};
+use crate::message::{
+    ActorId, Churn, ClaimPatch, CloudEffect, ClusterEffect, CommandOutcome, Decision, Effect, Fact, Message, NodePatch,
+    Outcome, Reason,
+};
+pub(super) use cause::is_doomed;
+use cause::{Cause, Sentence, own_command};
 
 const TERMINATE_POLL: Duration = Duration::seconds(5);
 /// How often to ask whether the instance behind a NotReady, draining node still exists.
@@ -23,6 +31,8 @@ const LIVENESS_POLL: Duration = Duration::seconds(30);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Key {
+    /// First, so that a new epoch knows which nodes are still due for a repair before it visits them.
+    Repairs,
     Pod(ObjectName),
     /// Conditions and annotations, written beside the host's other calls.
     Remarks(HostId),
@@ -54,15 +64,21 @@ struct Termination {
     /// UIDs, until the watch shows them terminating.
     evicted: BTreeSet<Name>,
     deleted: BTreeSet<Name>,
-    complained: bool,
+    /// The events that have been published: by reason, and by the UID of the pod if they are about one.
+    told: BTreeSet<(Name, Name)>,
+    /// By UID.
+    surges: BTreeMap<Name, surge::Attempt>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Terminator {
     desk: Desk<Key>,
-    seed: Seed,
     terminations: BTreeMap<HostId, Termination>,
-    interrupted: BTreeSet<HostId>,
+    sentences: BTreeMap<HostId, Sentence>,
+    /// The last reason that was journaled for keeping a host.
+    kept: BTreeMap<(HostId, Reason), Name>,
+    /// By Deployment: the hosts whose drain waits for it.
+    surges: BTreeMap<ObjectName, BTreeSet<HostId>>,
     next_listing: Timestamp,
 }
 
@@ -83,25 +99,28 @@ fn drain_deadline(claim: &Claim) -> Option<Timestamp> {
     annotated.or_else(|| Some(claim.meta.deleted? + claim.spec.termination_grace_period?))
 }
 
+/// Why the view is no ground to remove a node on.
+fn doubt(step: &Step) -> Option<(KeepCause, String)> {
+    step.view.stale.iter().next().map(|kind| (KeepCause::Unsure, format!("the watch of {kind} objects is broken")))
+}
+
 impl Terminator {
-    pub fn new(seed: Seed) -> Self {
+    pub fn new() -> Self {
         Self {
             desk: Desk::new(ActorId::Terminator),
-            seed,
             terminations: BTreeMap::new(),
-            interrupted: BTreeSet::new(),
+            sentences: BTreeMap::new(),
+            kept: BTreeMap::new(),
+            surges: BTreeMap::new(),
             next_listing: Timestamp::default(),
         }
     }
 
     fn visit_host(&mut self, id: &HostId, step: &mut Step) {
-        let Some(host) = step.view.hosts.get(id).filter(|host| is_ours(host)) else {
-            self.terminations.remove(id);
-            self.interrupted.remove(id);
-            return;
-        };
-        if !host.is_deleting() && !self.interrupted.contains(id) {
-            return;
+        let Some(host) = step.view.hosts.get(id).filter(|host| is_ours(host)) else { return self.forget(id) };
+        self.watch_health(host, step);
+        if !host.is_deleting() {
+            return host.claim.iter().for_each(|claim| self.review(host, claim, step));
         }
         let mut termination = self.terminations.remove(id).unwrap_or_else(|| self.begin(host, step));
         let node = host.node.as_deref().filter(|node| node.meta.finalizer);
@@ -110,27 +129,39 @@ impl Terminator {
         } else if let Some(node) = node.filter(|node| node.meta.deleted.is_none()) {
             self.desk.call(Key::Counterpart(id.clone()), ClusterEffect::DeleteNode((&node.meta).into()), step);
         }
-        if host.is_deleting() {
-            self.advance(host, node, &mut termination, step);
-            self.write_remarks(host, &termination, step);
-        }
+        self.advance(host, node, &mut termination, step);
+        self.write_remarks(host, &termination, step);
         self.terminations.insert(id.clone(), termination);
+    }
+
+    fn forget(&mut self, id: &HostId) {
+        self.sentences.remove(id);
+        for reason in [Reason::Expired, Reason::Unhealthy] {
+            self.kept.remove(&(id.clone(), reason));
+        }
+        if self.terminations.remove(id).is_some() {
+            self.surges.values_mut().for_each(|hosts| _ = hosts.remove(id));
+            self.surges.retain(|_, hosts| !hosts.is_empty());
+        }
     }
 
     /// Files a removal that no command asked for, so that the audit misses none.
     fn begin(&mut self, host: &Host, step: &mut Step) -> Termination {
-        let mut command = host.claim.as_ref().and_then(|claim| claim.meta.annotations.get(keys::COMMAND)).cloned();
-        let interrupted = self.interrupted.contains(&host.id);
-        let ran_pods = host.node.as_ref().is_some_and(|node| node.meta.labels.contains_key(keys::REGISTERED));
-        if command.is_none() && !host.disrupting && (ran_pods || interrupted) {
-            let id = command.insert(self.seed.uuid()).clone();
-            let reason = if interrupted { Reason::Interrupted } else { Reason::Deleted };
-            let nodes = vec![describe(step.view, host)];
-            let ended = Command::new(id, reason, CommandOutcome::Succeeded, nodes);
-            step.decide(Decision::CommandEnded(Arc::new(ended)));
+        if let Some(cause) = host.claim.as_deref().and_then(Cause::noted_on) {
+            self.sentence(host, cause, step);
         }
-        let tainted = host.disrupting && host.node.as_ref().is_some_and(|node| node.has_taint(&Taint::disrupted()));
-        Termination { command, settled: tainted.then_some(step.now), ..Termination::default() }
+        let (cause, filed) = self.sentences.get(&host.id).map(|it| (it.cause, it.filed)).unzip();
+        let noted = host.claim.as_ref().and_then(|claim| claim.meta.annotations.get(keys::COMMAND)).cloned();
+        let mut command = if filed == Some(true) { Some(own_command(host)) } else { noted };
+        let ran_pods = host.node.as_ref().is_some_and(|node| node.meta.labels.contains_key(keys::REGISTERED));
+        if command.is_none() && !host.disrupting && (ran_pods || cause.is_some()) {
+            command = Some(own_command(host));
+            cause::file(host, cause, CommandOutcome::Succeeded, step);
+        }
+        // A command deletes its claims once their taint has settled, which no other removal waits for.
+        let confirmed = host.disrupting && cause.is_none();
+        let settled = confirmed && host.node.as_ref().is_some_and(|node| node.has_taint(&Taint::disrupted()));
+        Termination { command, settled: settled.then_some(step.now), ..Termination::default() }
     }
 
     fn advance(&mut self, host: &Host, node: Option<&Node>, termination: &mut Termination, step: &mut Step) {
@@ -173,31 +204,6 @@ impl Terminator {
         self.desk.call(Key::Host(host.id.clone()), effect, step);
     }
 
-    fn write_remarks(&mut self, host: &Host, termination: &Termination, step: &mut Step) {
-        let Some(claim) = host.claim.as_ref().filter(|_| termination.stage < Stage::InstanceGone) else { return };
-        let mut edit = ClaimEdit::new(claim, step.now);
-        if let Some(command) = &termination.command {
-            edit.annotation(keys::COMMAND, Some(command));
-        }
-        if claim.meta.annotation(keys::TERMINATION_TIMESTAMP).is_none() {
-            edit.annotation(keys::TERMINATION_TIMESTAMP, drain_deadline(claim).map(|it| it.to_string()).as_deref());
-        }
-        let detached = match termination.stage {
-            Stage::Draining => None,
-            Stage::AwaitingVolumes => Some((Unknown, "AwaitingVolumeDetachment", "")),
-            _ if termination.volumes_abandoned => Some((False, "TerminationGracePeriodElapsed", "")),
-            _ => Some(holds(condition::VOLUMES_DETACHED)),
-        };
-        let drained = if detached.is_some() { holds(condition::DRAINED) } else { (Unknown, "Draining", "") };
-        edit.condition(condition::DRAINED, Some(drained)).condition(condition::VOLUMES_DETACHED, detached);
-        if termination.stage == Stage::Terminating {
-            edit.condition(condition::INSTANCE_TERMINATING, Some(holds(condition::INSTANCE_TERMINATING)));
-        }
-        if let Some(effect) = edit.effect() {
-            self.desk.call(Key::Remarks(host.id.clone()), effect, step);
-        }
-    }
-
     /// Draining hosts whose Node is not Ready. If the instance is gone, there is nothing left to drain.
     fn silent_hosts<'a>(&self, step: &Step<'a>) -> Vec<&'a Arc<Host>> {
         let draining = self.terminations.iter().filter(|(_, termination)| termination.stage < Stage::Drained);
@@ -209,6 +215,12 @@ impl Terminator {
         if let Some(host) = node.and_then(|node| step.view.host_of_node(node)).filter(|host| host.is_deleting()) {
             self.desk.visit(Key::Host(host.id.clone()));
         }
+    }
+
+    /// The drain that a pod is part of.
+    fn termination_of<'a>(&mut self, pod: &ObjectName, step: &Step<'a>) -> Option<(&'a Host, &mut Termination)> {
+        let host = step.view.host_of_node(step.view.pods.get(pod)?.node.as_ref()?)?;
+        Some((host, self.terminations.get_mut(&host.id)?))
     }
 
     fn set_stage(&mut self, id: &HostId, stage: Stage, step: &Step) {
@@ -228,13 +240,22 @@ impl Actor for Terminator {
     }
 
     fn start(&mut self, step: &mut Step) {
-        let deleting = step.view.hosts.values().filter(|host| host.is_deleting());
-        deleting.for_each(|host| self.desk.visit(Key::Host(host.id.clone())));
+        let view = step.view;
+        view.hosts.keys().for_each(|id| self.desk.visit(Key::Host(id.clone())));
+        view.pods.values().filter(|pod| pod.surging).for_each(|pod| self.desk.visit(Key::Pod(pod.name.clone())));
+        if view.settings.gates.node_repair {
+            self.desk.visit(Key::Repairs);
+        }
     }
 
     fn visit(&mut self, key: Key, step: &mut Step) {
         match key {
-            Key::Pod(pod) => self.visit_node(step.view.pods.get(&pod).and_then(|pod| pod.node.as_ref()), step),
+            Key::Repairs => self.repair(step),
+            Key::Pod(name) => {
+                let Some(pod) = step.view.pods.get(&name) else { return };
+                self.restore_stray(pod, step);
+                self.visit_node(pod.node.as_ref(), step);
+            }
             Key::Remarks(id) | Key::Counterpart(id) => self.desk.visit(Key::Host(id)),
             Key::Host(id) => self.visit_host(&id, step),
             Key::Instances if step.now < self.next_listing => self.desk.visit_at(Key::Instances, self.next_listing),
@@ -252,8 +273,14 @@ impl Actor for Terminator {
             (Kind::Pod, name) => {
                 for pod in [before, view].into_iter().filter_map(|view| view.pods.get(&name)) {
                     self.visit_node(pod.node.as_ref(), step);
+                    if pod.surging {
+                        self.desk.visit(Key::Pod(name.clone()));
+                    } else if pod.ready && !self.surges.is_empty() {
+                        self.revisit_surges(&pod.workload());
+                    }
                 }
             }
+            (Kind::Deployment, name) => self.revisit_surges(&name),
             (Kind::VolumeAttachment, it) => self.visit_node(before.attachments.get(&it.name).map(|it| &it.node), step),
             (Kind::NodeClaim, claim) => {
                 let (old, gone) = (before.claims.get(&claim.name), !view.claims.contains_key(&claim.name));
@@ -269,12 +296,7 @@ impl Actor for Terminator {
 
     fn hear(&mut self, message: &Message, step: &mut Step) {
         match message {
-            Message::Fact(Fact::Interrupted { provider_id, .. }) => {
-                if let Some(claim) = step.view.claim_with_provider(provider_id) {
-                    self.interrupted.insert(HostId::Claim(claim.clone()));
-                    self.desk.visit(Key::Host(HostId::Claim(claim.clone())));
-                }
-            }
+            Message::Fact(Fact::Interrupted { provider_id, kind }) => self.interrupt(provider_id, *kind, step),
             Message::Decision(Decision::Churned { claim, churn: Churn::PodBound(pod) }) => {
                 let Some(host) = step.view.host_of_claim(claim) else { return };
                 if let Some(command) = self.terminations.get(&host.id).and_then(|it| it.command.clone()) {
@@ -289,7 +311,16 @@ impl Actor for Terminator {
         match (key, effect, outcome) {
             (Key::Host(id), Effect::Cloud(_), Outcome::Done) => self.set_stage(id, Stage::Terminating, step),
             (Key::Host(id), Effect::Cloud(_), Outcome::Gone) => self.set_stage(id, Stage::InstanceGone, step),
-            (Key::Pod(_), Effect::Cluster(effect), _) => self.conclude_removal(effect, outcome, step),
+            (Key::Pod(_), Effect::Cluster(effect), _) => {
+                self.conclude_removal(effect, outcome, step);
+                self.conclude_surge(effect, outcome, step);
+            }
+            (Key::Counterpart(id), Effect::Cluster(ClusterEffect::PatchClaim(..)), _) => {
+                if let Some(sentence) = self.sentences.get_mut(id) {
+                    sentence.noted = true;
+                    self.desk.visit(key.clone());
+                }
+            }
             (Key::Instances, _, Outcome::Instances(instances)) => {
                 for host in self.silent_hosts(step) {
                     // Terminating it is harmless if it is gone, and a list that merely missed it leaks nothing.

@@ -203,7 +203,7 @@ fn replica_set(spec: &WorkloadSpec) -> Option<Object> {
     let mut selector = spec.selector.clone().unwrap_or_default();
     selector.0.push(Requirement::equals(workload::TEMPLATE_HASH, hash.clone()));
     let name = ObjectName::new(spec.name.namespace.clone(), spec.template.owner.as_ref()?.name.clone());
-    let set = Workload { name, replicas: spec.replicas, selector: Some(selector), shape };
+    let set = Workload { name, replicas: spec.replicas, selector: Some(selector), shape, surge: None };
     Some(Object::Workload(Kind::ReplicaSet, Arc::new(set)))
 }
 

@@ -11,7 +11,7 @@ use super::kind::ManifestKind;
 use crate::reduce::field::Field;
 use crate::reduce::{meta, pod, selector, storage, workload};
 
-pub(super) const TEMPLATE_HASH: &str = "pod-template-hash";
+pub(super) const TEMPLATE_HASH: &str = tenon_model::keys::POD_TEMPLATE_HASH;
 const JOB_FIELDS: &str = "template parallelism completions suspend selector manualSelector activeDeadlineSeconds \
     backoffLimit backoffLimitPerIndex maxFailedIndexes completionMode managedBy podFailurePolicy \
     podReplacementPolicy successPolicy ttlSecondsAfterFinished";
@@ -217,7 +217,7 @@ pub(super) fn ephemeral_claims(
     let read = |volume: Field<'_>| {
         let template = volume.get("ephemeral").if_set()?.known("volumeClaimTemplate").get("volumeClaimTemplate");
         let name = ObjectName::new(owner.namespace.clone(), volume.get("name").name()?);
-        Some(volume_claim(name, template.required(), default_class))
+        Some(VolumeClaim { admits_twin: true, ..volume_claim(name, template.required(), default_class) })
     };
     pod.get("spec").get("volumes").items().filter_map(read).collect()
 }

@@ -19,7 +19,8 @@ pub fn rules(field: Field<'_>) -> DisruptionRules {
     field.only("paybackTime surgeSingleReplicas windows rateBudgets expiry replaceWhenFull");
     let payback = field.get("paybackTime").duration();
     field.get("paybackTime").check(payback != Some(Duration::ZERO), "must be longer than 0s");
-    let choice = |key, no, yes| field.get(key).if_set().and_then(|it| it.required().one_of(&[(no, false), (yes, true)]));
+    let choice =
+        |key, no, yes| field.get(key).if_set().and_then(|it| it.required().one_of(&[(no, false), (yes, true)]));
     DisruptionRules {
         payback,
         surge: field.get("surgeSingleReplicas").flag(),

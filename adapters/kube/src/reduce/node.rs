@@ -1,6 +1,6 @@
 //! Nodes.
 
-use tenon_model::{Node, keys};
+use tenon_model::{Ailment, Node, keys};
 
 use super::field::Field;
 use super::{meta, selector};
@@ -18,12 +18,14 @@ pub fn node(object: Field<'_>) -> Node {
         taints: spec.get("taints").items().map(selector::taint).collect(),
         unschedulable: spec.get("unschedulable").flag(),
         ready: meta::condition(object, "Ready", "True").is_some(),
+        ailment: Ailment::among(&meta::conditions(object)),
         capacity: capacity.if_set().unwrap_or(allocatable).resources(),
         allocatable: allocatable.if_set().unwrap_or(capacity).resources(),
     };
     if object.first_fault().is_some() {
         // A node that Tenon cannot read is one that it must not choose to remove.
         node.meta.annotations.insert(keys::DO_NOT_DISRUPT.into(), "true".into());
+        node.ailment = None;
     }
     node
 }

@@ -22,10 +22,12 @@ pub fn pod(name: ObjectName, object: Field<'_>) -> Pod {
     let mirrored = annotations.get(MIRROR).is_set();
     let static_owner = node.clone().filter(|_| mirrored).map(|name| Owner { kind: OwnerKind::Node, name });
     let unscheduled = meta::condition(object, "PodScheduled", "False");
+    let surging =
+        annotations.get(keys::SURGE).is_set() && !metadata.get("labels").get(keys::POD_TEMPLATE_HASH).is_set();
     Pod {
         uid: metadata.get("uid").name_or_empty(),
         volumes: spec.get("volumes").items().filter_map(|field| volume(&name.name, field)).collect(),
-        owner: owner(metadata).or(static_owner),
+        owner: surging.then(|| deployment(metadata)).flatten().or_else(|| owner(metadata)).or(static_owner),
         node,
         nominated_node: status.get("nominatedNodeName").name(),
         phase: match status.get("phase").text() {
@@ -41,7 +43,7 @@ pub fn pod(name: ObjectName, object: Field<'_>) -> Pod {
         deleted: metadata.get("deletionTimestamp").time(),
         grace_period: grace_period(spec),
         do_not_disrupt: do_not_disrupt(annotations.get(keys::DO_NOT_DISRUPT)),
-        surging: false,
+        surging,
         deletion_cost: annotations.get(DELETION_COST).text().and_then(|cost| cost.parse().ok()).unwrap_or(0),
         // Last, so that it holds any fault in the fields above.
         shape: Arc::new(shape::shape(&name.namespace, object)),
@@ -68,6 +70,12 @@ pub fn volume(pod: &Name, field: Field<'_>) -> Option<PodVolume> {
     }
     let claim = field.get("persistentVolumeClaim").if_set()?.known("claimName readOnly");
     Some(PodVolume { claim: claim.get("claimName").required().name()? })
+}
+
+/// A released pod belongs to its Deployment, even while its ReplicaSet has not let go of it yet.
+fn deployment(metadata: Field<'_>) -> Option<Owner> {
+    let reference = metadata.get("ownerReferences").items().find(|it| it.get("kind").text() == Some("Deployment"))?;
+    Some(Owner { kind: OwnerKind::Deployment, name: reference.get("name").name()? })
 }
 
 /// The controller, or else the first owner.

@@ -30,6 +30,8 @@ pub fn volume_claim(name: ObjectName, object: Field<'_>) -> VolumeClaim {
         "accessModes selector resources volumeName storageClassName volumeMode dataSource dataSourceRef \
         volumeAttributesClassName",
     );
+    let has_mode = |wanted| spec.get("accessModes").items().any(|mode| mode.text() == Some(wanted));
+    let ephemeral = metadata.get("ownerReferences").items().any(|owner| owner.get("kind").text() == Some("Pod"));
     VolumeClaim {
         name,
         class: stated_class(object).name(),
@@ -37,7 +39,8 @@ pub fn volume_claim(name: ObjectName, object: Field<'_>) -> VolumeClaim {
         bound: metadata.get("annotations").get("pv.kubernetes.io/bind-completed").is_set(),
         lost: object.get("status").get("phase").text() == Some("Lost"),
         deleting: metadata.get("deletionTimestamp").is_set(),
-        single_pod: spec.get("accessModes").items().any(|mode| mode.text() == Some("ReadWriteOncePod")),
+        single_pod: has_mode("ReadWriteOncePod"),
+        admits_twin: ephemeral || has_mode("ReadWriteMany") || has_mode("ReadOnlyMany"),
     }
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tenon_model::{
-    DaemonSet, Kind, LabelSelector, Labels, Name, Namespace, ObjectName, Pdb, Service, TaintEffect, Toleration,
-    Workload, keys,
+    DaemonSet, Duration, Kind, LabelSelector, Labels, Name, Namespace, ObjectName, Pdb, Service, Surge, TaintEffect,
+    Toleration, Workload, keys,
 };
 
 use super::field::Field;
@@ -66,7 +66,24 @@ pub fn workload(kind: Kind, name: ObjectName, object: Field<'_>) -> Workload {
         }
         (_, selector) => label_selector(selector),
     };
-    Workload { name, replicas, selector, shape: Arc::new(shape) }
+    let surge = if kind == Kind::Deployment { surge(object) } else { None };
+    Workload { name, replicas, selector, shape: Arc::new(shape), surge }
+}
+
+fn surge(deployment: Field<'_>) -> Option<Surge> {
+    let (metadata, spec, status) = (deployment.get("metadata"), deployment.get("spec"), deployment.get("status"));
+    let strategy = spec.get("strategy");
+    let most = strategy.get("rollingUpdate").get("maxSurge").scalar();
+    let surges = strategy.get("type").text().is_none_or(|kind| kind == "RollingUpdate")
+        && most.is_none_or(|most| most.trim_end_matches('%').parse::<u32>().is_ok_and(|most| most > 0));
+    let number = |field: Field<'_>| field.integer::<i64>(0, i64::MAX).unwrap_or(0);
+    let surge = Surge {
+        uid: metadata.get("uid").name_or_empty(),
+        min_ready: Duration::seconds(number(spec.get("minReadySeconds"))),
+        rolling_out: number(status.get("observedGeneration")) < number(metadata.get("generation"))
+            || number(status.get("updatedReplicas")) < number(status.get("replicas")),
+    };
+    surges.then_some(surge)
 }
 
 pub fn pdb(name: ObjectName, object: Field<'_>) -> Pdb {

@@ -70,6 +70,8 @@ impl Cluster {
                 self.pod(pod)?;
                 self.delete_pod(&pod.name, Some(*grace_period));
             }
+            ClusterEffect::ReleasePod { pod, deployment } => self.release_pod(&self.pod(pod)?, &deployment.name),
+            ClusterEffect::RestorePod(pod) => self.restore_pod(&self.pod(pod)?.name),
             ClusterEffect::Bind { pod, node } => {
                 let pod = self.pod(pod)?;
                 if pod.node.is_some() || pod.gated {

@@ -87,7 +87,7 @@ impl Cluster {
             None => healthy - i64::from(tracked.pdb.disruptions_allowed),
             Some(BudgetRule::MinAvailable(Amount::Pods(pods))) => i64::from(pods),
             // The other rules need the scale of a controller, and allow nothing without one.
-            Some(_) if expected == 0 => healthy,
+            Some(_) if expected == 0 => return Health { healthy: 0, desired: 0 },
             Some(BudgetRule::MinAvailable(amount)) => of_expected(amount),
             Some(BudgetRule::MaxUnavailable(amount)) => (expected - of_expected(amount)).max(0),
         };

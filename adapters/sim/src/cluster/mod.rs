@@ -3,9 +3,11 @@
 mod api;
 mod budgets;
 mod daemons;
+mod health;
 mod manifests;
 mod nodes;
 mod pods;
+mod release;
 mod scheduling;
 #[cfg(test)]
 mod tests;
@@ -25,7 +27,7 @@ use tenon_model::{
 
 use crate::agenda::Agenda;
 use crate::ec2::Ec2;
-use crate::scenario::START;
+use crate::scenario::{PodTimes, START};
 use crate::scheduler::Scheduler;
 pub(crate) use scheduling::SLOWEST_BIND;
 
@@ -44,6 +46,9 @@ enum Task {
     RemoveStartupTaints(Name),
     DeleteNode(Name),
     CollectPods(Name),
+    /// Gives up the pods of a node that is still unreachable.
+    Abandon(Name),
+    Heal(Name),
     Detach {
         node: Name,
         volume: Name,
@@ -77,6 +82,8 @@ pub(crate) struct Cluster {
     pub broken_instances: BTreeSet<Name>,
     /// The longest that kube-scheduler may take from its choice to the bind.
     pub slowest_bind: Duration,
+    /// By workload, where they are not the usual.
+    pub pod_times: BTreeMap<ObjectName, PodTimes>,
 
     others: BTreeMap<(Kind, ObjectName), Object>,
     /// Bound pods, and those that a DaemonSet made for the node.
@@ -89,6 +96,9 @@ pub(crate) struct Cluster {
     owned_nodes: HashMap<Name, Name>,
     /// By provider id.
     startup_taints: HashMap<Name, Vec<Taint>>,
+    /// Nodes whose kubelet does not answer.
+    silent_nodes: BTreeSet<Name>,
+    released: BTreeMap<ObjectName, release::Released>,
     workloads: workloads::Workloads,
     budgets: budgets::Budgets,
     stale_nodes: BTreeSet<Name>,
@@ -115,12 +125,15 @@ impl Cluster {
             last_departure: START,
             broken_instances: BTreeSet::new(),
             slowest_bind: SLOWEST_BIND,
+            pod_times: BTreeMap::new(),
             others: BTreeMap::new(),
             pods_of_node: BTreeMap::new(),
             requested: HashMap::new(),
             joined: BTreeSet::new(),
             owned_nodes: HashMap::new(),
             startup_taints: HashMap::new(),
+            silent_nodes: BTreeSet::new(),
+            released: BTreeMap::new(),
             workloads: Default::default(),
             budgets: Default::default(),
             stale_nodes: BTreeSet::new(),
@@ -165,6 +178,8 @@ impl Cluster {
             Task::RemoveStartupTaints(node) => self.remove_startup_taints(&node),
             Task::DeleteNode(node) => self.delete_node(&node),
             Task::CollectPods(node) => self.collect_pods(&node),
+            Task::Abandon(node) => self.abandon(&node),
+            Task::Heal(node) => self.heal(&node),
             Task::Detach { node, volume } => self.detach(&node, &volume),
         }
     }
@@ -216,7 +231,7 @@ impl Cluster {
         true
     }
 
-    fn other(&self, kind: Kind, name: &ObjectName) -> Option<&Object> {
+    pub fn other(&self, kind: Kind, name: &ObjectName) -> Option<&Object> {
         self.others.get(&(kind, name.clone()))
     }
 

@@ -48,7 +48,7 @@ impl Cluster {
             self.create_node(instance.node().clone());
         }
         let is_ready = self.nodes.get(&name).map(|node| node.ready);
-        if phase == Phase::Ready && is_ready == Some(false) {
+        if phase == Phase::Ready && is_ready == Some(false) && !self.silent_nodes.contains(&name) {
             self.update_node(&name, |node| node.ready = true);
             self.start_waiting_pods(&name);
         }
@@ -63,7 +63,8 @@ impl Cluster {
 
     pub(super) fn kubelet_runs(&self, node: &Node) -> bool {
         let instance = node.provider_id.as_ref().and_then(|id| self.ec2.instance(id));
-        instance.map_or(node.ready, |instance| instance.phase(self.now) < Phase::ShuttingDown)
+        !self.silent_nodes.contains(&node.meta.name)
+            && instance.map_or(node.ready, |instance| instance.phase(self.now) < Phase::ShuttingDown)
     }
 
     pub(super) fn create_node(&mut self, mut node: Node) {
@@ -99,6 +100,7 @@ impl Cluster {
 
     fn remove_node(&mut self, name: &Name) {
         self.nodes.remove(name);
+        self.silent_nodes.remove(name);
         self.scheduler.remove_node(name);
         self.changed(Change::Removed(Kind::Node, ObjectName::cluster(name.clone())));
         self.remove_other(Kind::CSINode, &ObjectName::cluster(name.clone()));

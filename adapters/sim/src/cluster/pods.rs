@@ -6,13 +6,16 @@ use tenon_actors::message::Target;
 use tenon_model::{Change, Duration, Kind, Name, Node, Object, ObjectName, Pod, PodPhase, Resources};
 
 use super::{Cluster, PodState, Task, target_of};
-
-const START_TIME: Duration = Duration::seconds(5);
-const STOP_TIME: Duration = Duration::seconds(10);
+use crate::scenario::PodTimes;
 
 impl Cluster {
     pub fn pod(&self, target: &Target) -> Option<Arc<Pod>> {
         self.pods.get(&target.name).map(|state| state.pod.clone()).filter(|pod| pod.uid == target.uid)
+    }
+
+    fn times_of(&self, pod: &Pod) -> PodTimes {
+        let own = (!self.pod_times.is_empty()).then(|| self.pod_times.get(&pod.workload())).flatten();
+        own.copied().unwrap_or_default()
     }
 
     pub(super) fn create_pod(&mut self, mut pod: Pod, controller: Option<usize>, pinned: Option<Name>) {
@@ -23,10 +26,10 @@ impl Cluster {
         self.pods.insert(pod.name.clone(), PodState { pod: pod.clone(), created: self.now, bound, controller, pinned });
         self.index_pod(None, &pod);
         if pod.node.is_some() && pod.phase == PodPhase::Pending {
-            self.after(START_TIME, Task::StartPod(target_of(&pod)));
+            self.after(self.times_of(&pod).start, Task::StartPod(target_of(&pod)));
         }
         if pod.deleted.is_some() {
-            self.after(STOP_TIME, Task::RemovePod(target_of(&pod)));
+            self.after(self.times_of(&pod).stop, Task::RemovePod(target_of(&pod)));
         }
     }
 
@@ -73,6 +76,7 @@ impl Cluster {
         self.count_requests(&pod, Resources::subtract);
         self.budgets.pod_changed(Some(&pod), None);
         self.scheduler.remove_pod(name);
+        self.released.remove(name);
         self.changed(Change::Removed(Kind::Pod, name.clone()));
         self.release_volumes(&pod, controller);
     }
@@ -87,7 +91,7 @@ impl Cluster {
         let deadline = (self.now + grace_period).whole_seconds();
         if pod.deleted.is_none_or(|earlier| deadline < earlier) {
             self.update_pod(name, |pod| pod.deleted = Some(deadline));
-            self.after(grace_period.min(STOP_TIME), Task::RemovePod(target_of(&pod)));
+            self.after(grace_period.min(self.times_of(&pod).stop), Task::RemovePod(target_of(&pod)));
         }
     }
 
@@ -103,7 +107,7 @@ impl Cluster {
         });
         if admitted {
             self.attach_volumes(pod, node);
-            self.after(START_TIME, Task::StartPod(target_of(pod)));
+            self.after(self.times_of(pod).start, Task::StartPod(target_of(pod)));
         } else {
             self.update_pod(&pod.name, |pod| pod.phase = PodPhase::Finished);
             self.stale_nodes.insert(node.clone());
@@ -123,8 +127,8 @@ impl Cluster {
 
     /// A node that becomes ready starts the pods that were bound to it earlier.
     pub(super) fn start_waiting_pods(&mut self, node: &str) {
-        for pod in self.pods_on(node).map(|state| target_of(&state.pod)).collect::<Vec<_>>() {
-            self.after(START_TIME, Task::StartPod(pod));
+        for pod in self.pods_on(node).map(|state| state.pod.clone()).collect::<Vec<_>>() {
+            self.after(self.times_of(&pod).start, Task::StartPod(target_of(&pod)));
         }
     }
 

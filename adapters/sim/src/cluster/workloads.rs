@@ -38,6 +38,17 @@ impl Workloads {
         &self.all[id].spec
     }
 
+    /// Gives the revision that the pod had.
+    pub fn disown(&mut self, id: usize, pod: &ObjectName) -> u32 {
+        self.stale.insert(id);
+        self.all[id].pods.remove(pod).unwrap_or_default()
+    }
+
+    pub fn adopt(&mut self, id: usize, pod: &ObjectName, revision: u32) {
+        self.stale.insert(id);
+        self.all[id].pods.insert(pod.clone(), revision);
+    }
+
     pub fn pod_changed(&mut self, controller: Option<usize>, old: Option<&Pod>, new: Option<&Pod>) {
         let Some(id) = controller else { return };
         let running = &mut self.all[id];
@@ -76,6 +87,13 @@ impl Cluster {
         self.controller_changed(id);
     }
 
+    /// A controller, a DaemonSet or a bare pod.
+    pub fn has_workload(&self, name: &ObjectName) -> bool {
+        self.workloads.ids.keys().any(|(own, _)| own == name)
+            || self.other(Kind::DaemonSet, name).is_some()
+            || self.pods.get(name).is_some_and(|state| state.pod.owner.is_none())
+    }
+
     /// False if there is no such workload.
     pub fn scale(&mut self, name: &ObjectName, replicas: u32) -> bool {
         let first = self.workloads.ids.range((name.clone(), OwnerKind::DaemonSet)..).next();
@@ -88,6 +106,7 @@ impl Cluster {
     pub(super) fn delete_controller(&mut self, kind: OwnerKind, name: &ObjectName) -> bool {
         let Some(id) = self.workloads.ids.remove(&(name.clone(), kind)) else { return false };
         self.workloads.all[id].deleted = true;
+        self.collect_released(id);
         self.controller_changed(id);
         true
     }
@@ -103,7 +122,11 @@ impl Cluster {
         self.workloads.stale.insert(id);
         self.budgets.mark_all_stale();
         self.request_reconcile();
-        let Running { spec, deleted, .. } = &self.workloads.all[id];
+        self.report_workload(id);
+    }
+
+    fn report_workload(&mut self, id: usize) {
+        let Running { spec, deleted, pods, revision, .. } = &self.workloads.all[id];
         let kind = match spec.kind {
             OwnerKind::Deployment => Kind::Deployment,
             OwnerKind::ReplicaSet => Kind::ReplicaSet,
@@ -115,10 +138,14 @@ impl Cluster {
         if *deleted {
             self.remove_other(kind, &name);
         } else {
-            self.put_other(Object::Workload(
-                kind,
-                Arc::new(Workload { name, replicas: spec.replicas, selector, shape }),
-            ));
+            // The strategy is as its manifest had it.
+            let mut surge =
+                if let Some(Object::Workload(_, it)) = self.other(kind, &name) { it.surge.clone() } else { None };
+            if let Some(surge) = &mut surge {
+                surge.rolling_out = pods.iter().any(|(pod, own)| own != revision && self.pods[pod].pod.is_active());
+            }
+            let workload = Workload { name, replicas: spec.replicas, selector, shape, surge };
+            self.put_other(Object::Workload(kind, Arc::new(workload)));
         }
     }
 
@@ -157,7 +184,11 @@ impl Cluster {
             let (old, current): (Vec<_>, Vec<_>) =
                 members.into_iter().filter(|(pod, _)| pod.is_active()).partition(|(_, outdated)| *outdated);
             let pods = |members: Vec<(Arc<Pod>, bool)>| members.into_iter().map(|(pod, _)| pod).collect();
-            self.reconcile_count(id, pods(old), pods(current))
+            let missing = self.reconcile_count(id, pods(old), pods(current));
+            if revision > 0 {
+                self.report_workload(id);
+            }
+            missing
         }
     }
 

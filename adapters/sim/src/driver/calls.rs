@@ -89,6 +89,7 @@ fn subject(effect: &Effect) -> Option<&Name> {
         Effect::Cluster(PatchClaim(it, _) | DeleteClaim(it) | PatchNode(it, _) | DeleteNode(it) | Inspect(it))
         | Effect::Cluster(PatchPool { pool: it, .. } | Evict(it) | DeletePod { pod: it, .. } | Bind { pod: it, .. })
         | Effect::Cloud(CloudEffect::Launch(Launch { claim: it, .. })) => Some(&it.name.name),
+        Effect::Cluster(ReleasePod { pod, .. } | RestorePod(pod)) => Some(&pod.name.name),
         Effect::Cluster(SetStatus { name, .. }) => Some(&name.name),
         Effect::Cloud(CloudEffect::Terminate { provider_id }) => Some(provider_id),
         Effect::Cluster(Publish(_)) | Effect::Cloud(CloudEffect::ListInstances) => None,

@@ -3,6 +3,7 @@
 mod calls;
 mod faults;
 mod journal;
+mod mishaps;
 mod steps;
 mod timeline;
 
@@ -86,8 +87,8 @@ struct Driver<'a> {
     watches: BTreeMap<Kind, Timestamp>,
     /// When the last call on each object arrives.
     lanes: BTreeMap<Name, Timestamp>,
-    /// Provider ids. The queue delivers a warning again after a crash.
-    interrupted: Vec<Name>,
+    /// By provider id. The queue delivers a warning again after a crash.
+    interrupted: Vec<(Name, Interruption)>,
     /// When the last step or fault has run its course.
     disturbed: Timestamp,
     launches: usize,
@@ -182,9 +183,9 @@ impl<'a> Driver<'a> {
             engine.observe(now, Fact::Observed(Change::Put(object)));
         }
         engine.observe(now, Fact::Synced);
-        self.interrupted.retain(|id| self.cluster.ec2.instance(id).is_some_and(|it| it.phase(now) != Phase::Gone));
-        for provider_id in &self.interrupted {
-            engine.observe(now, Fact::Interrupted { provider_id: provider_id.clone(), kind: Interruption::Spot });
+        self.interrupted.retain(|(id, _)| self.cluster.ec2.instance(id).is_some_and(|it| it.phase(now) != Phase::Gone));
+        for (provider_id, kind) in &self.interrupted {
+            engine.observe(now, Fact::Interrupted { provider_id: provider_id.clone(), kind: *kind });
         }
         self.engine = Some(engine);
         Ok(())
@@ -272,7 +273,7 @@ impl<'a> Driver<'a> {
 fn is_watched(settings: &Settings, kind: Kind) -> bool {
     match kind {
         Kind::Service => !settings.default_spreads.is_empty(),
-        Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::ReplicationController | Kind::PodTemplate => {
+        Kind::ReplicaSet | Kind::StatefulSet | Kind::ReplicationController | Kind::PodTemplate => {
             !settings.default_spreads.is_empty() || settings.gates.capacity_buffer
         }
         _ => true,

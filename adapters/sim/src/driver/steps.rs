@@ -1,12 +1,10 @@
 //! A scenario's steps.
 
-use rand::seq::IndexedRandom;
-use tenon_actors::message::{Fact, Interruption};
-use tenon_model::{Name, Object, ObjectName};
+use tenon_model::{Object, ObjectName};
 
-use super::{Driver, Event, SimulationError};
+use super::{Driver, SimulationError};
 use crate::ec2::Shortage;
-use crate::scenario::{Action, Manifest};
+use crate::scenario::{Action, Manifest, Pick};
 
 impl Driver<'_> {
     pub(super) fn take_step(&mut self, index: usize) -> Result<(), SimulationError> {
@@ -20,6 +18,7 @@ impl Driver<'_> {
                         return error(format!("there is no workload {name} to scale"));
                     }
                 }
+                self.judge.note_scale(now);
                 self.note(describe_scale(targets));
             }
             Action::Apply(manifests) => {
@@ -41,10 +40,22 @@ impl Driver<'_> {
                 self.warnings.push(format!("step {index}: there is no {kind} {} to delete", name.name));
             }
             Action::Delete { kind, name } => return error(format!("there is no {kind} {} to delete", name.name)),
-            Action::Interrupt { pool: Some(pool), .. } if self.cluster.pool(pool).is_none() => {
+            Action::Befall(Pick { pool: Some(pool), .. }, _) if self.cluster.pool(pool).is_none() => {
                 return error(format!("there is no NodePool {pool}"));
             }
-            Action::Interrupt { pool, count } => self.interrupt(index, pool.as_ref(), *count as usize),
+            Action::Befall(pick, mishap) => self.befall(index, pick, mishap),
+            Action::PodTimes(times) => {
+                if let Some((name, _)) = times.iter().find(|(name, _)| !self.cluster.has_workload(name)) {
+                    return error(format!("there is no workload {name}"));
+                }
+                self.cluster.pod_times.extend(times.iter().cloned());
+            }
+            Action::MissingMemory(types) => {
+                if let Some((name, _)) = types.iter().find(|(it, _)| self.input.catalog.instance_type(it).is_none()) {
+                    return error(format!("the catalogue has no instance type {name}"));
+                }
+                self.cluster.ec2.missing_memory.extend(types.iter().cloned());
+            }
             Action::OutOfCapacity { zones, instance_types, capacity_type, lasts } => {
                 let catalog = &self.input.catalog;
                 if let Some(zone) = zones.iter().find(|zone| !catalog.zones.contains_key(*zone)) {
@@ -61,28 +72,6 @@ impl Driver<'_> {
             Action::Crash { lose_journal } => self.crash(*lose_journal)?,
         }
         Ok(())
-    }
-
-    fn interrupt(&mut self, index: usize, pool: Option<&Name>, count: usize) {
-        let claims = self.cluster.claims.values().filter(|claim| pool.is_none() || claim.pool() == pool);
-        let instances = claims.filter_map(|claim| self.cluster.ec2.instance(claim.status.provider_id.as_ref()?));
-        let running: Vec<_> = instances.filter(|it| it.terminated.is_none()).map(|it| it.provider_id.clone()).collect();
-        if running.len() < count {
-            self.warnings.push(format!("step {index}: {count} nodes are to be interrupted, and {} run", running.len()));
-        }
-        for provider_id in running.choose_multiple(&mut self.rng, count) {
-            self.cluster.interrupt(provider_id);
-            self.interrupted.push(provider_id.clone());
-            let (due, fact) = (
-                self.cluster.now + self.latency(),
-                Fact::Interrupted { provider_id: provider_id.clone(), kind: Interruption::Spot },
-            );
-            self.agenda.add(due, Event::Deliver { fact, epoch: self.epoch });
-        }
-        self.note(format!(
-            "EC2 takes back {} in two minutes",
-            super::timeline::count(count.min(running.len()), "node")
-        ));
     }
 }
 

@@ -50,9 +50,17 @@ fn removal(command: &Command) -> String {
         [node] => format!("{reason} node {}", node.name),
         nodes => format!("{} {reason} nodes", nodes.len()),
     };
-    match command.nodes.iter().map(|node| node.price).sum::<Money>().dollars() {
-        saving if command.reason == Reason::Empty => format!("Tenon removes {nodes}, which saves ${saving:.2} an hour"),
-        _ => format!("Tenon drains {nodes}"),
+    let added = &command.provision.claims;
+    let act = match added.len() {
+        0 if command.reason == Reason::Empty => format!("Tenon removes {nodes}"),
+        0 => format!("Tenon drains {nodes}"),
+        replacements => format!("Tenon replaces {nodes} with {}", count(replacements, "node")),
+    };
+    let before = command.nodes.iter().map(|node| node.price).sum::<Money>();
+    let saving = before.dollars() - added.iter().map(|new| new.price).sum::<Money>().dollars();
+    match command.reason {
+        Reason::Empty | Reason::Underutilized => format!("{act}, which saves ${saving:.2} an hour"),
+        _ => act,
     }
 }
 

@@ -1,9 +1,11 @@
 //! What Tenon must never do.
 
-use tenon_actors::message::{CloudEffect, ClusterEffect, Effect, Instance, Reason, Target};
+use tenon_actors::message::{CloudEffect, ClusterEffect, Effect, Instance, Target};
 use tenon_model::{Claim, Duration, Name, OwnerKind, Pod, PodPhase, Pool, Resources, Taint, Timestamp, keys};
 
-use super::{Judge, fewest_nodes, most_nodes, staying};
+use super::removal::Look;
+use super::replicas::judge_release;
+use super::{Judge, most_nodes, staying};
 use crate::cluster::{Cluster, PodState};
 use crate::ec2::Phase;
 use crate::scheduler::selects_node;
@@ -16,11 +18,13 @@ impl Judge {
     pub fn watch(&mut self, cluster: &Cluster, effect: &Effect) {
         let violation = match effect {
             Effect::Cluster(ClusterEffect::Inspect(node)) => {
-                self.inspections.insert(node.name.name.clone(), keeper(cluster, &node.name.name).is_some());
+                self.looks.insert(node.name.name.clone(), Look::at(cluster, &node.name.name));
                 None
             }
             Effect::Cluster(ClusterEffect::CreateClaim { claim, .. }) => self.judge_creation(cluster, claim),
             Effect::Cluster(ClusterEffect::DeleteClaim(claim)) => self.judge_removal(cluster, claim),
+            Effect::Cluster(ClusterEffect::PatchClaim(claim, patch)) => self.judge_deadline(cluster, claim, patch),
+            Effect::Cluster(ClusterEffect::ReleasePod { pod, .. }) => judge_release(cluster, pod),
             Effect::Cluster(ClusterEffect::Evict(pod)) => self.judge_eviction(cluster, pod),
             Effect::Cluster(ClusterEffect::DeletePod { pod, .. }) => judge_deletion(cluster, pod),
             Effect::Cluster(ClusterEffect::Bind { pod, node }) => judge_bind(cluster, pod, node),
@@ -64,25 +68,6 @@ impl Judge {
         (nodes >= most).then(|| format!("pool {} grows past its maximum of {most} nodes", pool.meta.name))
     }
 
-    fn judge_removal(&mut self, cluster: &Cluster, target: &Target) -> Option<String> {
-        let claim = cluster.claim(target).filter(|claim| claim.meta.deleted.is_none())?;
-        self.last_removal = cluster.now;
-        self.condemned.get(&claim.meta.name).filter(|reason| **reason == Reason::Empty)?;
-        self.emptied.push(claim.meta.created);
-        let node = claim.status.node_name.as_ref()?;
-        // What arrives after the last fresh read cannot be known, and gets an ordinary drain.
-        if let Some(keeper) = keeper(cluster, node).filter(|_| self.inspections.get(node) != Some(&false)) {
-            return Some(format!("node {node} is removed as empty, but {keeper}"));
-        }
-        let pool = cluster.pool(claim.pool()?).filter(|_| !self.rules_are_new(cluster.now))?;
-        let fewest = fewest_nodes(cluster, pool);
-        // Nodes that were lost meanwhile are not this removal's fault.
-        let lost = super::claims_of(cluster, pool).filter(|it| !self.condemned.contains_key(&it.meta.name));
-        let lost = lost.filter(|it| it.meta.deleted.is_some_and(|deleted| cluster.now <= deleted + self.lag));
-        (staying(cluster, pool).count() + lost.count() <= fewest)
-            .then(|| format!("removing node {node} takes pool {} below its minimum of {fewest}", pool.meta.name))
-    }
-
     fn judge_eviction(&self, cluster: &Cluster, target: &Target) -> Option<String> {
         let pod = cluster.pod(target).filter(|pod| pod.is_active())?;
         let (name, node) = (&pod.name, cluster.nodes.get(pod.node.as_ref()?)?);
@@ -91,6 +76,9 @@ impl Judge {
         }
         if pod.refuses_disruption(cluster.now) && !self.rules_are_new(cluster.now) {
             return Some(format!("pod {name} is evicted despite do-not-disrupt"));
+        }
+        if let Some(outage) = self.judge_outage(cluster, &pod) {
+            return Some(outage);
         }
         let turn = |pod: &Pod| (pod.shape.critical, pod.is_owned_by(OwnerKind::DaemonSet));
         let earlier = self.undrained(cluster, &node.meta.name).find(|other| turn(other) < turn(&pod))?;

@@ -2,15 +2,22 @@
 
 use std::collections::BTreeSet;
 
+use tenon_actors::message::Reason;
 use tenon_model::{BudgetReason, Claim, DisruptionMode, Duration, Kind, Pool, Taint, Timestamp};
 
 use super::conduct::{is_awaited, keeper};
-use super::{Judge, fewest_nodes, staying};
+use super::removal::{closing_policy, forceful_expiry};
+use super::replicas::is_draining;
+use super::{Judge, fewest_nodes, policies_of, staying};
 use crate::cluster::Cluster;
 use crate::ec2::Phase;
 
 /// Longer than any wait in Tenon's ordinary work, boots aside.
 const PATIENCE: Duration = Duration::minutes(5);
+/// How long consolidation may go on replacing its own replacements once demand stands still.
+const SETTLING: Duration = Duration::minutes(120);
+/// Longer than a command waits for its replacements.
+const LONGEST_COMMAND: Duration = Duration::minutes(75);
 
 impl Judge {
     /// `disturbed` is the end of the last step or fault. False if that is too recent to demand anything.
@@ -22,11 +29,17 @@ impl Judge {
         }
         let mut violations = self.stuck_pods(cluster, long_ago);
         violations.extend(leaks(cluster, long_ago));
+        let strays = cluster.pods.values().filter(|state| state.pod.surging && !is_draining(cluster, &state.pod));
+        violations.extend(strays.map(|state| format!("pod {} is left without its ReplicaSet", state.pod.name)));
         violations.extend(cluster.claims.values().filter_map(|claim| self.stuck_claim(cluster, claim, long_ago)));
         violations.extend(cluster.pools().filter_map(|pool| self.misshapen_pool(cluster, pool, long_ago)));
         // One top-up that comes too late is waste. Round after round of them is a loop.
-        let in_vain = self.emptied.iter().filter(|launched| **launched > disturbed + PATIENCE);
-        let rounds = in_vain.map(|launched| launched.0 / Duration::minutes(1).0).collect::<BTreeSet<_>>().len();
+        let in_vain = self.removed.iter().filter(|(verdict, launched)| match verdict.reason {
+            Reason::Empty => *launched > disturbed + PATIENCE,
+            Reason::Underutilized => *launched > disturbed + SETTLING,
+            _ => false,
+        });
+        let rounds = in_vain.map(|(_, launched)| launched.0 / Duration::minutes(1).0).collect::<BTreeSet<_>>().len();
         if rounds > 2 && cluster.pools().all(|pool| !expires_by(pool, cluster.now)) {
             violations.push(format!("nodes were launched and removed again {rounds} times while demand stood still"));
         }
@@ -51,11 +64,22 @@ impl Judge {
             }
             (None, None) => Some("has no node"),
             _ if !claim.is_initialized() => Some("is not initialized"),
-            (None, Some(node)) if node.is_held() => Some("is still held"),
-            (None, Some(node)) => (node.has_taint(&Taint::disrupted()) && !self.condemned.contains_key(name))
-                .then_some("is left with the disruption taint"),
+            _ if self.condemned.contains_key(name) => (self.condemned[name].since + LONGEST_COMMAND < cluster.now)
+                .then_some("is in a command that never ends"),
+            _ if self.last_rollback.is_some_and(|time| time >= long_ago) => None,
+            _ if forceful_expiry(cluster, claim).is_some_and(|expiry| expiry < long_ago) => Some("outlives its expiry"),
+            // A replacement is held for as long as the drain that it serves.
+            (None, Some(node)) if node.is_held() => (!self.is_moving(cluster, long_ago)).then_some("is still held"),
+            (None, Some(node)) => node.has_taint(&Taint::disrupted()).then_some("is left with the disruption taint"),
         };
         Some(format!("claim {name} {}", problem?))
+    }
+
+    /// Whether pods are being moved, or were until lately.
+    fn is_moving(&self, cluster: &Cluster, long_ago: Timestamp) -> bool {
+        !self.condemned.is_empty()
+            || self.last_removal.max(self.last_rollback.unwrap_or_default()) >= long_ago
+            || cluster.claims.values().any(|claim| claim.meta.deleted.is_some())
     }
 
     fn misshapen_pool(&self, cluster: &Cluster, pool: &Pool, long_ago: Timestamp) -> Option<String> {
@@ -69,12 +93,17 @@ impl Judge {
             return Some(format!("pool {name} has {nodes} nodes, below its minimum of {fewest}"));
         }
 
-        let is_open = |time| pool.budget(BudgetReason::Empty, nodes as u32, time) > 0;
+        let is_open = |time| {
+            pool.budget(BudgetReason::Empty, nodes as u32, time) > 0
+                && closing_policy(cluster, pool, BudgetReason::Empty, time).is_none()
+        };
         let may_shrink = nodes > fewest
             && self.settings.disruption != DisruptionMode::Off
             && is_open(long_ago)
             && is_open(cluster.now)
-            && super::claims_of(cluster, pool).count() == nodes
+            && !self.is_moving(cluster, long_ago)
+            && policies_of(cluster, pool).all(|policy| policy.disruption.rates.is_empty())
+            && cluster.nodes.values().all(|node| node.ailment.is_none())
             && cluster.all_of(Kind::CapacityBuffer).next().is_none()
             && cluster.last_departure + pool.consolidate_after? < long_ago;
         let idle = staying(cluster, pool).filter(|claim| may_shrink && claim.meta.created < long_ago);

@@ -2,17 +2,19 @@
 
 mod conduct;
 mod convergence;
+mod removal;
+mod replicas;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_actors::message::{Command, CommandOutcome, Decision, Reason};
-use tenon_model::{BudgetReason, Claim, Duration, Name, ObjectName, Pod, Pool, Settings, Timestamp};
+use tenon_actors::message::{CommandOutcome, Decision, Interruption};
+use tenon_model::{Claim, Duration, Name, ObjectName, Pod, Policy, Pool, Settings, Timestamp};
 
 use crate::cluster::Cluster;
-use crate::ec2::Phase;
 use crate::scenario::START;
+use removal::{Look, Verdict};
 
 /// One fault tends to repeat, and its first cases tell all there is.
 const MOST_VIOLATIONS: usize = 100;
@@ -24,16 +26,21 @@ pub(crate) struct Judge {
     lag: Duration,
     /// When a step last changed a manifest.
     edited: Option<Timestamp>,
+    scaled: Option<Timestamp>,
+    crashed: Option<Timestamp>,
+    /// By provider id: the cloud's notice that calls for the instance's removal.
+    interrupted: BTreeMap<Name, Interruption>,
     /// Claims that a voluntary command is removing.
-    condemned: BTreeMap<Name, Reason>,
-    /// By Node: whether the last fresh read showed something that keeps it.
-    inspections: BTreeMap<Name, bool>,
+    condemned: BTreeMap<Name, Verdict>,
+    /// By Node: the last fresh read.
+    looks: BTreeMap<Name, Look>,
     /// By claim UID.
     provider_ids: BTreeMap<Name, Name>,
     waiting_reasons: BTreeMap<ObjectName, Name>,
     unmet_floors: BTreeSet<Name>,
-    /// When each node that was removed as empty had been launched.
-    emptied: Vec<Timestamp>,
+    /// The nodes that commands have removed, each with the time of its launch.
+    removed: Vec<(Verdict, Timestamp)>,
+    last_rollback: Option<Timestamp>,
     last_removal: Timestamp,
 }
 
@@ -44,12 +51,16 @@ impl Judge {
             settings,
             lag,
             edited: None,
+            scaled: None,
+            crashed: None,
+            interrupted: BTreeMap::new(),
             condemned: BTreeMap::new(),
-            inspections: BTreeMap::new(),
+            looks: BTreeMap::new(),
             provider_ids: BTreeMap::new(),
             waiting_reasons: BTreeMap::new(),
             unmet_floors: BTreeSet::new(),
-            emptied: Vec::new(),
+            removed: Vec::new(),
+            last_rollback: None,
             last_removal: START,
         }
     }
@@ -64,13 +75,29 @@ impl Judge {
         self.edited = Some(now);
     }
 
-    /// Whether Tenon may not have seen the last edit yet.
+    pub fn note_scale(&mut self, now: Timestamp) {
+        self.scaled = Some(now);
+    }
+
+    pub fn note_interruption(&mut self, provider_id: &Name, kind: Interruption) {
+        let known = self.interrupted.entry(provider_id.clone()).or_insert(kind);
+        if *known == Interruption::ScheduledChange || kind == Interruption::StatusCheckFailed {
+            *known = kind;
+        }
+    }
+
+    /// Whether Tenon may not have heard of it yet.
+    fn is_recent(&self, event: Option<Timestamp>, now: Timestamp) -> bool {
+        event.is_some_and(|event| now <= event + self.lag)
+    }
+
     fn rules_are_new(&self, now: Timestamp) -> bool {
-        self.edited.is_some_and(|edited| now <= edited + self.lag)
+        self.is_recent(self.edited, now)
     }
 
     /// Commands end with their epoch, unless they have deleted their claim.
     pub fn note_crash(&mut self, cluster: &Cluster) {
+        self.crashed = Some(cluster.now);
         self.condemned.retain(|claim, _| cluster.claims.get(claim).is_some_and(|claim| claim.meta.deleted.is_some()));
     }
 
@@ -86,43 +113,25 @@ impl Judge {
             }
             Decision::FloorUnmet { pool, .. } => drop(self.unmet_floors.insert(pool.clone())),
             Decision::CommandStarted(command) => {
-                self.condemned.extend(command.nodes.iter().map(|node| (node.claim.clone(), command.reason)));
-                self.check_budgets(cluster, command);
+                for node in &command.nodes {
+                    let verdict = Verdict { pool: node.pool.clone(), reason: command.reason, since: cluster.now };
+                    self.condemned.insert(node.claim.clone(), verdict);
+                    self.looks.remove(&node.name);
+                }
+                self.judge_command(cluster, command);
             }
-            Decision::NodeRolledBack { claim, .. } | Decision::NodeGone { claim, .. } => {
+            Decision::NodeRolledBack { claim, .. } => {
                 self.condemned.remove(claim);
+                self.last_rollback = Some(cluster.now);
             }
+            Decision::NodeGone { claim, .. } => drop(self.condemned.remove(claim)),
             Decision::CommandEnded(command) if command.outcome != CommandOutcome::Succeeded => {
                 for node in &command.nodes {
                     self.condemned.remove(&node.claim);
+                    self.last_rollback = Some(cluster.now);
                 }
             }
             _ => {}
-        }
-    }
-
-    fn check_budgets(&mut self, cluster: &Cluster, command: &Command) {
-        let now = cluster.now;
-        let reason = match command.reason {
-            _ if self.rules_are_new(now) => return,
-            Reason::Empty => BudgetReason::Empty,
-            Reason::Underutilized => BudgetReason::Underutilized,
-            Reason::Drifted => BudgetReason::Drifted,
-            _ => return,
-        };
-        let pools: BTreeSet<&Name> = command.nodes.iter().map(|node| &node.pool).collect();
-        for pool in pools.into_iter().filter_map(|pool| cluster.pool(pool)) {
-            let is_running = |claim: &&Claim| {
-                let instance = claim.status.provider_id.as_ref().and_then(|id| cluster.ec2.instance(id));
-                instance.is_some_and(|instance| instance.phase(now) < Phase::ShuttingDown)
-            };
-            let going = claims_of(cluster, pool).filter(is_running);
-            let going = going.filter(|claim| self.condemned.contains_key(&claim.meta.name)).count();
-            let allowed = pool.budget(reason, claims_of(cluster, pool).count() as u32, now);
-            if going > allowed as usize {
-                let pool = &pool.meta.name;
-                self.object(now, format!("pool {pool} loses {going} nodes at once, and its budget allows {allowed}"));
-            }
         }
     }
 
@@ -146,14 +155,18 @@ fn staying<'a>(cluster: &'a Cluster, pool: &'a Pool) -> impl Iterator<Item = &'a
     claims_of(cluster, pool).filter(|claim| claim.meta.deleted.is_none())
 }
 
+fn policies_of<'a>(cluster: &'a Cluster, pool: &'a Pool) -> impl Iterator<Item = &'a Policy> {
+    cluster.policies().map(|policy| &**policy).filter(|policy| policy.selects(pool))
+}
+
 fn most_nodes(cluster: &Cluster, pool: &Pool) -> Option<usize> {
-    let of_policies = cluster.policies().filter(|policy| policy.selects(pool)).filter_map(|policy| policy.max_replicas);
+    let of_policies = policies_of(cluster, pool).filter_map(|policy| policy.max_replicas);
     let limit = pool.limits.get(Pool::NODES).map(|nodes| usize::try_from(*nodes).unwrap_or(0));
     of_policies.map(|most| most as usize).chain(limit).min()
 }
 
 fn fewest_nodes(cluster: &Cluster, pool: &Pool) -> usize {
-    let of_policies = cluster.policies().filter(|policy| policy.selects(pool)).filter_map(|policy| policy.min_replicas);
+    let of_policies = policies_of(cluster, pool).filter_map(|policy| policy.min_replicas);
     let fewest = pool.replicas.or(of_policies.max()).unwrap_or(0) as usize;
     fewest.min(most_nodes(cluster, pool).unwrap_or(usize::MAX))
 }

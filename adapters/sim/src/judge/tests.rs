@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use tenon_actors::message::{
     ClaimPatch, CloudEffect, ClusterEffect, Command, CommandOutcome, Decision, DisruptedNode, Effect, NodePatch,
-    Outcome, Reason,
+    Outcome, Reason, Target,
 };
 use tenon_model::keys::{self, condition};
 use tenon_model::{
-    Budget, BudgetSize, Condition, ConditionStatus, DaemonSet, DoNotDisrupt, Duration, Meta, Name, Object, Pod,
-    PodShape, Policy, Pool, Settings, Taint,
+    Budget, BudgetSize, Condition, ConditionStatus, DaemonSet, DisruptionRules, DoNotDisrupt, Duration, Kind, Meta,
+    Name, Object, OwnerKind, Pod, PodShape, Policy, Pool, RateBudget, Settings, Surge, Taint, Window, Workload,
 };
 
-use super::Judge;
+use super::{Judge, Verdict};
 use crate::cluster::Cluster;
-use crate::fixtures::{BOOT, launch, named, pod, shape, target};
+use crate::fixtures::{BOOT, controller, launch, named, pod, shape, target};
 use crate::scenario::START;
 
 const ZONE: &str = "us-east-1a";
@@ -70,10 +70,17 @@ impl Trial {
     }
 
     fn condemn(&mut self) {
+        self.condemn_as(Reason::Empty);
+    }
+
+    fn set_rules(&mut self, disruption: DisruptionRules) {
+        self.add(Object::Policy(Arc::new(Policy { meta: Meta::named("rules"), disruption, ..Policy::default() })));
+    }
+
+    fn condemn_as(&mut self, reason: Reason) {
         let (name, claim, pool) = (self.node.clone(), "a".into(), "general".into());
         let nodes = vec![DisruptedNode { name, claim, pool, ..DisruptedNode::default() }];
-        let (reason, outcome) = (Reason::Empty, CommandOutcome::InProgress);
-        let command = Command::new("1".into(), reason, outcome, nodes);
+        let command = Command::new("1".into(), reason, CommandOutcome::InProgress, nodes);
         self.judge.hear(&self.cluster, &Decision::CommandStarted(Arc::new(command)));
     }
 
@@ -127,6 +134,58 @@ fn budgets_and_minimums_hold() {
     trial.delete_claim();
     trial.expect("its budget allows 0");
     trial.expect("below its minimum of 1");
+}
+
+#[test]
+fn windows_rates_and_annotations_hold_for_every_voluntary_reason() {
+    for reason in [Reason::Underutilized, Reason::Drifted, Reason::Expired] {
+        let mut trial = Trial::with_pod(Pod { do_not_disrupt: Some(DoNotDisrupt::Always), ..web() });
+        let noon = Window { start: 720, end: 780, time_zone: "UTC".into(), ..Window::default() };
+        trial.set_rules(DisruptionRules { windows: vec![noon], ..DisruptionRules::default() });
+        trial.condemn_as(reason);
+        trial.delete_claim();
+        trial.expect("outside the windows of NodePolicy rules");
+        trial.expect("but pod default/web has do-not-disrupt");
+
+        let mut trial = Trial::with_pod(web());
+        trial.set_rules(DisruptionRules { rates: vec![RateBudget::default()], ..DisruptionRules::default() });
+        trial.condemn_as(reason);
+        trial.delete_claim();
+        trial.expect("its rate budget allows 0");
+    }
+}
+
+#[test]
+fn a_removal_or_a_deadline_needs_a_cause() {
+    let mut trial = Trial::with_pod(web());
+    trial.cluster.sicken(&trial.node.clone(), condition::READY, None);
+    trial.cluster.wait(3600);
+    let mut patch = ClaimPatch::default();
+    patch.meta.annotations.insert(keys::TERMINATION_TIMESTAMP.into(), Some(START.to_string().into()));
+    trial.call(ClusterEffect::PatchClaim(target(&trial.cluster.claims["a"].meta), patch));
+    trial.delete_claim();
+    trial.expect("a deadline that nothing calls for");
+    trial.expect("with no command and no cause");
+}
+
+#[test]
+fn a_single_replica_is_neither_evicted_alone_nor_left_released() {
+    let mut trial = Trial::new(|_| {});
+    let deployment = Workload { name: named("web"), surge: Some(Surge::default()), ..Workload::default() };
+    trial.add(Object::Workload(Kind::Deployment, Arc::new(deployment)));
+    trial.cluster.deploy(controller(OwnerKind::Deployment, "web", 1, shape("web", 100)));
+    trial.set_rules(DisruptionRules { surge: true, ..DisruptionRules::default() });
+    trial.taint();
+    let pod = trial.cluster.pod_target("web-0");
+    trial.call(ClusterEffect::ReleasePod {
+        pod: pod.clone(),
+        deployment: Target { name: named("web"), uid: "".into() },
+    });
+    trial.expect("with no drain");
+    trial.rest();
+    trial.expect("is left without its ReplicaSet");
+    trial.call(ClusterEffect::Evict(pod));
+    trial.expect("has no other Ready pod");
 }
 
 #[test]
@@ -196,7 +255,8 @@ fn nothing_may_be_left_undone_at_the_end() {
     trial.set_minimum(3);
     trial.delete_claim();
     trial.cluster.boot("b", ZONE);
-    trial.judge.emptied = [20, 30, 40].map(|minutes| START + Duration::minutes(minutes)).into();
+    let verdict = Verdict { pool: "general".into(), reason: Reason::Empty, since: START };
+    trial.judge.removed = [20, 30, 40].map(|minutes| (verdict.clone(), START + Duration::minutes(minutes))).into();
     trial.rest();
     trial.expect("claim a never goes");
     trial.expect("claim b is not initialized");

@@ -4,6 +4,7 @@ mod claim;
 mod inspect;
 mod patch;
 mod pod;
+mod surge;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -52,6 +53,8 @@ impl KubeCluster {
                 let seconds = u32::try_from((grace_period.0 / 1000).max(1)).unwrap_or(u32::MAX);
                 self.delete(Kind::Pod, pod, Some(seconds)).await?;
             }
+            ClusterEffect::ReleasePod { pod, deployment } => surge::release(api, pod, deployment).await?,
+            ClusterEffect::RestorePod(pod) => surge::restore(api, pod).await?,
             ClusterEffect::Bind { pod, node } => return pod::bind(api, pod, node).await,
             ClusterEffect::Inspect(node) => return inspect::node(api, node).await.map(Outcome::Inspected),
             ClusterEffect::Publish(event) => self.publish(event).await?,

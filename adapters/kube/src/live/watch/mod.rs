@@ -33,9 +33,9 @@ fn watched_kinds(settings: &Settings) -> Vec<Kind> {
     let (spreads, buffers) = (!settings.default_spreads.is_empty(), settings.gates.capacity_buffer);
     let groups: [(bool, &[Kind]); 6] = [
         (true, &[NodePool, NodeClaim, EC2NodeClass, NodePolicy, Node, Pod, DaemonSet, PodDisruptionBudget, Namespace]),
-        (true, &[PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode, VolumeAttachment]),
+        (true, &[PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode, VolumeAttachment, Deployment]),
         (settings.gates.node_overlay, &[NodeOverlay]),
-        (buffers, &[CapacityBuffer, PodTemplate, Deployment]),
+        (buffers, &[CapacityBuffer, PodTemplate]),
         (spreads, &[Service, ReplicationController]),
         (spreads || buffers, &[ReplicaSet, StatefulSet]),
     ];
@@ -46,12 +46,18 @@ fn is_optional(kind: Kind) -> bool {
     kind == Kind::NodePolicy
 }
 
+/// Without Deployments no single replica is surged, and all else works.
+fn may_be_forbidden(kind: Kind, settings: &Settings) -> bool {
+    kind == Kind::Deployment && !settings.gates.capacity_buffer
+}
+
 /// Fails on the first kind that [`watch`] would wait for in vain.
 pub async fn check_access(api: &Api, settings: &Settings) -> Result<(), AccessError> {
     for kind in watched_kinds(settings) {
         match api.list(Resource::Of(kind), "", &ListParams::default().limit(1)).await {
             Ok(_) => {}
             Err(ApiError::NotFound) if is_optional(kind) => {}
+            Err(ApiError::Status(status)) if status.code == 403 && may_be_forbidden(kind, settings) => {}
             Err(ApiError::NotFound) => return Err(AccessError::MissingCrd(kind)),
             Err(error) => return Err(AccessError::Unlisted(kind, error)),
         }
@@ -68,7 +74,8 @@ pub async fn watch(api: &Api, settings: &Settings, facts: mpsc::Sender<Fact>, sy
         let (listed, first_list) = oneshot::channel();
         first_lists.push(first_list);
         watches.spawn(
-            Watch { kind, mirror: Mirror::new(kind), facts: facts.clone(), listed: Some(listed) }.run(api.clone()),
+            Watch { kind, mirror: Mirror::new(kind), facts: facts.clone(), listed: Some(listed) }
+                .run(api.clone(), may_be_forbidden(kind, settings)),
         );
     }
     if join_all(first_lists).await.iter().all(Result::is_ok) && facts.send(Fact::Synced).await.is_ok() {
@@ -86,9 +93,9 @@ struct Watch {
 
 impl Watch {
     /// Ends when nobody takes facts any more.
-    async fn run(mut self, api: Api) -> Option<()> {
+    async fn run(mut self, api: Api, may_be_forbidden: bool) -> Option<()> {
         let kind = self.kind;
-        let mut installed = true;
+        let (mut installed, mut forbidden) = (true, false);
         loop {
             let mut events = api.watch(Resource::Of(kind), None, watcher::Config::default());
             loop {
@@ -96,12 +103,19 @@ impl Watch {
                     Ok(Event::Init) => self.mirror.begin_list(),
                     Ok(Event::InitApply(object)) => self.mirror.list(&object.json),
                     Ok(Event::InitDone) => {
-                        installed = true;
+                        (installed, forbidden) = (true, false);
                         self.end_list().await?;
                     }
                     Ok(Event::Apply(object)) => Self::report(&self.facts, self.mirror.put(&object.json)).await?,
                     Ok(Event::Delete(object)) => Self::report(&self.facts, self.mirror.remove(&object.json)).await?,
                     Err(error) if code(&error) == Some(404) => break,
+                    Err(error) if code(&error) == Some(403) && may_be_forbidden => {
+                        if !std::mem::replace(&mut forbidden, true) {
+                            tracing::warn!(%kind, "may not watch this kind, so surgeSingleReplicas has no effect");
+                            self.mirror.begin_list();
+                            self.end_list().await?;
+                        }
+                    }
                     // The watch fell too far behind, and lists again by itself.
                     Err(error) if code(&error) == Some(410) => tracing::debug!(%kind, "watch expired"),
                     Err(error) => tracing::error!(%kind, error = with_root_cause(&error), "failed watching"),

@@ -1,0 +1,194 @@
+//! Which nodes may go, when, and how many.
+
+use std::collections::BTreeSet;
+
+use tenon_actors::message::{ClaimPatch, Command, Interruption, Reason, Target};
+use tenon_model::{BudgetReason, Claim, Duration, Name, Node, Pool, Timestamp, keys};
+
+use super::conduct::keeper;
+use super::{Judge, claims_of, fewest_nodes, policies_of, staying};
+use crate::cluster::Cluster;
+use crate::ec2::Phase;
+
+/// An hour, less what Tenon's clock and the judge's may differ by about when a command began.
+const RATE_PERIOD: Duration = Duration::minutes(59);
+
+/// A node that a voluntary command has picked.
+#[derive(Clone)]
+pub(super) struct Verdict {
+    pub pool: Name,
+    pub reason: Reason,
+    pub since: Timestamp,
+}
+
+/// What a fresh read of a node showed.
+#[derive(Clone, Copy)]
+pub(super) struct Look {
+    occupied: bool,
+    protected: bool,
+}
+
+impl Look {
+    pub fn at(cluster: &Cluster, node: &str) -> Self {
+        Self { occupied: keeper(cluster, node).is_some(), protected: protector(cluster, node, false).is_some() }
+    }
+}
+
+/// What has `do-not-disrupt`.
+fn protector(cluster: &Cluster, node: &str, overrides_pods: bool) -> Option<String> {
+    if cluster.nodes.get(node)?.refuses_disruption() {
+        return Some("it".to_owned());
+    }
+    let protected = cluster.pods_on(node).find(|state| !overrides_pods && state.pod.refuses_disruption(cluster.now));
+    protected.map(|state| format!("pod {}", state.pod.name))
+}
+
+/// `None` where budgets do not apply, as when a static pool is scaled down.
+fn budget_reason(reason: Reason, pool: &Pool) -> Option<BudgetReason> {
+    match reason {
+        Reason::Empty => Some(BudgetReason::Empty),
+        Reason::Underutilized => Some(BudgetReason::Underutilized),
+        Reason::Drifted => Some(BudgetReason::Drifted),
+        Reason::Expired => Some(BudgetReason::Expired),
+        Reason::OverMax if pool.replicas.is_none() => Some(BudgetReason::OverMax),
+        _ => None,
+    }
+}
+
+/// A policy whose windows keep the pool closed.
+pub(super) fn closing_policy(cluster: &Cluster, pool: &Pool, reason: BudgetReason, time: Timestamp) -> Option<Name> {
+    policies_of(cluster, pool).find_map(|policy| {
+        let windows = || policy.disruption.windows.iter().filter(|window| reason.is_among(&window.reasons));
+        (windows().count() > 0 && !windows().any(|window| window.is_open(time))).then(|| policy.meta.name.clone())
+    })
+}
+
+/// When it must go for its age, unless a policy makes that voluntary.
+pub(super) fn forceful_expiry(cluster: &Cluster, claim: &Claim) -> Option<Timestamp> {
+    let pool = claim.pool().and_then(|pool| cluster.pool(pool));
+    let voluntary = pool.is_some_and(|pool| policies_of(cluster, pool).any(|it| it.disruption.voluntary_expiry));
+    claim.spec.expire_after.filter(|_| !voluntary).map(|lifetime| claim.meta.created + lifetime)
+}
+
+fn node_of<'a>(cluster: &'a Cluster, claim: &Claim) -> Option<&'a Node> {
+    cluster.nodes.get(claim.status.node_name.as_ref()?).map(|node| &**node)
+}
+
+impl Judge {
+    pub(super) fn judge_command(&mut self, cluster: &Cluster, command: &Command) {
+        let now = cluster.now;
+        if self.rules_are_new(now) {
+            return;
+        }
+        let pools: BTreeSet<&Name> = command.nodes.iter().map(|node| &node.pool).collect();
+        for pool in pools.into_iter().filter_map(|pool| cluster.pool(pool)) {
+            let (Some(reason), name) = (budget_reason(command.reason, pool), &pool.meta.name) else { continue };
+            let is_running = |claim: &&Claim| {
+                let instance = claim.status.provider_id.as_ref().and_then(|id| cluster.ec2.instance(id));
+                instance.is_some_and(|instance| instance.phase(now) < Phase::ShuttingDown)
+            };
+            let going = claims_of(cluster, pool).filter(is_running);
+            let going = going.filter(|claim| self.condemned.contains_key(&claim.meta.name)).count();
+            let allowed = pool.budget(reason, claims_of(cluster, pool).count() as u32, now);
+            if going > allowed as usize {
+                self.object(now, format!("pool {name} loses {going} nodes at once, and its budget allows {allowed}"));
+            }
+            if let Some(policy) = closing_policy(cluster, pool, reason, now) {
+                self.object(now, format!("pool {name} is disrupted outside the windows of NodePolicy {policy}"));
+            }
+        }
+    }
+
+    pub(super) fn judge_removal(&mut self, cluster: &Cluster, target: &Target) -> Option<String> {
+        let claim = cluster.claim(target).filter(|claim| claim.meta.deleted.is_none())?;
+        self.last_removal = cluster.now;
+        let node = node_of(cluster, claim).filter(|_| claim.is_initialized());
+        let forced = node.is_none_or(|node| self.has_cause(cluster, claim, node));
+        let Some(verdict) = self.condemned.get(&claim.meta.name).cloned() else {
+            // A dead controller's last calls still arrive.
+            let excused = forced || self.rules_are_new(cluster.now) || self.is_recent(self.crashed, cluster.now);
+            return (!excused).then(|| format!("claim {} is deleted with no command and no cause", claim.meta.name));
+        };
+        if forced && verdict.reason != Reason::Expired {
+            return None;
+        }
+        self.removed.push((verdict.clone(), claim.meta.created));
+        let node = &node?.meta.name;
+        let pool = cluster.pool(&verdict.pool).filter(|_| !self.rules_are_new(cluster.now));
+        self.judge_contents(cluster, claim, node, verdict.reason)
+            .or_else(|| self.judge_minimum(cluster, pool?, node, verdict.reason))
+            .or_else(|| self.judge_rate(cluster, pool?, &verdict))
+    }
+
+    /// Whether it goes with no regard for budgets.
+    fn has_cause(&self, cluster: &Cluster, claim: &Claim, node: &Node) -> bool {
+        let instance = claim.status.provider_id.as_ref().and_then(|id| cluster.ec2.instance(id));
+        node.meta.deleted.is_some()
+            || instance.is_none_or(|it| it.terminated.is_some() || self.interrupted.contains_key(&it.provider_id))
+            || forceful_expiry(cluster, claim).is_some_and(|expiry| expiry <= cluster.now)
+            || self.may_repair(cluster, claim, node)
+    }
+
+    fn may_repair(&self, cluster: &Cluster, claim: &Claim, node: &Node) -> bool {
+        let peers = cluster.claims.values().filter(|peer| claim.pool().is_none() || peer.pool() == claim.pool());
+        // Those that fell ill just now are not known to Tenon yet.
+        let is_ill = |peer: &&Node| peer.ailment.as_ref().is_some_and(|it| it.since + self.lag < cluster.now);
+        self.settings.gates.node_repair
+            && node.ailment.as_ref().is_some_and(|ailment| ailment.tolerated_until() <= cluster.now)
+            && peers.clone().filter_map(|it| node_of(cluster, it)).filter(is_ill).count() <= peers.count().div_ceil(5)
+    }
+
+    /// What arrives after the last fresh read cannot be known, and gets an ordinary drain.
+    fn judge_contents(&self, cluster: &Cluster, claim: &Claim, node: &Name, reason: Reason) -> Option<String> {
+        let look = self.looks.get(node);
+        let has_deadline = claim.spec.termination_grace_period.is_some();
+        let obstacle = match reason {
+            Reason::Empty => keeper(cluster, node).filter(|_| look.is_none_or(|look| look.occupied)),
+            // A static pool's replicas outrank the annotation.
+            Reason::OverMax => None,
+            _ => protector(cluster, node, has_deadline && reason != Reason::Underutilized)
+                .filter(|_| look.is_none_or(|look| look.protected))
+                .map(|what| format!("{what} has do-not-disrupt")),
+        };
+        obstacle.map(|obstacle| format!("node {node} is removed as {}, but {obstacle}", reason.as_str()))
+    }
+
+    fn judge_minimum(&self, cluster: &Cluster, pool: &Pool, node: &Name, reason: Reason) -> Option<String> {
+        let fewest = fewest_nodes(cluster, pool);
+        // Nodes that were lost meanwhile are not this removal's fault.
+        let lost = claims_of(cluster, pool).filter(|it| !self.condemned.contains_key(&it.meta.name));
+        let lost = lost.filter(|it| self.is_recent(it.meta.deleted, cluster.now));
+        let deletes_first = policies_of(cluster, pool).any(|policy| policy.disruption.delete_first);
+        let excused = deletes_first && matches!(reason, Reason::Drifted | Reason::Expired);
+        (!excused && staying(cluster, pool).count() + lost.count() <= fewest)
+            .then(|| format!("removing node {node} takes pool {} below its minimum of {fewest}", pool.meta.name))
+    }
+
+    fn judge_rate(&self, cluster: &Cluster, pool: &Pool, verdict: &Verdict) -> Option<String> {
+        // A rate that a step brought in knows nothing of what went before.
+        let from = (verdict.since - RATE_PERIOD).max(self.edited.map_or(Timestamp(0), |edited| edited + self.lag));
+        policies_of(cluster, pool).flat_map(|policy| &policy.disruption.rates).find_map(|rate| {
+            let covers = |it: &Verdict| budget_reason(it.reason, pool).is_some_and(|it| it.is_among(&rate.reasons));
+            let earlier = self.removed.iter().map(|(it, _)| it).filter(|it| it.pool == verdict.pool && covers(it));
+            let (lost, most) =
+                (earlier.filter(|it| (from..=verdict.since).contains(&it.since)).count(), rate.nodes_per_hour);
+            (covers(verdict) && lost > most as usize).then(|| {
+                format!("pool {} loses {lost} nodes in an hour, and its rate budget allows {most}", verdict.pool)
+            })
+        })
+    }
+
+    /// The deadline is what lets a drain override PDBs, so it needs a ground of its own.
+    pub(super) fn judge_deadline(&self, cluster: &Cluster, target: &Target, patch: &ClaimPatch) -> Option<String> {
+        let deadline: Timestamp = patch.meta.annotations.get(keys::TERMINATION_TIMESTAMP)?.as_ref()?.parse().ok()?;
+        let claim = cluster.claim(target)?;
+        let node = node_of(cluster, claim)?;
+        let granted =
+            claim.meta.deleted.zip(claim.spec.termination_grace_period).map(|(deleted, grace)| deleted + grace);
+        let notice = claim.status.provider_id.as_ref().and_then(|id| self.interrupted.get(id));
+        let justified = granted.is_some_and(|granted| granted <= deadline)
+            || notice == Some(&Interruption::StatusCheckFailed)
+            || self.may_repair(cluster, claim, node);
+        (!justified).then(|| format!("node {} is given a deadline that nothing calls for", node.meta.name))
+    }
+}

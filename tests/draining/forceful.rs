@@ -1,0 +1,145 @@
+//! The removals that no budget holds back.
+
+use serde_json::{Value, json};
+use tenon_actors::message::{ClusterEffect, Decision, Reason};
+use tenon_model::{KeepCause, Kind};
+
+use crate::run::*;
+
+const REPAIR: [&str; 2] = ["--feature-gates", "NodeRepair=true"];
+const HOUR: i64 = 3600;
+
+fn expiring_pool() -> Value {
+    with(frozen_pool(), "spec.template.spec.expireAfter", "1h".into())
+}
+
+fn protected(deployment: Value) -> Value {
+    with(deployment, "spec.template.metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}))
+}
+
+#[test]
+fn nodes_expire_whatever_the_budget_and_are_drained_within_their_pdb() {
+    let manifests = [expiring_pool(), deployment("web", 3), pdb("web", "maxUnavailable", 1)];
+    let run = Run::of(&manifests, json!([]), &["--disruption", "off"]);
+    assert_eq!(run.reasons(), ["expired"; 3]);
+    assert!(run.ended()[0].nodes[0].detail.contains("expireAfter of 1h"));
+    assert!((HOUR..HOUR + 5).contains(&run.evictions("web")[0]));
+    assert_eq!((run.fewest_ready("web"), run.pods().len(), &run.report["launches"]), (2, 3, &json!(6)));
+}
+
+#[test]
+fn an_expiry_keeps_its_reason_and_one_entry_through_a_crash_at_any_point() {
+    let manifests = [expiring_pool(), deployment("web", 1)];
+    let second = Run::of(&manifests, json!([]), &[]).calls(|it| matches!(it, ClusterEffect::DeleteClaim(_)))[0];
+    for crash in crashes_after(second as u32, &[3, 20]) {
+        let run = Run::of(&manifests, json!([crash]), &[]);
+        // A new journal does not have what the lost one had filed.
+        let may_lack = crash["crash"]["loseJournal"] == true && run.reasons().is_empty();
+        assert!(run.reasons() == ["expired"] || may_lack, "{crash}: {:?}", run.reasons());
+        assert_eq!(run.report["terminations"], 1, "{crash}");
+    }
+}
+
+#[test]
+fn voluntary_expiry_waits_for_the_budget() {
+    let run = Run::of(&[expiring_pool(), deployment("web", 1), policy(json!({"expiry": "Voluntary"}))], json!([]), &[]);
+    assert_eq!(run.report["terminations"], 0);
+}
+
+#[test]
+fn do_not_disrupt_holds_an_expired_node_until_its_grace_period_ends() {
+    let pool = with(expiring_pool(), "spec.template.spec.terminationGracePeriod", "10m".into());
+    let run = Run::of(&[pool, protected(deployment("job", 1))], json!([]), &[]);
+    assert_eq!(run.evictions("job"), [0; 0]);
+    assert!((HOUR + 570..HOUR + 575).contains(&run.deletions("job")[0]), "{:?}", run.deletions("job"));
+    assert_eq!((run.events("TerminationGracePeriodExpiring").len(), run.events("FailedDraining").len()), (2, 1));
+}
+
+#[test]
+fn an_unhealthy_node_is_repaired_after_its_toleration_and_only_behind_the_gate() {
+    let manifests = [frozen_pool(), protected(deployment("web", 5)), pdb("web", "maxUnavailable", 0)];
+    for (condition, minutes) in [("Ready", 30), ("KernelReady", 30), ("AcceleratedHardwareReady", 10)] {
+        let steps = json!([{"at": "10m", "unhealthy": {"condition": condition}}]);
+        let run = Run::of(&manifests, steps, &REPAIR);
+        assert_eq!(run.reasons(), ["unhealthy"]);
+        assert!(run.ended()[0].nodes[0].detail.contains(condition));
+        let (due, gone) = ((10 + minutes) * 60, run.removals(Kind::NodeClaim)[0]);
+        assert!((due..due + 150).contains(&gone), "{condition}: {gone}");
+        assert_eq!(run.pods().len(), 5);
+    }
+    let steps = json!([{"at": "10m", "unhealthy": {"condition": "KernelReady"}}]);
+    assert_eq!(Run::of(&manifests, steps, &[]).report["terminations"], 0);
+    let steps = json!([{"at": "10m", "unhealthy": {"condition": "KernelReady", "for": "29m"}}]);
+    assert_eq!(Run::of(&manifests, steps, &REPAIR).report["terminations"], 0);
+}
+
+#[test]
+fn repair_stops_while_more_than_a_fifth_of_the_pool_is_unhealthy() {
+    let steps = json!([
+        {"at": "5m", "unhealthy": {"condition": "KernelReady", "count": 2}},
+        {"at": "20m", "unhealthy": {"condition": "NetworkingReady", "for": "25m"}},
+    ]);
+    // A fifth of six, rounded up, is two.
+    let run = Run::of(&[frozen_pool(), deployment("web", 6)], steps, &REPAIR);
+    let kept = run.decisions().filter(|it| {
+        matches!(it, Decision::NodeKept { wanted: Reason::Unhealthy, cause: KeepCause::Unhealthy, reason, .. }
+            if reason.contains("more than 20% of the nodes of pool general"))
+    });
+    assert_eq!((kept.count(), run.events("NodeRepairBlocked").len()), (2, 4));
+    assert_eq!(run.reasons(), ["unhealthy"; 2]);
+    assert!((45 * 60..47 * 60).contains(&run.deletions("web")[0]), "{:?}", run.deletions("web"));
+}
+
+#[test]
+fn every_interruption_but_a_rebalance_drains_the_node_while_its_replacement_launches() {
+    for (kind, event) in [
+        ("Spot", "SpotInterrupted"),
+        ("Stopping", "InstanceStopping"),
+        ("Terminating", "InstanceTerminating"),
+        ("ReservationEnding", "CapacityReservationInstanceInterrupted"),
+        ("ScheduledChange", "InstanceUnhealthy"),
+        ("StatusCheckFailed", "InstanceUnhealthy"),
+    ] {
+        let run =
+            Run::of(&[frozen_pool(), deployment("web", 1)], json!([{"at": "10m", "interrupt": {"kind": kind}}]), &[]);
+        assert_eq!(run.reasons(), ["interrupted"], "{kind}");
+        assert!(!run.ended()[0].nodes[0].detail.is_empty(), "{kind}");
+        assert_eq!([run.events(event), run.events("TerminatingOnInterruption")], [[600, 600]; 2], "{kind}");
+        assert_eq!(run.deletions("web").is_empty(), kind != "StatusCheckFailed", "{kind}");
+        let launched = run.calls(|call| matches!(call, ClusterEffect::CreateClaim { .. }));
+        assert!(matches!(launched[..], [_, 600..603]), "{kind}: {launched:?}");
+        assert_eq!((run.pods().len(), &run.report["terminations"]), (1, &json!(1)), "{kind}");
+    }
+    let steps = json!([{"at": "10m", "interrupt": {"kind": "Rebalance"}}]);
+    let run = Run::of(&[frozen_pool(), deployment("web", 1)], steps, &[]);
+    assert_eq!((run.events("SpotRebalanceRecommendation").len(), &run.report["terminations"]), (2, &json!(0)));
+}
+
+#[test]
+fn a_protected_pod_on_an_interrupted_node_gets_its_next_node_at_once() {
+    let run = Run::of(&[frozen_pool(), protected(deployment("job", 1))], json!([{"at": "10m", "interrupt": {}}]), &[]);
+    let launched = run.calls(|call| matches!(call, ClusterEffect::CreateClaim { .. }));
+    assert!(matches!(launched[..], [_, 600..603]), "{launched:?}");
+    assert_eq!((run.evictions("job"), run.deletions("job")), (vec![], vec![]));
+}
+
+#[test]
+fn a_failed_status_check_ends_a_drain_that_was_stuck() {
+    let steps = json!([{"at": "10m", "deleteNodes": {}}, {"at": "20m", "interrupt": {"kind": "StatusCheckFailed"}}]);
+    let run = Run::of(&[frozen_pool(), protected(deployment("job", 1))], steps, &[]);
+    assert_eq!((run.reasons(), run.deletions("job")), (vec!["deleted".to_owned()], vec![1200]));
+}
+
+#[test]
+fn expiry_repair_and_interruptions_survive_faults() {
+    let steps = json!([
+        {"at": "5m", "unhealthy": {}},
+        {"at": "20m", "interrupt": {"kind": "ScheduledChange"}},
+        {"at": "25m", "interrupt": {"kind": "StatusCheckFailed"}},
+    ]);
+    let manifests = [expiring_pool(), deployment("web", 8), pdb("web", "maxUnavailable", 2)];
+    for seed in ["1", "2", "3"] {
+        let run = Run::of(&manifests, steps.clone(), &[&REPAIR[..], &["--faults", "--seed", seed]].concat());
+        assert!(run.report["terminations"].as_u64().unwrap() >= 4, "{}", run.report);
+    }
+}

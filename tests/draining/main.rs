@@ -1,0 +1,7 @@
+//! Expiry, repair, interruptions and drains, in the simulated cluster and through the built binary.
+
+mod run;
+
+mod field_reports;
+mod forceful;
+mod surge;

@@ -1,0 +1,185 @@
+//! Runs a scenario, and reads its journal.
+
+use std::fs;
+use std::process::{Command, Output};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tenon_actors::message::{self, ClusterEffect, Decision, Effect, Fact, Message, Record};
+use tenon_model::{Change, Kind, Object};
+use tenon_sim::scenario::START;
+
+/// Every epoch journals the catalogue, so a small one keeps the tests quick. The xlarge types hold 14.1Gi on paper.
+const CATALOG: &str = "region: us-east-1
+zones: us-east-1a us-east-1b
+columns: type on-demand spot zones arch cpu memory pods allocatable-memory
+m5.large 0.096 synthetic a,b amd64 2 8192 29 7300Mi
+m5.xlarge 0.130 synthetic a,b amd64 4 16384 58 14440Mi
+m5a.xlarge 0.131 synthetic a,b amd64 4 16384 58 14440Mi";
+
+pub struct Run {
+    directory: TempDir,
+    pub report: Value,
+    /// With the second at which each was written. After a lost journal, only those of the last one.
+    records: Vec<(i64, Message)>,
+}
+
+pub fn simulate(directory: &TempDir, manifests: &[Value], steps: Value, flags: &[&str]) -> Output {
+    let scenario = object("tenon.sh/v1alpha1", "Scenario", "s", json!({"duration": "100m", "steps": steps}));
+    let input: String = manifests.iter().chain([&scenario]).map(|it| format!("---\n{it}\n")).collect();
+    fs::write(directory.path().join("in.yaml"), input).unwrap();
+    fs::write(directory.path().join("types"), CATALOG).unwrap();
+    tenon(directory, &[&["simulate", "-f", "in.yaml", "--catalog", "types", "--journal", "journal"], flags].concat())
+}
+
+fn tenon(directory: &TempDir, args: &[&str]) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tenon"));
+    command.args(args).args(["-o", "json"]).current_dir(directory).env_clear().output().unwrap()
+}
+
+#[track_caller]
+fn parsed(output: &Output) -> Value {
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
+}
+
+impl Run {
+    /// It lasts 100 minutes, must break no invariant, and must replay.
+    #[track_caller]
+    pub fn of(manifests: &[Value], steps: Value, flags: &[&str]) -> Self {
+        let directory = TempDir::new().unwrap();
+        let report = parsed(&simulate(&directory, manifests, steps, flags));
+        assert_eq!(report["violations"], json!([]), "{flags:?}: {:#}", report["timeline"]);
+        assert_eq!(report["convergence_checked"], true);
+        assert_eq!(parsed(&tenon(&directory, &["replay", "journal"]))["diverged_at"], Value::Null);
+        let reader =
+            tenon_journal::Reader::open(&directory.path().join("journal"), tenon_actors::FORMAT_VERSION).unwrap();
+        let mut records = Vec::new();
+        for span in reader.spans() {
+            for record in tenon_actors::records(&reader, &span.unwrap()).unwrap() {
+                let Record { time, message, .. } = record.unwrap();
+                records.push(((time - START).0 / 1000, message));
+            }
+        }
+        Self { directory, report, records }
+    }
+
+    /// The entries that removed a node.
+    pub fn audit(&self) -> Vec<Value> {
+        let audit = parsed(&tenon(&self.directory, &["audit", "journal"]));
+        audit.as_array().unwrap().iter().filter(|entry| entry["outcome"] == "succeeded").cloned().collect()
+    }
+
+    pub fn reasons(&self) -> Vec<String> {
+        self.audit().iter().map(|entry| entry["reason"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// The seconds at which such a record was written.
+    pub fn times(&self, matches: impl Fn(&Message) -> bool) -> Vec<i64> {
+        self.records.iter().filter(|(_, message)| matches(message)).map(|(time, _)| *time).collect()
+    }
+
+    pub fn decisions(&self) -> impl Iterator<Item = &Decision> {
+        self.records.iter().filter_map(|(_, it)| if let Message::Decision(own) = it { Some(own) } else { None })
+    }
+
+    pub fn ended(&self) -> Vec<&message::Command> {
+        self.decisions()
+            .filter_map(|it| if let Decision::CommandEnded(own) = it { Some(&**own) } else { None })
+            .collect()
+    }
+
+    pub fn calls(&self, matches: impl Fn(&ClusterEffect) -> bool) -> Vec<i64> {
+        self.times(|message| {
+            matches!(message, Message::Effect(_, effect) if matches!(&**effect, Effect::Cluster(it) if matches(it)))
+        })
+    }
+
+    pub fn events(&self, reason: &str) -> Vec<i64> {
+        self.calls(|call| matches!(call, ClusterEffect::Publish(event) if &*event.reason == reason))
+    }
+
+    pub fn evictions(&self, prefix: &str) -> Vec<i64> {
+        self.calls(|call| matches!(call, ClusterEffect::Evict(pod) if pod.name.name.starts_with(prefix)))
+    }
+
+    pub fn deletions(&self, prefix: &str) -> Vec<i64> {
+        self.calls(|call| matches!(call, ClusterEffect::DeletePod { pod, .. } if pod.name.name.starts_with(prefix)))
+    }
+
+    pub fn removals(&self, kind: Kind) -> Vec<i64> {
+        self.times(|it| matches!(it, Message::Fact(Fact::Observed(Change::Removed(own, _))) if *own == kind))
+    }
+
+    /// The fewest Ready pods that an app had, from its first on. A terminating pod gets no traffic.
+    pub fn fewest_ready(&self, app: &str) -> usize {
+        let mut ready = std::collections::BTreeSet::new();
+        let mut counts = Vec::new();
+        for (_, message) in &self.records {
+            match message {
+                Message::Fact(Fact::Observed(Change::Put(Object::Pod(pod)))) if pod.name.name.starts_with(app) => {
+                    if pod.ready && pod.is_active() { ready.insert(&pod.name) } else { ready.remove(&pod.name) }
+                }
+                Message::Fact(Fact::Observed(Change::Removed(Kind::Pod, name))) => ready.remove(name),
+                _ => continue,
+            };
+            counts.push(ready.len());
+        }
+        counts.into_iter().skip_while(|count| *count == 0).min().unwrap()
+    }
+
+    /// At the end.
+    pub fn pods(&self) -> Vec<&str> {
+        let nodes = self.report["nodes"].as_array().unwrap();
+        nodes.iter().flat_map(|node| node["pods"].as_array().unwrap()).map(|pod| pod.as_str().unwrap()).collect()
+    }
+}
+
+pub fn object(version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+/// Sets the field at a dotted path.
+pub fn with(mut object: Value, path: &str, value: Value) -> Value {
+    *path.split('.').fold(&mut object, |parent, key| &mut parent[key]) = value;
+    object
+}
+
+pub fn pool_of(types: &[&str]) -> Value {
+    let requirements = json!([
+        {"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]},
+        {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": types},
+    ]);
+    let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
+    let template = json!({"spec": {"nodeClassRef": class, "requirements": requirements}});
+    object("karpenter.sh/v1", "NodePool", "general", json!({"template": template}))
+}
+
+/// Its budget allows nothing, and each of its nodes holds one pod of [`deployment`].
+pub fn frozen_pool() -> Value {
+    with(pool_of(&["m5.large"]), "spec.disruption.budgets", json!([{"nodes": "0"}]))
+}
+
+pub fn workload(kind: &str, app: &str, requests: Value) -> Value {
+    let pod = json!({"containers": [{"name": "app", "image": "app", "resources": {"requests": requests}}]});
+    let template = json!({"metadata": {"labels": {"app": app}}, "spec": pod});
+    object("apps/v1", kind, app, json!({"selector": {"matchLabels": {"app": app}}, "template": template}))
+}
+
+pub fn deployment(app: &str, replicas: u32) -> Value {
+    with(workload("Deployment", app, json!({"cpu": "1500m"})), "spec.replicas", replicas.into())
+}
+
+pub fn pdb(app: &str, rule: &str, amount: u32) -> Value {
+    object("policy/v1", "PodDisruptionBudget", app, json!({rule: amount, "selector": {"matchLabels": {"app": app}}}))
+}
+
+pub fn policy(disruption: Value) -> Value {
+    object("tenon.sh/v1alpha1", "NodePolicy", "rules", json!({"disruption": disruption}))
+}
+
+/// A crash at each of the next few round trips after a second, and some later ones, with and without the journal.
+pub fn crashes_after(second: u32, later: &[u32]) -> Vec<Value> {
+    let millis = [10, 60, 120, 200, 300, 450].into_iter().chain(later.iter().map(|seconds| seconds * 1000));
+    let crash = |(index, millis)| json!({"at": format!("{second}s{millis}ms"), "crash": {"loseJournal": index == 4}});
+    millis.enumerate().map(crash).collect()
+}
