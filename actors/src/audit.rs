@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tenon_journal::{Error, Reader};
 use tenon_model::{Name, ObjectName, Timestamp};
 
+use crate::index::{Chapters, Note};
 use crate::message::{Command, CommandOutcome, Decision, Message, Position, Record};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,8 +31,9 @@ pub(crate) fn is_audited(record: &Record) -> bool {
     )
 }
 
+/// Takes the records in order. It needs only those that are [audited](is_audited).
 #[derive(Default)]
-struct Audit {
+pub struct Audit {
     entries: Vec<AuditEntry>,
     by_id: BTreeMap<Name, usize>,
     /// By claim: the command that its epoch's end cut off. The claim may have been deleted all the same.
@@ -45,8 +47,8 @@ impl Audit {
         self.entries.get_mut(*self.by_id.get(id)?)
     }
 
-    fn read(&mut self, record: Record) {
-        let decision = match record.message {
+    pub fn read(&mut self, position: Position, time: Timestamp, message: Message) {
+        let decision = match message {
             Message::EpochOpened { after_gap: false, .. } => return self.abandon_unfinished(),
             Message::Decision(decision) => decision,
             _ => return,
@@ -59,7 +61,6 @@ impl Audit {
                     entry.command = command;
                 } else {
                     self.by_id.insert(command.id.clone(), self.entries.len());
-                    let (position, time) = (record.position, record.time);
                     self.entries.push(AuditEntry { position, time, command, late_pods: Vec::new() });
                 }
             }
@@ -92,7 +93,8 @@ impl Audit {
         }
     }
 
-    fn finish(mut self) -> Vec<AuditEntry> {
+    /// Oldest first.
+    pub fn finish(mut self) -> Vec<AuditEntry> {
         for (index, claims) in self.went {
             let command = &mut self.entries[index].command;
             command.outcome = CommandOutcome::Succeeded;
@@ -105,12 +107,13 @@ impl Audit {
 /// Every disruption decision, oldest first.
 pub fn audit(reader: &Reader) -> Result<Vec<AuditEntry>, Error> {
     let mut audit = Audit::default();
-    for record in reader.archived::<Record>() {
-        audit.read(record?);
-    }
-    for span in reader.spans() {
-        for record in crate::format::records(reader, &span?)? {
-            audit.read(record?);
+    let Chapters { chapters, verdict } = Chapters::read(reader, 0);
+    verdict?;
+    for chapter in chapters {
+        for (stamp, note) in chapter.notes().iter() {
+            if let Note::Message(message) = note {
+                audit.read(stamp.position, stamp.time, message);
+            }
         }
     }
     Ok(audit.finish())

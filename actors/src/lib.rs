@@ -6,6 +6,7 @@
 mod audit;
 mod engine;
 mod format;
+pub mod index;
 mod ledger;
 mod limits;
 mod live;
@@ -16,7 +17,7 @@ pub mod ports;
 mod replay;
 mod writer;
 
-pub use audit::{AuditEntry, audit};
+pub use audit::{Audit, AuditEntry, audit};
 pub use engine::Engine;
 pub use format::{FORMAT_VERSION, LOGIC_VERSION, recorded_catalog, records};
 pub use live::{Controller, ControllerHandle};

@@ -8,6 +8,7 @@ use tenon_model::{Catalog, ClusterView, Duration, Settings, Timestamp};
 
 use crate::audit::is_audited;
 use crate::format::{self, FORMAT_VERSION, Snapshot};
+use crate::index::{Chapter, Indexer};
 use crate::ledger::{Entry, Inheritance, Ledger};
 use crate::machine::{Machine, Seed};
 use crate::message::{ActorId, Author, ClusterEffect, Effect, Message, Order, Outcome, Position, Record};
@@ -36,6 +37,8 @@ pub enum StartError {
 pub(crate) struct Writer {
     ledger: Ledger,
     journal: Option<tenon_journal::Writer>,
+    /// Of the span being written.
+    indexer: Option<Indexer>,
     seed: u64,
     /// Appended, and not handed out yet.
     entries: Vec<Entry>,
@@ -46,15 +49,25 @@ pub(crate) struct Writer {
 }
 
 /// Only the view of the last span is folded again. No decision of it is resumed.
-fn recover(journal: &tenon_journal::Writer) -> Result<Inheritance, tenon_journal::Error> {
+fn recover(journal: &mut tenon_journal::Writer) -> Result<Inheritance, tenon_journal::Error> {
     let Some(span) = journal.last_span()?.filter(|span| span.identity().format == FORMAT_VERSION) else {
         return Ok(Inheritance::default());
     };
     let mut ledger = Ledger::from(span.snapshot::<Snapshot>()?.ledger);
+    // A crash has left the span without an index.
+    let mut indexer = indexer(&ledger, span.first_position());
     for record in span.records::<Record>() {
-        ledger.fold(&record?);
+        let record = record?;
+        ledger.fold(&record);
+        indexer.read(&record);
     }
+    journal.seal(indexer.chapter().encode())?;
     Ok(ledger.bequest())
+}
+
+fn indexer(ledger: &Ledger, first_position: Position) -> Indexer {
+    let view = ledger.view();
+    Indexer::new(first_position, Some((&view.settings, &view.catalog)), view.objects())
 }
 
 impl Writer {
@@ -62,7 +75,7 @@ impl Writer {
     pub fn open(setup: Setup, now: Timestamp) -> Result<(Self, [Machine; 5]), StartError> {
         let mut journal =
             setup.journal.map(|path| tenon_journal::Writer::open(&path, format::identity())).transpose()?;
-        let inheritance = journal.as_ref().map(recover).transpose()?.unwrap_or_default();
+        let inheritance = journal.as_mut().map(recover).transpose()?.unwrap_or_default();
         let position = journal.as_ref().map_or(0, |journal| journal.next_position() - 1);
         let ledger = Ledger::new(ClusterView::new(Arc::new(setup.settings), setup.catalog), position, inheritance);
         // The same seed must not give the same names again after a restart.
@@ -71,8 +84,17 @@ impl Writer {
         if let Some(journal) = &mut journal {
             journal.begin_span(&Snapshot::new(ledger.image(), &machines))?;
         }
-        let mut writer =
-            Self { ledger, journal, seed, entries: Vec::new(), orders: Vec::new(), next_resume: now, failure: None };
+        let indexer = journal.is_some().then(|| indexer(&ledger, position + 1));
+        let mut writer = Self {
+            ledger,
+            journal,
+            indexer,
+            seed,
+            entries: Vec::new(),
+            orders: Vec::new(),
+            next_resume: now,
+            failure: None,
+        };
         writer.observe(now, None, Message::EpochOpened { seed, after_gap: false });
         writer.drop_old_spans();
         Ok((writer, machines))
@@ -99,6 +121,9 @@ impl Writer {
             crate::logs::log(&record);
             if let Message::Effect(ticket, effect) = &record.message {
                 self.orders.push(Order { ticket: *ticket, position: record.position, effect: effect.clone() });
+            }
+            if let Some(indexer) = self.indexer.as_mut().filter(|_| !self.ledger.journal_failed()) {
+                indexer.read(&record);
             }
             self.entries.push(entry);
             records.push(record);
@@ -168,8 +193,10 @@ impl Writer {
     /// Starts a span, or resumes writing after a failure. Every actor must have answered every record.
     pub fn snapshot(&mut self, now: Timestamp, machines: &[Machine]) {
         self.observe(now, None, Message::CaughtUp);
+        self.seal(now);
         let snapshot = Snapshot::new(self.ledger.image(), machines);
         let position = self.ledger.position() + 1;
+        self.indexer = self.journal.is_some().then(|| indexer(&self.ledger, position));
         if !self.ledger.journal_failed() {
             self.write(now, |journal| journal.begin_span_at(position, &snapshot));
         } else if self.journal.as_mut().is_some_and(|journal| journal.begin_span_at(position, &snapshot).is_ok()) {
@@ -178,6 +205,16 @@ impl Writer {
         }
         self.next_resume = now + RESUME_INTERVAL;
         self.drop_old_spans();
+    }
+
+    fn seal(&mut self, now: Timestamp) {
+        self.flush(now);
+        let journal = self.journal.as_mut().filter(|_| !self.ledger.journal_failed());
+        if let Some((journal, indexer)) = journal.zip(self.indexer.as_ref())
+            && let Err(error) = journal.seal(indexer.chapter().encode())
+        {
+            tracing::warn!(%error, "could not index a span of the journal, which makes it slower to read");
+        }
     }
 
     fn drop_old_spans(&mut self) {
@@ -191,10 +228,17 @@ impl Writer {
         self.journal.as_mut().ok_or("this controller keeps no journal")?.reader().map_err(|error| error.to_string())
     }
 
+    /// The spans that are closed, and the chapter of the one that is not.
+    pub fn chapters(&self) -> Result<(Reader, Chapter), String> {
+        let (journal, indexer) =
+            self.journal.as_ref().zip(self.indexer.as_ref()).ok_or("this controller keeps no journal")?;
+        Ok((journal.closed_spans().map_err(|error| error.to_string())?, indexer.chapter()))
+    }
+
     /// Every actor must have answered every record.
     pub fn close(&mut self, now: Timestamp) -> Result<(), StartError> {
         self.observe(now, None, Message::CaughtUp);
-        self.flush(now);
+        self.seal(now);
         self.failure.take().map_or(Ok(()), |error| Err(error.into()))
     }
 }

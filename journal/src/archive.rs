@@ -19,7 +19,7 @@ pub fn retain<R: DeserializeOwned>(
     mut keep: impl FnMut(&R) -> bool,
 ) -> Result<(), Error> {
     let spans: Vec<_> = reader.span_numbers().map(|number| directory.span(number)).collect();
-    let mut loaded = reader.spans();
+    let mut loaded = reader.chained_spans();
     let mut oldest = None;
     for _ in 0..excess(&spans, max_bytes)? {
         // Loading the next span is what shows that this one is whole.
@@ -33,6 +33,8 @@ pub fn retain<R: DeserializeOwned>(
     // Once its archive is there, a span no longer counts. This also finishes what a crash interrupted.
     let archives = directory.archives()?;
     for number in directory.spans()?.into_iter().filter(|number| Some(number) <= archives.last()) {
+        // A span need not have an index.
+        _ = fs::remove_file(directory.index(number));
         fs::remove_dir_all(directory.span(number)).cannot("remove", &directory.span(number))?;
     }
     let archives: Vec<_> = archives.into_iter().map(|number| directory.archive(number)).collect();

@@ -16,6 +16,7 @@ const TIP: &str = "tenon-journal.tip";
 const UNFINISHED: &str = "tenon-journal.new";
 const SPAN: &str = "span-";
 const ARCHIVE: &str = "archive-";
+const INDEX: &str = "index-";
 
 #[derive(Clone)]
 pub struct Directory(pub PathBuf);
@@ -37,6 +38,10 @@ impl Directory {
 
     pub fn archive(&self, number: u64) -> PathBuf {
         self.0.join(format!("{ARCHIVE}{number:08}"))
+    }
+
+    pub fn index(&self, number: u64) -> PathBuf {
+        self.0.join(format!("{INDEX}{number:08}"))
     }
 
     pub fn spans(&self) -> Result<Vec<u64>, Error> {

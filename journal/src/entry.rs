@@ -19,6 +19,7 @@ pub enum Kind {
     Record = 3,
     /// Closes an archive.
     End = 4,
+    Index = 5,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,7 +95,7 @@ impl Entries {
             return Ok(None);
         }
         let [kind] = self.read()?;
-        let kind = [Kind::Head, Kind::Snapshot, Kind::Record, Kind::End]
+        let kind = [Kind::Head, Kind::Snapshot, Kind::Record, Kind::End, Kind::Index]
             .into_iter()
             .find(|known| *known as u8 == kind)
             .ok_or(Fault::Damage("an entry is of no known kind"))?;

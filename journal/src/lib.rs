@@ -10,6 +10,7 @@ mod entry;
 mod error;
 mod export;
 mod header;
+mod index;
 mod reader;
 mod span;
 mod store;

@@ -23,6 +23,8 @@ pub(crate) enum Source {
 pub(crate) struct Part {
     pub number: u64,
     pub source: Source,
+    /// Where its index is, if it has one.
+    pub index: Option<Source>,
 }
 
 pub(crate) struct Contents {
@@ -69,11 +71,15 @@ impl Reader {
             // A crash can leave one span that was begun and never committed.
             ragged: spans.last().is_some_and(|last| last.saturating_sub(1) > tip.span),
             spans: (spans.into_iter().filter(|number| archived < *number && *number <= tip.span))
-                .map(|number| Part { number, source: Source::Database(dir.span(number)) })
+                .map(|number| Part {
+                    number,
+                    source: Source::Database(dir.span(number)),
+                    index: Some(Source::File(dir.index(number))),
+                })
                 .collect(),
             archives: archives
                 .into_iter()
-                .map(|number| Part { number, source: Source::File(dir.archive(number)) })
+                .map(|number| Part { number, source: Source::File(dir.archive(number)), index: None })
                 .collect(),
         };
         Ok(Self { path: dir.0.clone(), newest_format, contents })
@@ -101,6 +107,13 @@ impl Reader {
     /// Oldest first. Each span is checked against the next, and the last against the tip, so the journal is verified
     /// only once this has ended. It ends after the first error.
     pub fn spans(&self) -> impl Iterator<Item = Result<Span, Error>> + '_ {
+        let mut spans = self.chained_spans();
+        until_error(move || {
+            spans.next().map_or_else(|| self.verify_indexes(self.parts()).map(|()| None), |it| it.map(Some))
+        })
+    }
+
+    pub(crate) fn chained_spans(&self) -> impl Iterator<Item = Result<Span, Error>> + '_ {
         let mut parts = self.contents.spans.iter();
         let mut previous: Option<Span> = None;
         until_error(move || {
@@ -187,11 +200,20 @@ impl Reader {
         Ok(())
     }
 
-    fn last_archived(&self) -> u64 {
+    pub(crate) fn parts(&self) -> &[Part] {
+        &self.contents.spans
+    }
+
+    /// The point that the last span must reach, unless the journal does not end where it should.
+    pub(crate) fn tip(&self) -> Option<Mark> {
+        Some(self.contents.tip).filter(|_| !self.contents.ragged)
+    }
+
+    pub(crate) fn last_archived(&self) -> u64 {
         self.contents.archives.last().map_or(0, |part| part.number)
     }
 
-    fn load(&self, part: &Part) -> Result<Span, Error> {
+    pub(crate) fn load(&self, part: &Part) -> Result<Span, Error> {
         let region = match &part.source {
             Source::Database(path) => store::extract(path, |detail| Error::damaged(&self.path, None, detail))?,
             Source::File(path) => File::open(path).and_then(Region::whole).cannot("read", path)?,

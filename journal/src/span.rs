@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::entry::{Checksum, Entries, Fault, Kind, Region};
+use crate::index::Extent;
 use crate::{Error, codec};
 
 /// Says what wrote a span.
@@ -113,9 +114,13 @@ impl Span {
     }
 
     pub(crate) fn next_position(&self) -> Result<u64, Error> {
+        Ok(self.extent()?.end.next_position)
+    }
+
+    pub(crate) fn extent(&self) -> Result<Extent, Error> {
         let mut cursor = self.cursor();
         while cursor.advance()?.is_some() {}
-        Ok(cursor.mark.next_position)
+        Ok(Extent { previous: self.head.previous, first_position: self.first_position(), end: cursor.mark })
     }
 
     pub(crate) fn cursor(&self) -> Cursor {

@@ -11,6 +11,8 @@ use crate::directory::{Directory, Lock, sync};
 use crate::entry::{Checksum, Kind};
 use crate::error::IoContext;
 use crate::header::Header;
+use crate::index::{Extent, Index, fingerprint};
+use crate::reader::Source;
 use crate::span::{Head, Mark};
 use crate::store::{self, Store, VALUE_BYTES};
 use crate::{Error, Identity, Reader, Span, archive, codec};
@@ -26,6 +28,8 @@ pub struct Writer {
     accepted: Mark,
     /// Covers every record that is known to be on disk.
     durable: Mark,
+    /// Of the last span.
+    head: Option<Head>,
     store: Option<Store>,
     /// Whole steps that the store has not seen yet.
     buffer: Vec<u8>,
@@ -64,6 +68,7 @@ impl Writer {
             header,
             accepted,
             durable,
+            head: last.map(|span| span.head),
             store: None,
             buffer: vec![],
             span_bytes: 0,
@@ -129,7 +134,21 @@ impl Writer {
         let tip = Mark { span: number, next_position: first_position, checksum: start.checksum };
         self.directory.commit_tip(tip)?;
         (self.accepted, self.durable, self.store, self.span_bytes) = (tip, tip, Some(start.store), 0);
+        self.head = Some(head);
         Ok(())
+    }
+
+    /// Closes the last span, and stores an index that [`Reader::summaries`] then gives in its place.
+    pub fn seal(&mut self, contents: Vec<u8>) -> Result<(), Error> {
+        self.flush()?;
+        self.store = None;
+        let Some(head) = &self.head else { return Ok(()) };
+        let extent = Extent { previous: head.previous, first_position: head.first_position, end: self.durable };
+        let path = self.directory.index(extent.end.span);
+        fingerprint(&Source::Database(self.directory.span(extent.end.span)))
+            .and_then(|fingerprint| Index { extent, fingerprint, contents }.encode())
+            .and_then(|bytes| self.directory.replace(&path, &bytes))
+            .cannot("write", &path)
     }
 
     /// All of these records survive a crash, or none. If the disk fails, their positions are taken all the same.
@@ -175,6 +194,12 @@ impl Writer {
         let mut reader = self.listing()?;
         reader.pin_last()?;
         Ok(reader)
+    }
+
+    /// The journal without its last span. Unlike [`Self::reader`], this copies nothing.
+    pub fn closed_spans(&self) -> Result<Reader, Error> {
+        let tip = self.head.as_ref().map_or(self.durable, |head| head.previous);
+        Reader::of_directory(&self.directory, self.header, tip, self.identity.format)
     }
 
     pub fn export(&mut self, to: &Path) -> Result<(), Error> {

@@ -106,6 +106,7 @@ impl Bus {
                 self.writer.report(now(), &order, outcome);
             }
             Inbound::Read(reply) => _ = reply.send(self.writer.reader()),
+            Inbound::Chapters(reply) => _ = reply.send(self.writer.chapters()),
             Inbound::Stop => (flow.pausing, flow.stopping) = (true, true),
             Inbound::Lost(author) => {
                 tracing::error!(actor = author.name(), "an actor has died, so the controller stops");

@@ -12,6 +12,7 @@ use tenon_journal::Reader;
 use tenon_model::Timestamp;
 use tokio::sync::{mpsc, oneshot, watch};
 
+use crate::index::{Chapter, Chapters};
 use crate::message::{Author, Fact, Message, Order, Outcome, Position};
 use crate::ports::{Cloud, Cluster};
 use crate::writer::{Setup, StartError, Writer};
@@ -26,6 +27,7 @@ enum Inbound {
     Answer { author: Author, cause: Position, messages: Vec<Message> },
     Outcome(Order, Outcome),
     Read(oneshot::Sender<Result<Reader, String>>),
+    Chapters(oneshot::Sender<Result<(Reader, Chapter), String>>),
     Stop,
     Lost(Author),
 }
@@ -96,6 +98,21 @@ impl ControllerHandle {
         let reader = reader.await.map_err(|_| "the controller has stopped")??;
         let exported = tokio::task::spawn_blocking(move || reader.export(&to)).await;
         exported.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+    }
+
+    /// The index of the spans that start at or after a position, up to the latest record.
+    pub async fn chapters(&self, from: Position) -> Result<Vec<Chapter>, String> {
+        let (reply, answer) = oneshot::channel();
+        _ = self.inbound.send(Inbound::Chapters(reply));
+        let (closed, open) = answer.await.map_err(|_| "the controller has stopped")??;
+        if from >= open.first_position {
+            return Ok(vec![open]);
+        }
+        let read = tokio::task::spawn_blocking(move || Chapters::read(&closed, from)).await;
+        let Chapters { mut chapters, verdict } = read.map_err(|error| error.to_string())?;
+        verdict.map_err(|error| error.to_string())?;
+        chapters.push(open);
+        Ok(chapters)
     }
 
     /// Ends when the controller has stopped, whether it was asked to or an actor died.

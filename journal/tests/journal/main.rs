@@ -2,6 +2,7 @@
 
 mod crashes;
 mod damage;
+mod indexes;
 mod refusals;
 mod retention;
 mod writing;

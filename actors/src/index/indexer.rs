@@ -1,0 +1,147 @@
+//! Picks from a span's records what a story or an audit could need.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tenon_model::{Catalog, Change, Kind, Name, Object, ObjectName, Pool, Settings, Timestamp};
+
+use super::note::{Call, Note, slim};
+use super::{Chapter, Stamp, VERSION, encode_into, pack};
+use crate::message::{
+    ActorId, CloudEffect, ClusterEffect, Decision, Effect, Fact, Message, Outcome, Position, Record, Ticket,
+};
+
+/// Builds the [`Chapter`] of one span.
+pub struct Indexer {
+    /// Without its notes.
+    chapter: Chapter,
+    notes: Vec<u8>,
+    /// As last noted, since most changes to a pool are to its status.
+    pools: BTreeMap<Name, Pool>,
+    searched: BTreeMap<Name, u32>,
+}
+
+impl Indexer {
+    /// `objects` are those of the span's snapshot.
+    pub fn new(
+        first_position: Position,
+        scene: Option<(&Settings, &Catalog)>,
+        objects: impl Iterator<Item = Object>,
+    ) -> Self {
+        let chapter = Chapter { version: VERSION, first_position, ..Chapter::default() };
+        let mut indexer = Self { chapter, notes: Vec::new(), pools: BTreeMap::new(), searched: BTreeMap::new() };
+        for object in objects {
+            if let Some(note) = indexer.of_object(&object) {
+                encode_into(&(Stamp::default(), note), &mut indexer.notes);
+            }
+        }
+        indexer.chapter.baseline = pack(&std::mem::take(&mut indexer.notes));
+        let mut bytes = Vec::new();
+        scene.inspect(|scene| encode_into(scene, &mut bytes));
+        indexer.chapter.scene = pack(&bytes);
+        indexer
+    }
+
+    pub fn read(&mut self, record: &Record) {
+        let stamp = Stamp { position: record.position, time: record.time };
+        self.chapter.started.get_or_insert(record.time);
+        self.chapter.last = Some(stamp);
+        let Some(note) = self.of_message(record) else { return };
+        match record.message {
+            Message::EpochOpened { seed, after_gap: false } => self.chapter.epoch = Some(seed),
+            _ => _ = self.chapter.active_from.get_or_insert(record.time),
+        }
+        encode_into(&(stamp, note), &mut self.notes);
+    }
+
+    /// The chapter so far.
+    pub fn chapter(&self) -> Chapter {
+        Chapter { notes: pack(&self.notes), ..self.chapter.clone() }
+    }
+
+    fn of_message<'a>(&mut self, record: &'a Record) -> Option<Note<'a>> {
+        let whole = || Some(Note::Message(record.message.clone()));
+        match &record.message {
+            Message::Fact(Fact::Observed(Change::Put(object))) => self.of_object(object),
+            Message::Fact(Fact::Observed(Change::Removed(kind, name))) => self.of_removal(*kind, name),
+            Message::Fact(Fact::Listed(_)) => None,
+            Message::EpochOpened { .. } | Message::Fact(_) => whole(),
+            Message::Decision(Decision::BatchClosed | Decision::Churned { .. }) => None,
+            Message::Decision(decision) => Some(Note::Message(Message::Decision(slim(decision)))),
+            Message::Rejected { decision, conflict } => {
+                Some(Note::Message(Message::Rejected { decision: slim(decision), conflict: conflict.clone() }))
+            }
+            Message::Searched(result) => self.of_search(result.kept.iter().map(|kept| &kept.claim)),
+            Message::Effect(_, effect) => of_effect(effect).map(Note::Call),
+            Message::Outcome(ticket, outcome) if tells(*ticket, outcome) => {
+                Some(Note::Outcome(record.cause?, outcome.clone()))
+            }
+            _ => None,
+        }
+    }
+
+    fn of_object<'a>(&mut self, object: &'a Object) -> Option<Note<'a>> {
+        let rule = |object| Some(Note::Message(Message::Fact(Fact::Observed(Change::Put(object)))));
+        match object {
+            Object::Pod(pod) => Some((&**pod).into()),
+            Object::Node(node) => Some((&**node).into()),
+            Object::Claim(claim) => Some((&**claim).into()),
+            Object::Pool(pool) => {
+                let mut pool = Pool { status: Default::default(), ..Pool::clone(pool) };
+                pool.meta.annotations.clear();
+                pool.meta.created = Timestamp::default();
+                let known = self.pools.insert(pool.meta.name.clone(), pool.clone());
+                if known.as_ref() == Some(&pool) { None } else { rule(Object::Pool(Arc::new(pool))) }
+            }
+            Object::NodeClass(_) | Object::Policy(_) | Object::Overlay(_) => rule(object.clone()),
+            _ => None,
+        }
+    }
+
+    fn of_removal<'a>(&mut self, kind: Kind, name: &'a ObjectName) -> Option<Note<'a>> {
+        if kind == Kind::NodePool {
+            self.pools.remove(&name.name);
+        }
+        use Kind::{EC2NodeClass, Node, NodeClaim, NodeOverlay, NodePolicy, NodePool, Pod};
+        let noted = matches!(kind, Pod | Node | NodeClaim | NodePool | EC2NodeClass | NodePolicy | NodeOverlay);
+        noted.then_some(Note::Removed { kind, namespace: &name.namespace, name: &name.name })
+    }
+
+    fn of_search<'a>(&mut self, claims: impl Iterator<Item = &'a Name>) -> Option<Note<'a>> {
+        let (mut new, mut kept) = (Vec::new(), Vec::new());
+        for claim in claims {
+            let next = self.searched.len() as u32;
+            let number = *self.searched.entry(claim.clone()).or_insert(next);
+            new.extend((number == next).then_some(&**claim));
+            kept.push(number);
+        }
+        (!kept.is_empty()).then_some(Note::Searched { new, kept })
+    }
+}
+
+fn of_effect(effect: &Effect) -> Option<Call<'_>> {
+    Some(match effect {
+        Effect::Cluster(ClusterEffect::Evict(pod)) => {
+            Call::Evict { namespace: &pod.name.namespace, name: &pod.name.name }
+        }
+        Effect::Cluster(ClusterEffect::DeletePod { pod, .. }) => {
+            Call::DeletePod { namespace: &pod.name.namespace, name: &pod.name.name }
+        }
+        Effect::Cluster(ClusterEffect::Bind { pod, .. }) => {
+            Call::Bind { namespace: &pod.name.namespace, name: &pod.name.name }
+        }
+        Effect::Cloud(CloudEffect::Launch(launch)) => Call::Launch { claim: &launch.claim.name.name },
+        Effect::Cloud(CloudEffect::Terminate { provider_id }) => Call::Terminate { provider_id },
+        _ => return None,
+    })
+}
+
+/// Most outcomes only say that a patch went through.
+fn tells(ticket: Ticket, outcome: &Outcome) -> bool {
+    match outcome {
+        Outcome::Done | Outcome::Gone => ticket.actor == ActorId::Terminator,
+        Outcome::Refused(_) | Outcome::Failed(_) | Outcome::NoCapacity { .. } => true,
+        Outcome::Launched { unavailable, .. } => !unavailable.is_empty(),
+        _ => false,
+    }
+}

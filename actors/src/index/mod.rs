@@ -1,0 +1,183 @@
+//! The index of a span: the few bytes of it that `explain`, `audit` and `ui` read.
+//!
+//! It is derived from the span alone. The writer stores it when it closes the span, and a reader makes up for one that
+//! is missing or of another version, so it can change without a new format.
+
+mod indexer;
+mod note;
+
+use std::sync::Arc;
+
+use bincode::config::{Config, standard};
+use serde::{Deserialize, Serialize};
+use tenon_journal::{Error, Reader, Span};
+use tenon_model::{Catalog, Settings, Timestamp};
+
+pub use indexer::Indexer;
+pub use note::{Call, ClaimNote, MachineNote, NodeNote, Note, PodNote};
+
+use crate::format::{self, FORMAT_VERSION, Snapshot};
+use crate::message::{Position, Record};
+
+/// The second number goes up when a note changes, or the choice of what to note.
+const VERSION: (u32, u32) = (FORMAT_VERSION, 1);
+/// No LZ4 block grows by more.
+const MOST_EXPANSION: usize = 255;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub position: Position,
+    pub time: Timestamp,
+}
+
+/// The notes on one span, or on the archive, compressed.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Chapter {
+    version: (u32, u32),
+    pub first_position: Position,
+    /// The seed of the epoch that it opens, if it opens one.
+    pub epoch: Option<u64>,
+    /// The time of its first record.
+    pub started: Option<Timestamp>,
+    /// When it first had something to tell. A standby opens its epoch long before that.
+    pub active_from: Option<Timestamp>,
+    /// Its last record.
+    pub last: Option<Stamp>,
+    scene: Vec<u8>,
+    baseline: Vec<u8>,
+    notes: Vec<u8>,
+}
+
+/// Notes, ready to be read.
+pub struct Notes(Vec<u8>);
+
+/// A journal's chapters up to its first damage, if it has any.
+pub struct Chapters {
+    pub chapters: Vec<Chapter>,
+    pub verdict: Result<(), Error>,
+}
+
+impl Chapter {
+    /// The settings and the catalogue that the span starts with. The archive has none.
+    pub fn scene(&self) -> Option<(Arc<Settings>, Arc<Catalog>)> {
+        decode(&unpack(&self.scene)).map(|(scene, _)| scene)
+    }
+
+    pub fn has_scene_of(&self, other: &Self) -> bool {
+        self.scene == other.scene
+    }
+
+    /// Enough for [`Self::scene`].
+    pub fn only_scene(&self) -> Self {
+        Self { scene: self.scene.clone(), ..Self::default() }
+    }
+
+    /// What there was before its first record.
+    pub fn baseline(&self) -> Notes {
+        Notes(unpack(&self.baseline))
+    }
+
+    pub fn notes(&self) -> Notes {
+        Notes(unpack(&self.notes))
+    }
+
+    /// For a reader that already has the start of this chapter, which [`Self::extend`] then brings up to date.
+    pub fn without_start(self) -> Self {
+        Self { scene: Vec::new(), baseline: Vec::new(), ..self }
+    }
+
+    /// Takes over a later state of the same chapter. Returns false if it is another chapter.
+    pub fn extend(&mut self, later: Self) -> bool {
+        let same = self.is_same_span(&later);
+        if same {
+            let (scene, baseline) = (std::mem::take(&mut self.scene), std::mem::take(&mut self.baseline));
+            *self = Self { scene, baseline, ..later };
+        }
+        same
+    }
+
+    pub fn is_same_span(&self, other: &Self) -> bool {
+        (self.first_position, self.epoch, self.started) == (other.first_position, other.epoch, other.started)
+    }
+
+    pub fn encode_all(chapters: &[Self]) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        encode_into(&(VERSION, chapters), &mut bytes);
+        bytes
+    }
+
+    /// `None` for those of another version.
+    pub fn decode_all(bytes: &[u8]) -> Option<Vec<Self>> {
+        let (version, used): ((u32, u32), _) = decode(bytes)?;
+        (version == VERSION).then(|| decode(&bytes[used..])).flatten().map(|(chapters, _)| chapters)
+    }
+
+    /// What to seal its span with.
+    pub fn encode(self) -> Vec<u8> {
+        Self::encode_all(&[self])
+    }
+}
+
+impl Notes {
+    pub fn iter(&self) -> impl Iterator<Item = (Stamp, Note<'_>)> {
+        let mut rest = &self.0[..];
+        std::iter::from_fn(move || {
+            let (note, used) = decode(rest)?;
+            rest = &rest[used..];
+            Some(note)
+        })
+    }
+}
+
+impl Chapters {
+    /// Those that start at or after a position.
+    pub fn read(reader: &Reader, from: Position) -> Self {
+        let mut archive = Indexer::new(0, None, std::iter::empty());
+        let archived = (from == 0).then(|| reader.archived::<Record>()).into_iter().flatten();
+        let verdict = archived.into_iter().try_for_each(|record| record.map(|record| archive.read(&record)));
+        let mut chapters: Vec<_> = Some(archive.chapter()).filter(|it| it.last.is_some()).into_iter().collect();
+        if verdict.is_err() {
+            return Self { chapters, verdict };
+        }
+        let stored = |index: &[u8]| Chapter::decode_all(index)?.pop();
+        let (spans, verdict) = reader.summaries(from, stored, |span| index_span(reader, span));
+        chapters.extend(spans.into_iter().filter(|chapter| chapter.first_position >= from));
+        Self { chapters, verdict }
+    }
+}
+
+/// The chapter of as much of a span as can be read.
+pub fn index_span(reader: &Reader, span: &Span) -> (Chapter, Result<(), Error>) {
+    let start = format::records(reader, span).and_then(|records| Ok((records, span.snapshot::<Snapshot>()?)));
+    let (mut records, view) = match start {
+        Ok((records, snapshot)) => (records, snapshot.ledger.view),
+        Err(error) => return (Chapter::default(), Err(error)),
+    };
+    let mut indexer =
+        Indexer::new(span.first_position(), Some((&view.settings, &view.catalog)), view.objects.into_iter());
+    let verdict = records.try_for_each(|record| record.map(|record| indexer.read(&record)));
+    (indexer.chapter(), verdict)
+}
+
+fn config() -> impl Config {
+    standard().with_limit::<{ 1 << 30 }>()
+}
+
+fn encode_into(value: &impl Serialize, out: &mut Vec<u8>) {
+    // Encoding plain data into memory cannot fail.
+    _ = bincode::serde::encode_into_std_write(value, out, standard());
+}
+
+fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<(T, usize)> {
+    bincode::serde::borrow_decode_from_slice(bytes, config()).ok()
+}
+
+fn pack(bytes: &[u8]) -> Vec<u8> {
+    lz4_flex::compress_prepend_size(bytes)
+}
+
+fn unpack(packed: &[u8]) -> Vec<u8> {
+    let claimed = lz4_flex::block::uncompressed_size(packed).ok();
+    let plausible = claimed.filter(|(length, block)| *length <= block.len().saturating_mul(MOST_EXPANSION));
+    plausible.and_then(|(length, block)| lz4_flex::decompress(block, length).ok()).unwrap_or_default()
+}

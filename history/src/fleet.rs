@@ -1,0 +1,95 @@
+//! The nodes at one moment, and how full each is.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use tenon_model::Timestamp;
+
+use crate::life::{NodeEvent, NodeLife, Tick};
+use crate::{History, Place};
+
+#[derive(Serialize)]
+pub struct Fleet<'a> {
+    #[serde(flatten)]
+    pub place: Place,
+    pub nodes: Vec<FleetNode<'a>>,
+    /// By workload.
+    pub pending: BTreeMap<String, usize>,
+}
+
+#[derive(Serialize)]
+pub struct FleetNode<'a> {
+    pub name: &'a str,
+    /// `None` for a node that Tenon does not manage.
+    pub node_pool: Option<&'a str>,
+    pub instance_type: Option<&'a str>,
+    pub zone: Option<&'a str>,
+    pub capacity_type: Option<&'static str>,
+    pub hourly_price: Option<f64>,
+    pub state: &'static str,
+    #[serde(flatten)]
+    pub load: Load,
+    pub allocatable_cpu: i64,
+    pub allocatable_memory: i64,
+}
+
+#[derive(Default, Serialize)]
+pub struct Load {
+    /// DaemonSet pods aside, though their requests count.
+    pub pods: usize,
+    pub cpu: i64,
+    pub memory: i64,
+}
+
+impl History {
+    pub fn fleet(&self, time: Timestamp) -> Fleet<'_> {
+        let tick = self.tick_at(time);
+        let spans =
+            |from: Option<Tick>, to: Option<Tick>| from.is_some_and(|it| it <= tick) && to.is_none_or(|it| tick < it);
+        let nodes = self.nodes.iter().filter(|node| spans(node.launched, node.gone)).map(|node| FleetNode {
+            name: node.name(),
+            node_pool: node.pool.as_deref(),
+            instance_type: node.offering.as_ref().map(|it| &*it.instance_type),
+            zone: node.offering.as_ref().map(|it| &*it.zone),
+            capacity_type: node.offering.as_ref().map(|it| it.capacity_type.as_str()),
+            hourly_price: self.price(node).map(|price| price.dollars()),
+            state: state(node, tick),
+            load: self.load(node, tick),
+            allocatable_cpu: node.cpu,
+            allocatable_memory: node.memory,
+        });
+        let mut pending = BTreeMap::new();
+        for pod in self.pods.iter().filter(|pod| !pod.belongs_to_node && spans(pod.unschedulable, pod.settled())) {
+            *pending.entry(self.workloads[pod.workload].to_string()).or_default() += 1;
+        }
+        Fleet { place: self.place(tick), nodes: nodes.collect(), pending }
+    }
+
+    pub(crate) fn load(&self, node: &NodeLife, tick: Tick) -> Load {
+        let pods = node.residents.iter().map(|pod| &self.pods[*pod]).filter(|pod| pod.occupies(tick));
+        pods.fold(Load::default(), |load, pod| Load {
+            pods: load.pods + usize::from(!pod.belongs_to_node),
+            cpu: load.cpu.saturating_add(pod.cpu),
+            memory: load.memory.saturating_add(pod.memory),
+        })
+    }
+}
+
+fn state(node: &NodeLife, tick: Tick) -> &'static str {
+    let (mut leaving, mut ready) = (false, true);
+    for (_, event) in node.events.iter().take_while(|(at, _)| *at <= tick) {
+        match event {
+            NodeEvent::Deleting => return "leaving",
+            NodeEvent::Picked(_) => leaving = true,
+            NodeEvent::RolledBack(..) | NodeEvent::Reprieved(_) | NodeEvent::Tainted(false) => leaving = false,
+            NodeEvent::Ready(now) => ready = *now,
+            _ => {}
+        }
+    }
+    match () {
+        () if leaving => "leaving",
+        () if node.claim.is_some() && node.initialized.is_none_or(|at| tick < at) => "starting",
+        () if !ready => "not-ready",
+        () => "ready",
+    }
+}

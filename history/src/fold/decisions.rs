@@ -1,0 +1,167 @@
+//! Files each decision under the nodes and pods that it is about.
+
+use tenon_actors::AuditEntry;
+use tenon_actors::message::{Command, CommandOutcome, Decision, Provision};
+use tenon_model::Name;
+
+use super::Fold;
+use crate::history::Rule;
+use crate::life::{DecisionId, DecisionLife, NodeEvent, NodeId, Origin, PodEvent};
+
+impl Fold {
+    pub(super) fn decide(&mut self, decision: &Decision) {
+        let now = self.now();
+        let claim = |fold: &Self, name: &Name| fold.claims.get(name).copied();
+        match decision {
+            Decision::Provisioned(provision) => _ = self.provide(provision, None),
+            Decision::ClaimWithdrawn { claim: name, reason } => {
+                if let Some(id) = claim(self, name) {
+                    self.tell(Some(id), NodeEvent::Withdrawn(reason.clone()));
+                    self.history.nodes[id].state.has_claim = self.history.nodes[id].created.is_some();
+                    self.end_if_gone(id, NodeEvent::Gone);
+                }
+            }
+            Decision::Released { pods } => pods.iter().for_each(|pod| _ = self.tell_pod(pod, PodEvent::Released)),
+            Decision::PodsWaiting { pods, reason } => {
+                pods.iter().for_each(|pod| _ = self.tell_pod(pod, PodEvent::Refused(reason.clone())));
+            }
+            Decision::Launched { claim: name, provider_id, offering, allocatable } => {
+                let Some(id) = claim(self, name).map(|id| self.join(id, provider_id)) else { return };
+                let life = &mut self.history.nodes[id];
+                life.price =
+                    life.price.filter(|_| life.origin.as_ref().is_some_and(|it| it.plan.offering == *offering));
+                (life.offering, life.cpu, life.memory) = (Some(offering.clone()), allocatable.cpu, allocatable.memory);
+                life.launched.get_or_insert(now);
+                life.events.push((now, NodeEvent::Launched(offering.clone())));
+            }
+            Decision::Registered { claim: name, .. } => self.tell(claim(self, name), NodeEvent::Registered),
+            Decision::Initialized { claim: name, .. } => {
+                claim(self, name).inspect(|id| _ = self.history.nodes[*id].initialized.get_or_insert(now));
+                self.tell(claim(self, name), NodeEvent::Initialized);
+            }
+            Decision::GaveUp { claim: name, reason } => self.tell(claim(self, name), NodeEvent::GaveUp(reason.clone())),
+            Decision::OfferingsOut(offerings) => self.rule(Rule::Out(offerings.clone())),
+            Decision::OfferingsBack(offerings) => self.rule(Rule::Back(offerings.clone())),
+            Decision::ValidationStarted { node, reason } => {
+                self.tell(self.known_as(node), NodeEvent::Validating(*reason))
+            }
+            Decision::NodeKept { node, wanted, cause, reason } => {
+                self.tell(
+                    self.known_as(node),
+                    NodeEvent::Kept { wanted: *wanted, cause: *cause, reason: reason.clone() },
+                );
+            }
+            Decision::NodeSpared(spared) => {
+                self.tell(self.known_as(&spared.name), NodeEvent::Spared(spared.reason.clone()))
+            }
+            Decision::CommandStarted(command) => _ = self.start(command),
+            Decision::CommandEnded(command) => self.end(command),
+            Decision::NodeConfirmed { claim: name, .. } => self.tell(claim(self, name), NodeEvent::Confirmed),
+            Decision::NodeRolledBack { command, claim: name, spared } => {
+                if let Some((id, decision)) = claim(self, name).zip(self.decisions.get(command).copied()) {
+                    self.history.nodes[id].decision = None;
+                    self.tell(Some(id), NodeEvent::RolledBack(decision, spared.reason.clone()));
+                }
+            }
+            Decision::LatePod { node, pod, .. } => {
+                self.tell(self.known_as(node), NodeEvent::LatePod(pod.to_string().into()))
+            }
+            Decision::NodeGone { claim: name, .. } if self.in_archive => self.remove_claim(name),
+            _ => {}
+        }
+    }
+
+    pub(super) fn reject(&mut self, decision: &Decision, conflict: &Name) {
+        let claims = match decision {
+            Decision::CommandStarted(command) => command.nodes.iter().map(|node| &node.claim).collect(),
+            Decision::NodeConfirmed { claim, .. } => vec![claim],
+            _ => Vec::new(),
+        };
+        for claim in claims {
+            self.tell(self.claims.get(claim).copied(), NodeEvent::Overtaken(conflict.clone()));
+        }
+    }
+
+    /// Gives the new nodes.
+    fn provide(&mut self, provision: &Provision, decision: Option<DecisionId>) -> Vec<NodeId> {
+        let mut new_nodes = Vec::new();
+        for new in &provision.claims {
+            let id = self.claim_named(&new.claim.meta.name);
+            let life = &mut self.history.nodes[id];
+            (life.pool, life.price) = (new.claim.pool().cloned(), Some(new.price));
+            (life.cpu, life.memory) = (new.machine.allocatable.cpu, new.machine.allocatable.memory);
+            life.origin.get_or_insert_with(|| Box::new(Origin { plan: new.clone(), pods: Vec::new(), decision }));
+            life.state.has_claim = !self.in_archive;
+            new_nodes.push(id);
+        }
+        let now = self.now();
+        for (host, pods) in &provision.nominations {
+            let Some(node) = self.host(host) else { continue };
+            let event = || decision.map_or(PodEvent::Planned(node), |decision| PodEvent::Moving(decision, node));
+            let pods: Vec<_> = pods.iter().filter_map(|pod| self.tell_pod(pod, event())).collect();
+            let life = &mut self.history.nodes[node];
+            if let Some(origin) = life.origin.as_mut().filter(|_| life.first == now) {
+                origin.pods.extend(pods);
+            }
+        }
+        new_nodes
+    }
+
+    /// A leader that takes a decision over starts it again under the same id.
+    fn start(&mut self, command: &Command) -> DecisionId {
+        let known = self.decisions.get(&command.id).copied();
+        let id = known.unwrap_or(self.history.decisions.len());
+        let mut nodes = Vec::new();
+        for node in &command.nodes {
+            let life = if node.claim.is_empty() {
+                self.node_named(&node.name)
+            } else {
+                self.known_as(&node.claim).unwrap_or_else(|| self.claim_named(&node.claim))
+            };
+            if self.history.nodes[life].node.is_none() && node.name != node.claim {
+                self.name_node(life, node.name.clone());
+            }
+            let known_life = &mut self.history.nodes[life];
+            known_life.pool.get_or_insert_with(|| node.pool.clone());
+            known_life.offering = known_life.offering.take().or_else(|| node.offering.clone());
+            known_life.price = known_life.price.or(node.offering.as_ref().map(|_| node.price));
+            if known_life.decision.replace(id) != Some(id) {
+                self.tell(Some(life), NodeEvent::Picked(id));
+            }
+            nodes.push(life);
+        }
+        if known.is_none() {
+            let replacements = self.provide(&command.provision, Some(id));
+            let stamp = self.stamp();
+            self.decisions.insert(command.id.clone(), id);
+            self.history.decisions.push(DecisionLife {
+                entry: AuditEntry {
+                    position: stamp.position,
+                    time: stamp.time,
+                    command: command.clone(),
+                    late_pods: Vec::new(),
+                },
+                started: self.now(),
+                ended: None,
+                nodes,
+                replacements,
+                evicted: Vec::new(),
+                archived: self.in_archive,
+            });
+        }
+        id
+    }
+
+    fn end(&mut self, command: &Command) {
+        let id = self.decisions.get(&command.id).copied().unwrap_or_else(|| self.start(command));
+        self.history.decisions[id].ended = Some(self.now());
+        if command.outcome != CommandOutcome::Succeeded {
+            for node in self.history.decisions[id].nodes.clone() {
+                let life = &mut self.history.nodes[node];
+                if life.deleting.is_none() && life.decision.take_if(|decision| *decision == id).is_some() {
+                    self.tell(Some(node), NodeEvent::Reprieved(id));
+                }
+            }
+        }
+    }
+}

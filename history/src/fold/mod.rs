@@ -1,0 +1,232 @@
+//! Reads notes into lives.
+
+mod decisions;
+mod nodes;
+mod pods;
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::OnceLock;
+
+use tenon_actors::Audit;
+use tenon_actors::index::{Call, Chapter, Note, Stamp};
+use tenon_actors::message::{Fact, Message, Outcome, Position};
+use tenon_model::{Change, Kind, Name, ObjectName};
+
+use crate::history::{Break, History, Rule, Scene, tick};
+use crate::life::{DecisionId, NodeEvent, NodeId, PodId, Tick, WorkloadId};
+
+/// The maps hold only what exists now, and are never walked in their own order.
+#[derive(Default)]
+pub struct Fold {
+    history: History,
+    several_journals: bool,
+    in_archive: bool,
+    /// Of the last record read.
+    position: Option<Position>,
+    pods: HashMap<Name, PodId>,
+    workloads: HashMap<Name, WorkloadId>,
+    /// By workload: evicted pods whose successors have yet to show.
+    vacancies: HashMap<WorkloadId, VecDeque<PodId>>,
+    claims: HashMap<Name, NodeId>,
+    nodes: HashMap<Name, NodeId>,
+    providers: HashMap<Name, NodeId>,
+    decisions: HashMap<Name, DecisionId>,
+    audit: Audit,
+    calls: HashMap<Position, (Tick, Awaited)>,
+    /// By the chapter's numbers for searched claims.
+    searched: Vec<Option<NodeId>>,
+    /// Spares an allocation for each look-up.
+    key: String,
+}
+
+enum Awaited {
+    Removal { pod: PodId, forced: bool },
+    Launch(NodeId),
+}
+
+impl Fold {
+    pub fn new(several_journals: bool) -> Self {
+        Self { several_journals, ..Self::default() }
+    }
+
+    /// Returns false at the first record that is not included.
+    pub fn read(&mut self, journal: usize, chapter: &Chapter, includes: impl Fn(Stamp) -> bool) -> bool {
+        let start = Stamp { position: chapter.first_position, time: chapter.started.unwrap_or_default() };
+        let active =
+            Stamp { time: chapter.active_from.filter(|_| chapter.epoch.is_some()).unwrap_or(start.time), ..start };
+        if !includes(active) {
+            return false;
+        }
+        // Exports of two ranges of one journal may overlap.
+        let seen = self.position.filter(|last| chapter.epoch.is_none() && start.position <= last.saturating_add(1));
+        let seen = seen.filter(|_| {
+            !self.in_archive
+                && self
+                    .history
+                    .stamps
+                    .last()
+                    .is_some_and(|last| last.position < start.position || start.time <= last.time)
+        });
+        self.in_archive = chapter.first_position == 0;
+        self.begin_chapter(journal, chapter, active, seen.is_some());
+
+        let is_news = |stamp: &Stamp| seen.is_none_or(|seen| stamp.position > seen);
+        for (stamp, note) in chapter.notes().iter() {
+            if let Note::Searched { new, .. } = &note {
+                self.searched.extend(new.iter().map(|claim| self.claims.get(*claim).copied()));
+            }
+            if !includes(stamp) {
+                return false;
+            }
+            if is_news(&stamp) && !matches!(note, Note::Message(Message::EpochOpened { .. }) if !self.in_archive) {
+                self.history.stamps.push(stamp);
+                self.note(note);
+            }
+        }
+        let Some(last) = chapter.last.filter(is_news) else { return true };
+        self.position = Some(last.position);
+        self.history.stamps.extend(Some(last).filter(|last| includes(*last)));
+        includes(last)
+    }
+
+    fn begin_chapter(&mut self, journal: usize, chapter: &Chapter, start: Stamp, continues: bool) {
+        let is_first = self.history.stamps.is_empty();
+        let next = tick(self.history.stamps.len() + 1);
+        self.searched.clear();
+        if self.several_journals {
+            self.history.turns.push((next, journal));
+        }
+        if !self.history.scenes.last().is_some_and(|(_, scene)| scene.chapter.has_scene_of(chapter)) {
+            self.history.scenes.push((next, Scene { chapter: chapter.only_scene(), decoded: OnceLock::new() }));
+        }
+        if continues || self.in_archive {
+            return;
+        }
+        self.history.stamps.push(start);
+        self.history
+            .breaks
+            .extend((!is_first).then_some((next, if chapter.epoch.is_some() { Break::Restart } else { Break::Gap })));
+        self.begin_listing();
+        match chapter.epoch {
+            Some(seed) => self.audit.read(start.position, start.time, Message::EpochOpened { seed, after_gap: false }),
+            None => {
+                chapter.baseline().iter().for_each(|(_, note)| self.note(note));
+                self.end_listing();
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> History {
+        for entry in self.audit.finish() {
+            if let Some(id) = self.decisions.get(&entry.command.id) {
+                self.history.decisions[*id].entry = entry;
+            }
+        }
+        // An answer may come after later events.
+        self.history.pods.iter_mut().for_each(|pod| pod.events.sort_by_key(|(tick, _)| *tick));
+        self.history
+    }
+
+    fn now(&self) -> Tick {
+        self.history.last_tick()
+    }
+
+    fn stamp(&self) -> Stamp {
+        self.history.stamps.last().copied().unwrap_or_default()
+    }
+
+    fn note(&mut self, note: Note) {
+        match note {
+            Note::Pod(pod) => self.see_pod(pod),
+            Note::Node(node) => self.see_node(&node),
+            Note::Claim(claim) => self.see_claim(&claim),
+            Note::Removed { kind: Kind::Pod, namespace, name } => self.remove_pod(namespace, name),
+            Note::Removed { kind: Kind::Node, name, .. } => self.remove_node(name),
+            Note::Removed { kind: Kind::NodeClaim, name, .. } => self.remove_claim(name),
+            Note::Removed { kind, name, .. } => {
+                self.rule(Rule::Changed(Change::Removed(kind, ObjectName::cluster(name))))
+            }
+            Note::Call(call) => self.call(call),
+            Note::Outcome(call, outcome) => self.answer(call, outcome),
+            Note::Searched { kept, .. } => {
+                let now = self.now();
+                for id in kept.into_iter().filter_map(|number| *self.searched.get(number as usize)?) {
+                    self.history.nodes[id].looks.push(now);
+                }
+            }
+            Note::Message(message) => self.hear(message),
+        }
+    }
+
+    fn hear(&mut self, message: Message) {
+        match &message {
+            Message::Fact(Fact::Observed(change)) => self.rule(Rule::Changed(change.clone())),
+            Message::Fact(Fact::Synced) => self.end_listing(),
+            Message::Fact(Fact::Interrupted { provider_id, kind }) => {
+                self.tell(self.providers.get(provider_id).copied(), NodeEvent::Notice(*kind));
+            }
+            Message::Decision(decision) => self.decide(decision),
+            Message::Rejected { decision, conflict } => self.reject(decision, conflict),
+            _ => {}
+        }
+        let Stamp { position, time } = self.stamp();
+        self.audit.read(position, time, message);
+    }
+
+    fn rule(&mut self, rule: Rule) {
+        self.history.rules.push((self.now(), rule));
+    }
+
+    fn call(&mut self, call: Call) {
+        let awaited = match call {
+            Call::Evict { namespace, name } => {
+                self.pod(namespace, name).map(|pod| Awaited::Removal { pod, forced: false })
+            }
+            Call::DeletePod { namespace, name } => {
+                self.pod(namespace, name).map(|pod| Awaited::Removal { pod, forced: true })
+            }
+            Call::Launch { claim } => self.claims.get(claim).copied().map(Awaited::Launch),
+            Call::Bind { namespace, name } => return self.bind_pod(namespace, name),
+            Call::Terminate { provider_id } => return self.terminate(provider_id),
+        };
+        if let Some(awaited) = awaited {
+            if let Awaited::Removal { pod, .. } = awaited {
+                self.history.pods[pod].being_removed = true;
+            }
+            self.calls.insert(self.stamp().position, (self.now(), awaited));
+        }
+    }
+
+    fn answer(&mut self, call: Position, outcome: Outcome) {
+        match (self.calls.remove(&call), outcome) {
+            (Some((asked, Awaited::Removal { pod, forced })), outcome) => {
+                self.conclude_removal(pod, asked, forced, outcome)
+            }
+            (
+                Some((_, Awaited::Launch(id))),
+                Outcome::NoCapacity { unavailable } | Outcome::Launched { unavailable, .. },
+            ) => {
+                self.tell(Some(id), NodeEvent::OutOfCapacity(unavailable));
+            }
+            (Some((_, Awaited::Launch(id))), Outcome::Refused(why) | Outcome::Failed(why)) => {
+                let events = &self.history.nodes[id].events;
+                if !matches!(events.last(), Some((_, NodeEvent::LaunchFailed(known))) if *known == why) {
+                    self.tell(Some(id), NodeEvent::LaunchFailed(why));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// From here on, only what is seen again exists.
+    fn begin_listing(&mut self) {
+        self.rule(Rule::Reset);
+        self.forget_pods();
+        self.forget_nodes();
+    }
+
+    fn end_listing(&mut self) {
+        self.sweep_pods();
+        self.sweep_nodes();
+    }
+}

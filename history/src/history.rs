@@ -1,0 +1,159 @@
+//! The folded journals, and the questions that everything else asks of them.
+
+use std::sync::{Arc, OnceLock};
+
+use serde::Serialize;
+use tenon_actors::index::{Chapter, Stamp};
+use tenon_actors::message::Position;
+use tenon_model::{Catalog, Change, ClusterView, Duration, Money, ObjectName, OfferingKey, Settings, Timestamp};
+
+use crate::fold::Fold;
+use crate::life::{DecisionLife, NodeLife, PodLife, Tick};
+
+#[derive(Default)]
+pub struct History {
+    /// By tick.
+    pub(crate) stamps: Vec<Stamp>,
+    /// Where each run of one journal's records starts. Empty when there is one journal.
+    pub(crate) turns: Vec<(Tick, usize)>,
+    pub(crate) nodes: Vec<NodeLife>,
+    pub(crate) pods: Vec<PodLife>,
+    pub(crate) workloads: Vec<ObjectName>,
+    /// Oldest first.
+    pub(crate) decisions: Vec<DecisionLife>,
+    pub(crate) rules: Vec<(Tick, Rule)>,
+    pub(crate) scenes: Vec<(Tick, Scene)>,
+    pub(crate) breaks: Vec<(Tick, Break)>,
+}
+
+/// A change to what may be launched.
+pub(crate) enum Rule {
+    /// Everything is listed afresh.
+    Reset,
+    Changed(Change),
+    Out(Vec<OfferingKey>),
+    Back(Vec<OfferingKey>),
+}
+
+/// Decoding a catalogue takes long enough to leave it until it is needed.
+pub(crate) struct Scene {
+    pub chapter: Chapter,
+    pub decoded: OnceLock<(Arc<Settings>, Arc<Catalog>)>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Break {
+    /// A controller started, or another took over.
+    Restart,
+    /// The records before this are missing.
+    Gap,
+}
+
+/// Where a record is.
+#[derive(Clone, Debug, Serialize)]
+pub struct Place {
+    pub position: Position,
+    pub time: String,
+    /// Counts from 1, when there are several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub journal: Option<usize>,
+}
+
+impl History {
+    /// Merges journals, and reads them up to the first record that `includes` does not.
+    pub fn new(journals: &[Vec<Chapter>], includes: impl Fn(Stamp) -> bool) -> Self {
+        let mut fold = Fold::new(journals.len() > 1);
+        for (journal, chapter) in crate::merge::merge(journals) {
+            if !fold.read(journal, chapter, &includes) {
+                break;
+            }
+        }
+        fold.finish()
+    }
+
+    /// The times of the first and the last record.
+    pub fn period(&self) -> Option<(Timestamp, Timestamp)> {
+        Some((self.stamps.first()?.time, self.stamps.last()?.time))
+    }
+
+    /// The last record.
+    pub fn end(&self) -> Place {
+        self.place(self.last_tick())
+    }
+
+    pub fn decision_count(&self) -> usize {
+        self.decisions.len()
+    }
+
+    pub(crate) fn last_tick(&self) -> Tick {
+        tick(self.stamps.len())
+    }
+
+    /// The last at or before that time.
+    pub(crate) fn tick_at(&self, time: Timestamp) -> Tick {
+        tick(self.stamps.partition_point(|stamp| stamp.time <= time))
+    }
+
+    fn stamp(&self, tick: Tick) -> Stamp {
+        self.stamps.get(tick.get() as usize - 1).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn time(&self, tick: Tick) -> Timestamp {
+        self.stamp(tick).time
+    }
+
+    pub(crate) fn between(&self, from: Tick, to: Tick) -> Duration {
+        (self.time(to) - self.time(from)).max(Duration::ZERO)
+    }
+
+    pub(crate) fn place(&self, tick: Tick) -> Place {
+        let Stamp { position, time } = self.stamp(tick);
+        Place { position, time: time.to_string(), journal: latest(&self.turns, tick).map(|journal| journal + 1) }
+    }
+
+    pub(crate) fn scene(&self, tick: Tick) -> Option<&(Arc<Settings>, Arc<Catalog>)> {
+        let scene = latest(&self.scenes, tick)?;
+        Some(scene.decoded.get_or_init(|| scene.chapter.scene().unwrap_or_default()))
+    }
+
+    pub(crate) fn price(&self, node: &NodeLife) -> Option<Money> {
+        node.price.or_else(|| Some(self.scene(node.launched?)?.1.offering(node.offering.as_ref()?)?.price))
+    }
+
+    /// A view that holds the catalogue, the pools and their rules as they were then, and no node or pod.
+    pub(crate) fn rules_at(&self, tick: Tick) -> ClusterView {
+        let (settings, catalog) = self.scene(tick).cloned().unwrap_or_default();
+        let mut view = ClusterView::new(settings, catalog);
+        let rules = &self.rules[..self.rules.partition_point(|(at, _)| *at <= tick)];
+        let reset = rules.iter().rposition(|(_, rule)| matches!(rule, Rule::Reset)).unwrap_or(0);
+        for (_, rule) in &rules[reset..] {
+            match rule {
+                Rule::Reset => {}
+                Rule::Changed(change) => view.apply(change.clone()),
+                Rule::Out(offerings) => view.unavailable.extend(offerings.iter().cloned()),
+                Rule::Back(offerings) => offerings.iter().for_each(|offering| _ = view.unavailable.remove(offering)),
+            }
+        }
+        view
+    }
+
+    /// Kubernetes keeps whole seconds, so the first sight of a new pod is the better figure.
+    pub(crate) fn birth(&self, pod: &PodLife) -> Timestamp {
+        let seen = self.time(pod.first);
+        if seen - pod.created < Duration::seconds(2) { seen } else { pod.created }
+    }
+
+    /// From its creation to its bind, or to now. `None` if it was first seen on a node.
+    pub(crate) fn wait(&self, pod: &PodLife) -> Option<Duration> {
+        let end = self.time(pod.settled().unwrap_or(self.last_tick()));
+        (pod.settled() != Some(pod.first)).then(|| (end - self.birth(pod)).max(Duration::ZERO))
+    }
+}
+
+pub(crate) fn tick(count: usize) -> Tick {
+    Tick::new(u32::try_from(count).unwrap_or(u32::MAX)).unwrap_or(Tick::MIN)
+}
+
+fn latest<T>(changes: &[(Tick, T)], tick: Tick) -> Option<&T> {
+    changes[..changes.partition_point(|(at, _)| *at <= tick)].last().map(|(_, value)| value)
+}
