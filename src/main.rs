@@ -1,6 +1,7 @@
 //! The `tenon` command.
 
 mod commands;
+mod history_source;
 mod input;
 mod journal_source;
 mod options;
@@ -33,6 +34,10 @@ enum Command {
     Replay(commands::replay::Args),
     /// List a journal's disruption decisions
     Audit(commands::audit::Args),
+    /// Say why a node was launched, kept or removed, or why a pod waited or was evicted
+    Explain(commands::explain::Args),
+    /// Serve a web view of a journal
+    Ui(commands::ui::Args),
     /// Print, check or export a journal
     Journal(commands::journal::Args),
     /// Run the whole controller on a simulated cluster and cloud
@@ -48,6 +53,8 @@ fn main() -> ExitCode {
         Command::Crds(args) => commands::crds::run(&args),
         Command::Replay(args) => commands::replay::run(args),
         Command::Audit(args) => commands::audit::run(args),
+        Command::Explain(args) => commands::explain::run(&args),
+        Command::Ui(args) => commands::ui::run(&args),
         Command::Journal(args) => commands::journal::run(args),
         Command::Simulate(args) => commands::simulate::run(args),
     };

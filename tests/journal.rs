@@ -149,17 +149,21 @@ impl<'de> Visitor<'de> for Verbatim {
     }
 }
 
-/// Answers one request on loopback, and gives the URL.
+/// Answers one request for the export on loopback, and gives the URL.
 fn serve_once(status: &'static str, body: Vec<u8>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
-        let (mut stream, _) = listener.accept().unwrap();
-        let head: Vec<_> =
-            BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-        assert_eq!(head[0], "GET /journal HTTP/1.1");
-        write!(stream, "HTTP/1.1 {status}\r\ncontent-length: {}\r\n\r\n", body.len()).unwrap();
-        _ = stream.write_all(&body);
+        for mut stream in listener.incoming().map(Result::unwrap) {
+            let head: Vec<_> =
+                BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+            if head[0] == "GET /journal HTTP/1.1" {
+                write!(stream, "HTTP/1.1 {status}\r\ncontent-length: {}\r\n\r\n", body.len()).unwrap();
+                _ = stream.write_all(&body);
+                return;
+            }
+            write!(stream, "HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n").unwrap();
+        }
     });
     url
 }

@@ -61,7 +61,8 @@ fn recover(journal: &mut tenon_journal::Writer) -> Result<Inheritance, tenon_jou
         ledger.fold(&record);
         indexer.read(&record);
     }
-    journal.seal(indexer.chapter().encode())?;
+    // Readers do without it, and a full disk must not stop a start here.
+    _ = journal.seal(indexer.chapter().encode());
     Ok(ledger.bequest())
 }
 

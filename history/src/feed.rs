@@ -94,7 +94,7 @@ impl History {
             }
             Subject::Pod(_) | Subject::Workload(_) => Default::default(),
         };
-        Item { place: self.place(tick), subject: self.subject_name(subject), kind, outcome, text, hourly_change }
+        Item { place: self.place(tick), subject: self.address(subject), kind, outcome, text, hourly_change }
     }
 
     fn searchable(&self, subject: Subject, item: &Item) -> String {

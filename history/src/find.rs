@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use crate::History;
 use crate::life::{DecisionId, NodeId, PodId, WorkloadId};
+use crate::{Filter, History};
 
 const MOST_SUGGESTIONS: usize = 5;
 /// Of a decision's id, as much as a table shows.
@@ -80,6 +80,20 @@ impl History {
         }
     }
 
+    /// With the position of its first record, which tells it from others of its name.
+    pub(crate) fn address(&self, subject: Subject) -> String {
+        let first = self.first_position(subject).map(|position| format!("@{position}"));
+        self.subject_name(subject) + &first.unwrap_or_default()
+    }
+
+    fn first_position(&self, subject: Subject) -> Option<u64> {
+        match subject {
+            Subject::Node(id) => Some(self.stamp(self.nodes[id].first).position),
+            Subject::Pod(id) => Some(self.stamp(self.pods[id].first).position),
+            Subject::Workload(_) | Subject::Decision(_) => None,
+        }
+    }
+
     /// Calls back with the namespace and each name of everything of a kind, oldest first.
     fn each_name(&self, kind: Kind, mut visit: impl FnMut(Subject, &str, &str)) {
         match kind {
@@ -105,8 +119,10 @@ impl History {
         }
     }
 
-    /// Of several lives under one name, the latest.
+    /// Of several lives under one name, the one that is [addressed](Self::address), or else the latest.
     pub(crate) fn find(&self, asked: &str) -> Result<Subject, Unknown> {
+        let address = asked.rsplit_once('@').and_then(|(name, position)| Some((name, position.parse().ok()?)));
+        let (asked, position) = address.map_or((asked, None), |(name, position)| (name, Some(position)));
         let (kinds, name) = parse(asked);
         for &kind in kinds {
             let (wanted_namespace, wanted) = split(kind, name);
@@ -118,7 +134,9 @@ impl History {
                 }
             });
             let names: BTreeSet<_> = found.iter().map(|subject| self.subject_name(*subject)).collect();
-            match found.pop() {
+            let addressed =
+                found.iter().copied().rfind(|it| position.is_some() && self.first_position(*it) == position);
+            match addressed.or(found.pop()) {
                 Some(_) if names.len() > 1 && kind != Kind::Node => {
                     return Err(Unknown {
                         asked: asked.to_owned(),
@@ -143,7 +161,7 @@ impl History {
     }
 
     /// The names that are most like this one, in the form that a story is asked for.
-    pub fn near(&self, asked: &str) -> Vec<String> {
+    fn near(&self, asked: &str) -> Vec<String> {
         let (kinds, name) = parse(asked);
         let mut scored = Vec::new();
         for (rank, &kind) in kinds.iter().enumerate() {
@@ -170,8 +188,26 @@ impl History {
         names.filter(|name| seen.insert(name.clone())).take(MOST_SUGGESTIONS).collect()
     }
 
-    pub fn knows(&self, asked: &str) -> bool {
-        !matches!(self.find(asked), Err(Unknown { ambiguous: false, .. }))
+    /// The parts of a filter that name nothing in the journal, each with the names that are most like it.
+    pub fn unknown_names(&self, filter: &Filter) -> Vec<(&'static str, Vec<String>)> {
+        let subject = |kind: &'static str, name: &Option<String>| {
+            let unknown = self.find(&format!("{kind}/{}", name.as_ref()?)).err().filter(|it| !it.ambiguous)?;
+            Some((kind, unknown.near.iter().filter_map(|it| Some(it.split_once('/')?.1.to_owned())).collect()))
+        };
+        let among = |kind, name: &Option<String>, known: BTreeSet<&str>| {
+            let name = name.as_deref().filter(|name| !known.contains(name))?;
+            let mut known: Vec<_> = known.into_iter().map(str::to_owned).collect();
+            known.sort_by_cached_key(|it| strsim::osa_distance(it, name));
+            known.truncate(3);
+            Some((kind, known))
+        };
+        let unknown = [
+            subject("node", &filter.node),
+            subject("workload", &filter.workload),
+            among("pool", &filter.pool, self.nodes.iter().filter_map(|node| node.pool.as_deref()).collect()),
+            among("namespace", &filter.namespace, self.workloads.iter().map(|it| &*it.namespace).collect()),
+        ];
+        unknown.into_iter().flatten().collect()
     }
 }
 

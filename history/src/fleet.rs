@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use tenon_model::Timestamp;
 
+use crate::find::Subject;
 use crate::life::{NodeEvent, NodeLife, Tick};
 use crate::{History, Place};
 
@@ -20,6 +21,8 @@ pub struct Fleet<'a> {
 #[derive(Serialize)]
 pub struct FleetNode<'a> {
     pub name: &'a str,
+    /// What to ask for its story.
+    pub subject: String,
     /// `None` for a node that Tenon does not manage.
     pub node_pool: Option<&'a str>,
     pub instance_type: Option<&'a str>,
@@ -46,7 +49,9 @@ impl History {
         let tick = self.tick_at(time);
         let spans =
             |from: Option<Tick>, to: Option<Tick>| from.is_some_and(|it| it <= tick) && to.is_none_or(|it| tick < it);
-        let nodes = self.nodes.iter().filter(|node| spans(node.launched, node.gone)).map(|node| FleetNode {
+        let nodes = self.nodes.iter().enumerate().filter(|(_, node)| spans(node.launched, node.gone));
+        let nodes = nodes.map(|(id, node)| FleetNode {
+            subject: self.address(Subject::Node(id)),
             name: node.name(),
             node_pool: node.pool.as_deref(),
             instance_type: node.offering.as_ref().map(|it| &*it.instance_type),

@@ -94,7 +94,7 @@ impl History {
         tick(self.stamps.partition_point(|stamp| stamp.time <= time))
     }
 
-    fn stamp(&self, tick: Tick) -> Stamp {
+    pub(crate) fn stamp(&self, tick: Tick) -> Stamp {
         self.stamps.get(tick.get() as usize - 1).copied().unwrap_or_default()
     }
 

@@ -6,8 +6,7 @@ use tenon_actors::index::Chapter;
 ///
 /// One leader acts at a time, so whole chapters take turns. A span that was given twice counts once, at its longest.
 pub fn merge(journals: &[Vec<Chapter>]) -> Vec<(usize, &Chapter)> {
-    let active =
-        |chapter: &&Chapter| chapter.active_from.is_some() || chapter.epoch.is_none() && chapter.last.is_some();
+    let active = |chapter: &&Chapter| chapter.active_from.is_some() || !chapter.blank && chapter.last.is_some();
     let mut queues: Vec<_> = journals.iter().map(|chapters| chapters.iter().filter(active).peekable()).collect();
     let mut merged: Vec<(usize, &Chapter)> = Vec::new();
     loop {

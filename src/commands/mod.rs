@@ -3,12 +3,14 @@
 pub mod audit;
 pub mod bench;
 pub mod crds;
+pub mod explain;
 pub mod journal;
 mod moment;
 pub mod plan;
 pub mod replay;
 pub mod run;
 pub mod simulate;
+pub mod ui;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -35,6 +35,7 @@ impl Indexer {
                 encode_into(&(Stamp::default(), note), &mut indexer.notes);
             }
         }
+        indexer.chapter.blank = indexer.notes.is_empty() && scene.is_some();
         indexer.chapter.baseline = pack(&std::mem::take(&mut indexer.notes));
         let mut bytes = Vec::new();
         scene.inspect(|scene| encode_into(scene, &mut bytes));

@@ -37,6 +37,8 @@ pub struct Chapter {
     pub first_position: Position,
     /// The seed of the epoch that it opens, if it opens one.
     pub epoch: Option<u64>,
+    /// It starts from nothing, as an epoch does and every span of a standby.
+    pub blank: bool,
     /// The time of its first record.
     pub started: Option<Timestamp>,
     /// When it first had something to tell. A standby opens its epoch long before that.

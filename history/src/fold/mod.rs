@@ -52,13 +52,12 @@ impl Fold {
     /// Returns false at the first record that is not included.
     pub fn read(&mut self, journal: usize, chapter: &Chapter, includes: impl Fn(Stamp) -> bool) -> bool {
         let start = Stamp { position: chapter.first_position, time: chapter.started.unwrap_or_default() };
-        let active =
-            Stamp { time: chapter.active_from.filter(|_| chapter.epoch.is_some()).unwrap_or(start.time), ..start };
+        let active = Stamp { time: chapter.active_from.filter(|_| chapter.blank).unwrap_or(start.time), ..start };
         if !includes(active) {
             return false;
         }
         // Exports of two ranges of one journal may overlap.
-        let seen = self.position.filter(|last| chapter.epoch.is_none() && start.position <= last.saturating_add(1));
+        let seen = self.position.filter(|last| !chapter.blank && start.position <= last.saturating_add(1));
         let seen = seen.filter(|_| {
             !self.in_archive
                 && self
@@ -105,14 +104,13 @@ impl Fold {
         self.history.stamps.push(start);
         self.history
             .breaks
-            .extend((!is_first).then_some((next, if chapter.epoch.is_some() { Break::Restart } else { Break::Gap })));
+            .extend((!is_first).then_some((next, if chapter.blank { Break::Restart } else { Break::Gap })));
         self.begin_listing();
-        match chapter.epoch {
-            Some(seed) => self.audit.read(start.position, start.time, Message::EpochOpened { seed, after_gap: false }),
-            None => {
-                chapter.baseline().iter().for_each(|(_, note)| self.note(note));
-                self.end_listing();
-            }
+        if chapter.blank {
+            self.audit.read(start.position, start.time, Message::EpochOpened { seed: 0, after_gap: false });
+        } else {
+            chapter.baseline().iter().for_each(|(_, note)| self.note(note));
+            self.end_listing();
         }
     }
 

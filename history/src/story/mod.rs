@@ -115,9 +115,9 @@ impl History {
             Subject::Decision(id) => teller.decision_story(id),
         };
         lines.sort_by_key(|line| line.tick);
-        let subject = self.subject_name(subject);
+        let (address, subject) = (self.address(subject), self.subject_name(subject));
         let mut links = teller.links.into_inner();
-        links.retain(|_, target| *target != subject);
+        links.retain(|_, target| *target != address);
         Ok(Story { subject, description, as_of: self.end(), findings, events: lines, links })
     }
 }
@@ -128,7 +128,7 @@ impl Teller<'_> {
     }
 
     fn link(&self, text: &str, subject: Subject) -> String {
-        self.links.borrow_mut().insert(text.to_owned(), self.history.subject_name(subject));
+        self.links.borrow_mut().insert(text.to_owned(), self.history.address(subject));
         text.to_owned()
     }
 
@@ -168,6 +168,10 @@ impl Teller<'_> {
             1 => listed + " workload",
             _ => listed + " workloads",
         }
+    }
+
+    fn namesake(&self, earlier: Subject) -> String {
+        format!("An earlier one had the same name: {}.", self.link(&self.history.address(earlier), earlier))
     }
 
     fn when(&self, tick: Tick) -> String {

@@ -3,6 +3,7 @@
 use tenon_model::Duration;
 
 use super::{Draft, Line, Teller};
+use crate::find::Subject;
 use crate::life::{NodeEvent, NodeId, NodeLife, PodEvent, Tick};
 use crate::words::{self, count, hourly, lasting, moment, some};
 
@@ -36,11 +37,8 @@ impl Teller<'_> {
             }));
         }
         lines.extend(self.drain_lines(node, ""));
-        let namesakes = history.nodes[..id].iter().filter(|other| other.node.is_some() && other.node == node.node);
-        if let Some(gone) = namesakes.filter_map(|other| other.gone).next_back() {
-            let before = moment(history.time(gone) - Duration::seconds(1));
-            findings.summary.push(format!("An earlier node had the same name: ask at {before} for that one."));
-        }
+        let namesake = history.nodes[..id].iter().rposition(|other| other.node.is_some() && other.node == node.node);
+        findings.summary.extend(namesake.map(|old| self.namesake(Subject::Node(old))));
         Draft { description: self.describe_node(node), findings, lines }
     }
 

@@ -1,8 +1,7 @@
 //! The story of a pod.
 
-use tenon_model::Duration;
-
 use super::{Draft, Findings, Line, Teller};
+use crate::find::Subject;
 use crate::life::{DecisionId, NodeId, PodEvent, PodId, PodLife, Tick};
 use crate::words::{count, lasting, moment, size};
 
@@ -25,11 +24,8 @@ impl Teller<'_> {
             _ => None,
         });
         summary.extend(predecessor.map(|old| format!("It took the place of {}, which Tenon moved.", self.pod(old))));
-        if let Some(gone) = history.pods[..id].iter().rfind(|other| other.name == pod.name).and_then(|other| other.gone)
-        {
-            let before = moment(history.time(gone) - Duration::seconds(1));
-            summary.push(format!("An earlier pod had the same name: ask at {before} for that one."));
-        }
+        let namesake = history.pods[..id].iter().rposition(|other| other.name == pod.name);
+        summary.extend(namesake.map(|old| self.namesake(Subject::Pod(old))));
         // Whoever asks about a StatefulSet's pod by name most likely means the eviction of the one before.
         if let Some(old) = predecessor.filter(|old| history.pods[*old].name == pod.name) {
             summary.extend(self.eviction_summary(old, "That one"));

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use axum::Router;
 use axum::body::Body;
-use axum::extract::State;
+use axum::extract::{Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use tenon_actors::ControllerHandle;
+use tenon_actors::index::Chapter;
 use tokio::net::TcpListener;
 use tokio::sync::{Mutex, watch};
 
@@ -35,7 +36,10 @@ pub async fn serve(ports: &Ports, stage: watch::Receiver<Stage>, controller: Con
     let metrics = Router::new().route("/metrics", get(metrics)).with_state(stage);
     listen("metrics", (ports.bind_address, ports.metrics_port).into(), metrics).await?;
     if let Some(port) = ports.admin_port {
-        let admin = Router::new().route("/journal", get(journal)).with_state(Arc::new(Mutex::new(controller)));
+        let admin = Router::new()
+            .route("/journal", get(journal))
+            .route("/journal/index", get(index))
+            .with_state(Arc::new(Mutex::new(controller)));
         listen("admin", (ports.admin_address, port).into(), admin).await?;
     }
     Ok(())
@@ -80,6 +84,26 @@ async fn journal(State(controller): State<Arc<Mutex<ControllerHandle>>>) -> Resp
             ([kind, (header::CONTENT_LENGTH, length.to_string())], body).into_response()
         }
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")).into_response(),
+    }
+}
+
+#[derive(serde::Deserialize)]
+struct Since {
+    #[serde(default)]
+    from: u64,
+}
+
+/// The index of the spans from a position on. A span that starts just there comes without what the asker has of it.
+async fn index(
+    State(controller): State<Arc<Mutex<ControllerHandle>>>,
+    Query(Since { from }): Query<Since>,
+) -> Response {
+    match controller.lock().await.chapters(from).await {
+        Ok(chapters) => {
+            let trim = |it: Chapter| if from > 0 && it.first_position == from { it.without_start() } else { it };
+            Chapter::encode_all(&chapters.into_iter().map(trim).collect::<Vec<_>>()).into_response()
+        }
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error).into_response(),
     }
 }
 

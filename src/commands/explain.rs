@@ -1,0 +1,126 @@
+//! `tenon explain`: the story of a node, a pod, a workload or a decision.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use anyhow::{bail, ensure};
+use tenon_actors::index::Stamp;
+use tenon_history::{Line, Place, Story, count};
+
+use super::moment::Moment;
+use super::{Answer, Format, print_json, printable};
+use crate::history_source::{self, Indexes};
+
+/// Of the lines that can recur without end, the latest so many are shown.
+const ROUTINE_LINES: usize = 8;
+const WIDEST: usize = 120;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  tenon explain ./journal node/ip-10-0-3-7.ec2.internal\n  \
+    tenon explain ./journal pod/shop/cart-6d5f7-x2k9p\n  \
+    tenon explain first.journal second.journal shop/cart --at 2026-01-01T03:10:00Z")]
+pub struct Args {
+    #[arg(required = true, value_name = "JOURNAL", help = history_source::HELP)]
+    journals: Vec<PathBuf>,
+    /// node/NAME, pod/NAMESPACE/NAME, workload/NAMESPACE/NAME, decision/ID, or just a name
+    subject: String,
+    /// Tell it as it stood then
+    #[arg(long, value_name = "POSITION|TIME")]
+    at: Option<Moment>,
+    /// Leave out no event, however often it recurs
+    #[arg(long)]
+    all: bool,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Answer> {
+    let by_position = matches!(args.at, Some(Moment::Position(_)));
+    ensure!(args.journals.len() == 1 || !by_position, "--at: each journal has its own positions, so give a time");
+    let indexes = Indexes::load(&args.journals)?;
+    let history = indexes.history(|Stamp { position, time }| match args.at {
+        None => true,
+        Some(Moment::Position(last)) => position <= last,
+        // Stories print whole seconds, and a time that is copied from one should include its event.
+        Some(Moment::Time(last)) => time <= last || time.whole_seconds() == last,
+    });
+    let story = match history.explain(&args.subject) {
+        Ok(story) => story,
+        Err(unknown) if indexes.damage.is_empty() => {
+            drop(history);
+            if let Some(later) = args.at.and_then(|_| indexes.history(|_| true).explain(&args.subject).ok()) {
+                let first = later.events.first().map_or(&later.as_of, |line| &line.place);
+                bail!(
+                    "--at: {} comes later in the journal; ask at {} or after",
+                    printable(&later.subject),
+                    second(first)
+                );
+            }
+            return Err(unknown.into());
+        }
+        Err(unknown) => {
+            eprintln!("error: {unknown}");
+            return Ok(indexes.conclude());
+        }
+    };
+    match args.output {
+        Format::Json => print_json(&story)?,
+        Format::Table => io::stdout().write_all(render(&story, args.all).as_bytes())?,
+    }
+    Ok(indexes.conclude())
+}
+
+fn second(place: &Place) -> String {
+    let (date, clock) = date_and_clock(place);
+    format!("{date}T{clock}Z")
+}
+
+fn date_and_clock(place: &Place) -> (&str, &str) {
+    let (date, rest) = place.time.split_once('T').unwrap_or_default();
+    (date, rest.get(..8).unwrap_or(rest))
+}
+
+/// With several journals, the journal's number comes first.
+pub fn position(place: &Place) -> String {
+    place.journal.map(|journal| format!("{journal}:")).unwrap_or_default() + &place.position.to_string()
+}
+
+fn render(story: &Story, all: bool) -> String {
+    let width = if io::stdout().is_terminal() { textwrap::termwidth().min(WIDEST) } else { usize::MAX };
+    let paragraph = |lead: &str, text: &str| {
+        let indent = " ".repeat(lead.len());
+        let options = textwrap::Options::new(width).initial_indent(lead).subsequent_indent(&indent);
+        // A name that is broken over two lines cannot be copied.
+        textwrap::fill(
+            &printable(text),
+            options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation),
+        ) + "\n"
+    };
+    let mut out = paragraph("", &format!("{}: {}", story.subject, story.description));
+    out += &format!("As of {}, position {}.\n\n", second(&story.as_of), position(&story.as_of));
+    story.findings.summary.iter().for_each(|sentence| out += &paragraph("", sentence));
+
+    let routine = story.events.iter().filter(|line| line.routine).count();
+    let left_out = if all || routine <= ROUTINE_LINES + 2 { 0 } else { routine - ROUTINE_LINES };
+    let mut to_skip = left_out;
+    let keeps = |line: &&Line| !line.routine || to_skip.checked_sub(1).map(|rest| to_skip = rest).is_none();
+    let lines: Vec<_> = story.events.iter().filter(keeps).collect();
+    let digits = lines.iter().map(|line| position(&line.place).len()).max().unwrap_or(0).max("POSITION".len());
+    let mut day = "";
+    for line in lines {
+        let (date, clock) = date_and_clock(&line.place);
+        if std::mem::replace(&mut day, date) != date {
+            out += &format!("\n{date}  {:>digits$}\n", "POSITION");
+        }
+        let lead = format!("{clock}Z   {:>digits$}  ", position(&line.place));
+        out += &paragraph(&lead, &line.text);
+        line.details.iter().for_each(|detail| out += &paragraph(&format!("{}- ", " ".repeat(lead.len())), detail));
+    }
+    if left_out > 0 {
+        out += &format!(
+            "\n{} of the kinds that recur are left out. --all shows them.\n",
+            count(left_out, "earlier event")
+        );
+    }
+    out
+}

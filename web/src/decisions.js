@@ -1,0 +1,29 @@
+import { badge, button, byId, el, fill } from "./dom.js";
+import { dollars, moment } from "./format.js";
+import { link, text } from "./state.js";
+
+/** @param {import("./api.js").Decision} decision */
+function row({ time, subject, kind, outcome, text: words, hourly_change: change }) {
+  return el(
+    "a",
+    { class: "decision", href: link({ open: subject, at: time }), "aria-current": `${text("open") === subject}` },
+    el("time", { class: "muted", datetime: time }, moment(Date.parse(time))),
+    badge(kind),
+    el("span", { class: "text" }, words, " ", outcome !== null && outcome !== "succeeded" && badge(outcome)),
+    el("span", { class: `number ${change < 0 ? "green" : ""}` }, change !== 0 && `${change < 0 ? "−" : "+"}${dollars(Math.abs(change))}/h`),
+  );
+}
+
+/**
+ * @param {import("./api.js").Decisions} decisions
+ * @param {() => void} showMore
+ */
+export function showDecisions({ total, items }, showMore) {
+  byId("decision-count").textContent = total.toLocaleString("en");
+  fill(
+    byId("decisions"),
+    ...items.map(row),
+    total > items.length && button(`Show more of ${total - items.length}`, showMore, { class: "more" }),
+    total === 0 && el("p", { class: "empty" }, "No decision in this range matches."),
+  );
+}
