@@ -138,6 +138,8 @@ pub enum DoNotDisrupt {
     Always,
     /// Counted from the pod's start.
     For(Duration),
+    /// Neither a boolean nor a duration, so it has no effect.
+    Invalid,
 }
 
 /// A PersistentVolumeClaim that a pod mounts, in the pod's namespace.
@@ -213,7 +215,7 @@ impl Pod {
     pub fn refuses_disruption(&self, now: Timestamp) -> bool {
         self.is_active()
             && match self.do_not_disrupt {
-                None => false,
+                None | Some(DoNotDisrupt::Invalid) => false,
                 Some(DoNotDisrupt::Always) => true,
                 Some(DoNotDisrupt::For(duration)) => self.started.is_none_or(|started| now < started + duration),
             }

@@ -46,10 +46,13 @@ impl ClusterView {
             && pod.volumes.iter().all(|volume| claim(&volume.claim).is_some_and(|claim| claim.admits_twin))
     }
 
-    /// A pod under two PDBs can never be evicted, and one that loses its label must not slip out from under its PDB.
+    /// A surge must not get round a PDB that asks for no evictions at all, or take the pod out from under its PDB.
+    /// Under two PDBs it could never end.
     fn stays_guarded(&self, pod: &Pod) -> bool {
         let reads_hash = |selector: &LabelSelector| selector.0.iter().any(|it| &*it.key == keys::POD_TEMPLATE_HASH);
-        self.pdbs_of(pod).enumerate().all(|(index, pdb)| index == 0 && !pdb.selector.as_ref().is_some_and(reads_hash))
+        self.pdbs_of(pod)
+            .enumerate()
+            .all(|(index, pdb)| index == 0 && !pdb.never_allows && !pdb.selector.as_ref().is_some_and(reads_hash))
     }
 }
 

@@ -143,3 +143,18 @@ fn expiry_repair_and_interruptions_survive_faults() {
         assert!(run.report["terminations"].as_u64().unwrap() >= 4, "{}", run.report);
     }
 }
+
+#[test]
+fn a_timed_do_not_disrupt_ends_on_time_and_an_unreadable_one_is_reported() {
+    let annotated = |app, value: &str| {
+        with(deployment(app, 1), "spec.template.metadata.annotations", json!({"karpenter.sh/do-not-disrupt": value}))
+    };
+    let steps = json!([{"at": "10m", "deleteNodes": {"count": 2}}]);
+    let run = Run::of(&[frozen_pool(), annotated("timed", "20m"), annotated("odd", "yes")], steps, &[]);
+    assert_eq!(
+        [run.evictions("odd"), run.events("InvalidDoNotDisruptAnnotation"), run.events("DoNotDisruptUntil")],
+        [[600]; 3]
+    );
+    assert!(matches!(run.evictions("timed")[..], [1230..1270]), "{:?}", run.evictions("timed"));
+    assert_eq!(run.events("DoNotDisruptGracePeriodElapsed"), run.evictions("timed"));
+}

@@ -1,13 +1,15 @@
 //! Runs a scenario, and reads its journal.
 
 use std::fs;
-use std::process::{Command, Output};
+use std::process::Output;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tenon_actors::message::{self, ClusterEffect, Decision, Effect, Fact, Message, Record};
 use tenon_model::{Change, Kind, Object};
 use tenon_sim::scenario::START;
+
+pub use crate::simulation::with;
 
 /// Every epoch journals the catalogue, so a small one keeps the tests quick. The xlarge types hold 14.1Gi on paper.
 const CATALOG: &str = "region: us-east-1
@@ -33,8 +35,7 @@ pub fn simulate(directory: &TempDir, manifests: &[Value], steps: Value, flags: &
 }
 
 fn tenon(directory: &TempDir, args: &[&str]) -> Output {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tenon"));
-    command.args(args).args(["-o", "json"]).current_dir(directory).env_clear().output().unwrap()
+    crate::simulation::tenon(directory.path(), &[args, &["-o", "json"]].concat())
 }
 
 #[track_caller]
@@ -110,11 +111,11 @@ impl Run {
         self.times(|it| matches!(it, Message::Fact(Fact::Observed(Change::Removed(own, _))) if *own == kind))
     }
 
-    /// The fewest Ready pods that an app had, from its first on. A terminating pod gets no traffic.
+    /// The fewest Ready pods that an app had, after the first five minutes. A terminating pod gets no traffic.
     pub fn fewest_ready(&self, app: &str) -> usize {
         let mut ready = std::collections::BTreeSet::new();
         let mut counts = Vec::new();
-        for (_, message) in &self.records {
+        for (time, message) in &self.records {
             match message {
                 Message::Fact(Fact::Observed(Change::Put(Object::Pod(pod)))) if pod.name.name.starts_with(app) => {
                     if pod.ready && pod.is_active() { ready.insert(&pod.name) } else { ready.remove(&pod.name) }
@@ -122,9 +123,12 @@ impl Run {
                 Message::Fact(Fact::Observed(Change::Removed(Kind::Pod, name))) => ready.remove(name),
                 _ => continue,
             };
+            if *time < 300 {
+                counts.clear();
+            }
             counts.push(ready.len());
         }
-        counts.into_iter().skip_while(|count| *count == 0).min().unwrap()
+        counts.into_iter().min().unwrap()
     }
 
     /// At the end.
@@ -136,12 +140,6 @@ impl Run {
 
 pub fn object(version: &str, kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})
-}
-
-/// Sets the field at a dotted path.
-pub fn with(mut object: Value, path: &str, value: Value) -> Value {
-    *path.split('.').fold(&mut object, |parent, key| &mut parent[key]) = value;
-    object
 }
 
 pub fn pool_of(types: &[&str]) -> Value {

@@ -34,9 +34,9 @@ fn successors_never_start() -> Value {
 }
 
 #[test]
-fn the_successor_is_ready_first_under_any_pdb_and_only_by_policy() {
-    let pdbs = [pdb("web", "minAvailable", 1), pdb("web", "maxUnavailable", 1), pdb("web", "maxUnavailable", 0)];
-    for pdb in [&[], &pdbs[..1], &pdbs[1..2], &pdbs[2..]] {
+fn the_successor_is_ready_first_under_a_pdb_too_and_only_by_policy() {
+    let pdbs = [pdb("web", "minAvailable", 1), pdb("web", "maxUnavailable", 1)];
+    for pdb in [&[], &pdbs[..1], &pdbs[1..]] {
         let run = drain(&[&[web()], pdb].concat(), &[]);
         assert_eq!((run.fewest_ready("web"), run.pods()), (1, vec!["default/web-1"]), "{pdb:?}");
         assert_eq!([&run.report["launches"], &run.report["evictions"]], [2, 1], "{pdb:?}");
@@ -73,6 +73,8 @@ fn what_cannot_run_twice_is_evicted_as_usual() {
         let run = drain(&manifests, &[]);
         assert_eq!((releases(&run), run.evictions("web")), (vec![], vec![600]), "{manifests:?}");
     }
+    let frozen = drain(&[web(), pdb("web", "maxUnavailable", 0)], &[]);
+    assert_eq!((releases(&frozen), frozen.pods()), (vec![], vec!["default/web-0"]));
     assert_eq!(drain(&[mounting, volume("ReadWriteMany")], &[]).fewest_ready("web"), 1);
 }
 
@@ -143,4 +145,14 @@ fn surges_survive_faults() {
         assert_eq!((run.fewest_ready("web"), run.fewest_ready("api")), (1, 1), "seed {seed}");
         assert!(run.report["evictions"].as_u64().unwrap() >= 2, "seed {seed}");
     }
+}
+
+#[test]
+fn the_quiet_hours_example_does_what_it_says() {
+    let example = include_str!("../../examples/quiet-hours.yaml").replace("m6a.large", "m5.large");
+    let run = crate::simulation::Run::of_text(&example, &[]);
+    assert_eq!(run.report()["evictions"], 3);
+    let hours: Vec<_> =
+        run.audit().iter().map(|entry| format!("{} {}", entry["reason"], &entry["time"].to_string()[12..14])).collect();
+    assert_eq!(hours, ["\"expired\" 04", "\"expired\" 04", "\"expired\" 05"]);
 }

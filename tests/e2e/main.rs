@@ -15,3 +15,4 @@ mod landed;
 mod lifecycle;
 mod live_plan;
 mod operation;
+mod termination;

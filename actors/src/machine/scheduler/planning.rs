@@ -22,7 +22,7 @@ const MOST_NOMINATION_EVENTS: usize = 10;
 fn is_immovable(view: &ClusterView, pod: &Pod, now: Timestamp) -> bool {
     let host = pod.node.as_ref().and_then(|node| view.host_of_node(node));
     let guarded = || view.pdbs_of(pod).enumerate().any(|(index, pdb)| index > 0 || pdb.never_allows);
-    host.is_some_and(|host| !is_doomed(host)) && (pod.refuses_disruption(now) || guarded() && !view.can_surge(pod))
+    host.is_some_and(|host| !is_doomed(host)) && (pod.refuses_disruption(now) || guarded())
 }
 
 fn needs_room(view: &ClusterView, name: &ObjectName, now: Timestamp) -> bool {

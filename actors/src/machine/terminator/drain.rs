@@ -132,6 +132,11 @@ impl Terminator {
                 self.desk.publish(Event::normal(Kind::Pod, pod, reason, format!("do-not-disrupt ends at {end}")), step);
             }
         }
+        let invalid = "InvalidDoNotDisruptAnnotation";
+        if pod.do_not_disrupt == Some(DoNotDisrupt::Invalid) && termination.is_news(invalid, Some(pod)) {
+            let message = "do-not-disrupt is neither \"true\" nor a duration such as 30m, and is ignored";
+            self.desk.publish(Event::warning(Kind::Pod, pod, invalid, message), step);
+        }
         refuses
     }
 

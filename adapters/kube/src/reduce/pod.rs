@@ -59,7 +59,11 @@ fn grace_period(spec: Field<'_>) -> Duration {
 fn do_not_disrupt(annotation: Field<'_>) -> Option<DoNotDisrupt> {
     match annotation.text() {
         Some("true") => Some(DoNotDisrupt::Always),
-        Some(text) => text.parse().ok().filter(|duration| *duration > Duration::ZERO).map(DoNotDisrupt::For),
+        Some("false") => None,
+        Some(text) => {
+            let duration = text.parse().ok().filter(|duration| *duration > Duration::ZERO);
+            Some(duration.map_or(DoNotDisrupt::Invalid, DoNotDisrupt::For))
+        }
         None => (annotation.value() == Some(&Value::Bool(true))).then_some(DoNotDisrupt::Always),
     }
 }

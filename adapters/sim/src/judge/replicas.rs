@@ -17,6 +17,9 @@ impl Judge {
         if is_new || !is_plain || !pod.ready || deployment.replicas != 1 || deployment.surge.is_none() {
             return None;
         }
+        if cluster.eviction_obstacle(pod).is_some() {
+            return None;
+        }
         let claim = cluster.claims.values().find(|claim| claim.status.node_name == pod.node)?;
         let notice = self.interrupted.get(claim.status.provider_id.as_ref()?);
         let promised = policies_of(cluster, cluster.pool(claim.pool()?)?).any(|policy| policy.disruption.surge)
