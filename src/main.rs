@@ -8,7 +8,7 @@ mod options;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// A Kubernetes node autoscaler that packs by price and journals every decision.
 #[derive(Parser)]
@@ -30,7 +30,7 @@ enum Command {
     SimKubelet(commands::run::sim_kubelet::Args),
     /// Print the CRDs that Tenon needs
     Crds(commands::crds::Args),
-    /// Decide everything in a journal again, and name the first record that differs
+    /// Decide everything in a journal again, or see what other pools would have cost
     Replay(commands::replay::Args),
     /// List a journal's disruption decisions
     Audit(commands::audit::Args),
@@ -42,6 +42,8 @@ enum Command {
     Journal(commands::journal::Args),
     /// Run the whole controller on a simulated cluster and cloud
     Simulate(commands::simulate::Args),
+    /// Print the script that completes commands and flags in a shell
+    Completions(commands::completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -57,6 +59,7 @@ fn main() -> ExitCode {
         Command::Ui(args) => commands::ui::run(&args),
         Command::Journal(args) => commands::journal::run(args),
         Command::Simulate(args) => commands::simulate::run(args),
+        Command::Completions(args) => commands::completions::run(&args, Cli::command()),
     };
     commands::exit_code(answer)
 }

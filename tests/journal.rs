@@ -244,11 +244,11 @@ fn replay_catches_an_altered_decision_under_valid_checksums() {
 }
 
 #[test]
-fn a_journal_of_other_logic_is_audited_but_never_passes_as_replayed() {
+fn a_journal_of_other_logic_is_audited_and_previewed() {
     let sandbox = Sandbox::new();
     let identity = sandbox.identity();
     sandbox.rewrite("other", Identity { logic: identity.logic + 1, ..identity }, |_| {});
-    sandbox.assert_fails("replay other", 2, "nothing was replayed");
+    assert_eq!(sandbox.json("replay other", 0)["previewed_spans"], 2);
     assert_eq!(sandbox.list("audit other"), sandbox.list("audit journal"));
 }
 
@@ -314,7 +314,7 @@ fn damage_exits_1_and_what_came_before_it_is_shown() {
     for command in READERS.into_iter().chain(["journal export --to copy"]) {
         sandbox.assert_fails(&format!("{command} export"), 1, &format!("export is damaged at position {last}"));
     }
-    assert!(!sandbox.path("copy").exists());
+    assert_eq!(sandbox.list("journal show copy").len(), last - 1);
     let verified = sandbox.json("journal verify export", 1);
     assert_eq!((&verified["intact"], &verified["damaged_at"]), (&json!(false), &json!(last)));
     assert_eq!(sandbox.json("journal show export", 1).as_array().unwrap().len(), last - 1);

@@ -17,7 +17,7 @@ pub const LOGIC_VERSION: u32 = 1;
 
 const SCHEMA: &str = include_str!("../schema/v1.json");
 
-pub(crate) fn identity() -> Identity {
+pub fn identity() -> Identity {
     Identity { format: FORMAT_VERSION, logic: LOGIC_VERSION, schema: SCHEMA.to_owned() }
 }
 
@@ -89,6 +89,7 @@ mod tests {
             model::Operator,
             model::OwnerKind,
             model::Placement,
+            model::PodCount,
             model::PodPhase,
             model::PolicyScope,
             model::PreferencePolicy,

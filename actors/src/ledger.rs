@@ -32,7 +32,7 @@ struct Cursor {
     commands: BTreeMap<Name, Arc<Command>>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct LedgerImage {
     pub view: ViewImage,
     cursor: Cursor,
@@ -74,6 +74,14 @@ impl Ledger {
 
     pub fn position(&self) -> Position {
         self.cursor.position
+    }
+
+    pub fn time(&self) -> Timestamp {
+        self.cursor.time
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.cursor.synced
     }
 
     pub fn journal_failed(&self) -> bool {

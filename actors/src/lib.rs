@@ -19,7 +19,7 @@ mod writer;
 
 pub use audit::{Audit, AuditEntry, audit};
 pub use engine::Engine;
-pub use format::{FORMAT_VERSION, LOGIC_VERSION, recorded_catalog, records};
+pub use format::{FORMAT_VERSION, LOGIC_VERSION, identity, recorded_catalog, records};
 pub use live::{Controller, ControllerHandle};
-pub use replay::{Divergence, Replay, Until, replay};
+pub use replay::{ClusterAt, Divergence, Replay, Rerun, SpanStart, State, Until, ViewFold, replay};
 pub use writer::{Setup, StartError};

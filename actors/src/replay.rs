@@ -1,16 +1,21 @@
 //! Decides everything in a journal again, and compares.
 
-use std::collections::{BTreeMap, VecDeque};
+mod preview;
+mod rerun;
+
+use std::time::{Duration, Instant};
 
 use tenon_journal::{Error, Reader, Span};
-use tenon_model::Timestamp;
+use tenon_model::{ClusterView, Timestamp};
 
-use crate::format::{self, LOGIC_VERSION, Snapshot};
+use crate::format::{self, LOGIC_VERSION};
 use crate::ledger::{self, Ledger};
-use crate::machine::Machine;
+use crate::machine::Delivery;
 use crate::message::{Author, Message, Position, Record};
+use preview::Preview;
+pub use rerun::{Rerun, SpanStart, State, ViewFold};
 
-/// The last record to replay.
+/// A point in a journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Until {
     Position(Position),
@@ -18,10 +23,17 @@ pub enum Until {
 }
 
 impl Until {
-    fn excludes(self, record: &Record) -> bool {
+    pub fn is_before(self, record: &Record) -> bool {
         match self {
             Self::Position(position) => record.position > position,
             Self::Time(time) => record.time > time,
+        }
+    }
+
+    pub fn is_after(self, record: &Record) -> bool {
+        match self {
+            Self::Position(position) => record.position < position,
+            Self::Time(time) => record.time < time,
         }
     }
 }
@@ -29,110 +41,171 @@ impl Until {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Divergence {
     pub position: Position,
+    pub time: Timestamp,
     pub author: Author,
+    /// The record that the author was answering.
+    pub cause: Option<Position>,
     /// `None` when the replay decided something that the journal lacks.
     pub recorded: Option<Message>,
     /// `None` when the journal holds something that the replay did not decide.
     pub replayed: Option<Message>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// The cluster as the journal knew it after one record.
+#[derive(Clone, Debug)]
+pub struct ClusterAt {
+    pub position: Position,
+    pub time: Timestamp,
+    pub view: ClusterView,
+    /// False while a controller that has just started is still listing the cluster.
+    pub whole: bool,
+}
+
+#[derive(Debug, Default)]
 pub struct Replay {
     pub records: u64,
     /// Decisions and plans that came out the same.
     pub decisions: u64,
     pub divergence: Option<Divergence>,
-    /// Written by other decision logic, so read but not decided again.
-    pub skipped_spans: usize,
+    /// The record that caused the divergence.
+    pub cause: Option<Record>,
+    /// Written by other decision logic, so previewed and not held to an exact match.
+    pub previewed_spans: usize,
+    /// What this version would do differently in those spans, oldest first.
+    pub differences: Vec<Divergence>,
+    /// After the last record that was read.
+    pub cluster: Option<ClusterAt>,
+    /// How much of the replay's time the planner and the search took.
+    pub planning: Duration,
+    /// Why the journal could not be read to its end. The other fields cover what comes before.
+    pub damage: Option<Error>,
 }
 
-/// The state of one span's replay.
-struct Rerun {
-    ledger: Ledger,
-    machines: [Machine; 5],
-    /// By author: cause and message of the outputs that the journal has yet to show. A crash may have cut some off.
-    owed: BTreeMap<Author, VecDeque<(Position, Message)>>,
-}
-
-impl Rerun {
-    fn start(reader: &Reader, span: &Span) -> Result<Self, Error> {
-        let snapshot: Snapshot = span.snapshot()?;
-        let machines = snapshot.machines().ok_or_else(|| Error::Damaged {
-            path: reader.path().into(),
-            position: Some(span.first_position()),
-            detail: "the actors' state in its snapshot cannot be read".to_owned(),
-        })?;
-        Ok(Self { ledger: snapshot.ledger.into(), machines, owed: BTreeMap::new() })
-    }
-
-    fn compare(&mut self, record: &Record) -> Option<Divergence> {
-        let differs =
-            |author, recorded, replayed| Some(Divergence { position: record.position, author, recorded, replayed });
-        if record.message == Message::CaughtUp {
-            let (author, (_, missing)) = self.owed.iter().find_map(|(author, owed)| Some((*author, owed.front()?)))?;
-            return differs(author, None, Some(missing.clone()));
-        }
-        let recorded = || Some(record.message.clone());
-        if record.author == Author::World {
-            let of_the_world = matches!(
-                record.message,
-                Message::EpochOpened { .. }
-                    | Message::JournalFailed
-                    | Message::Fact(_)
-                    | Message::Wake(_)
-                    | Message::Outcome(..)
-            );
-            return if of_the_world { None } else { differs(record.author, recorded(), None) };
-        }
-        match self.owed.get_mut(&record.author).and_then(VecDeque::pop_front) {
-            Some((cause, message)) if Some(cause) < record.cause => differs(record.author, None, Some(message)),
-            Some((cause, message)) if Some(cause) == record.cause => {
-                let replayed = self.ledger.sequence(record.time, record.author, record.cause, message).message;
-                if replayed == record.message { None } else { differs(record.author, recorded(), Some(replayed)) }
-            }
-            _ => differs(record.author, recorded(), None),
-        }
-    }
-
-    fn feed(&mut self, record: Record) {
-        let entry = self.ledger.accept(record);
-        let Some(delivery) = entry.delivery else { return };
-        let answers =
-            entry.actors.iter().map(|actor| (Author::Actor(*actor), self.machines[*actor as usize].step(&delivery)));
-        for (author, messages) in answers.chain(entry.worker.map(|worker| (worker, ledger::plan(&delivery)))) {
-            let owed = messages.into_iter().map(|message| (entry.record.position, message));
-            self.owed.entry(author).or_default().extend(owed);
-        }
-    }
+enum Mode {
+    Exact(Box<Rerun>),
+    Preview(Box<Preview>),
+    /// After a divergence, on the way to the moment that was asked for.
+    Fold(Ledger),
 }
 
 /// Performs no effect. `progress` is told each position.
-pub fn replay(reader: &Reader, until: Option<Until>, mut progress: impl FnMut(Position)) -> Result<Replay, Error> {
-    let mut replay = Replay::default();
-    for span in reader.spans() {
-        let span = span?;
-        let records = format::records(reader, &span)?;
-        let mut rerun = (span.identity().logic == LOGIC_VERSION).then(|| Rerun::start(reader, &span)).transpose()?;
-        replay.skipped_spans += usize::from(rerun.is_none());
-        for record in records {
-            let record = record?;
-            if until.is_some_and(|until| until.excludes(&record)) {
-                return Ok(replay);
+pub fn replay(reader: &Reader, until: Option<Until>, progress: impl FnMut(Position)) -> Result<Replay, Error> {
+    let (mut replay, mut mode) = (Replay::default(), None);
+    match replay.read(reader, until, &mut mode, progress) {
+        Err(damage @ Error::Damaged { .. }) => replay.damage = Some(damage),
+        other => other?,
+    }
+    replay.cluster = mode.map(|mode| replay.conclude(mode)).map(|ledger| ClusterAt {
+        position: ledger.position(),
+        time: ledger.time(),
+        view: ledger.view().clone(),
+        whole: ledger.is_synced(),
+    });
+    replay.differences.sort_by_key(|difference| difference.position);
+    Ok(replay)
+}
+
+impl Replay {
+    fn read(
+        &mut self,
+        reader: &Reader,
+        until: Option<Until>,
+        current: &mut Option<Mode>,
+        mut progress: impl FnMut(Position),
+    ) -> Result<(), Error> {
+        for span in reader.spans() {
+            let span = span?;
+            for (index, record) in format::records(reader, &span)?.enumerate() {
+                let record = record?;
+                if until.is_some_and(|until| until.is_before(&record)) {
+                    return Ok(());
+                }
+                if index == 0 {
+                    self.enter(SpanStart::read(reader, &span)?, &record, current)?;
+                }
+                progress(record.position);
+                self.records += u64::from(self.divergence.is_none());
+                match current {
+                    Some(Mode::Exact(rerun)) => match rerun.compare(&record) {
+                        None => {
+                            self.decisions += u64::from(is_decision(&record.message));
+                            rerun.feed(record);
+                        }
+                        Some(divergence) => {
+                            self.cause = find(reader, &span, divergence.cause);
+                            self.divergence = Some(divergence);
+                            if let Some(mode) = current.take() {
+                                let mut ledger = self.conclude(mode);
+                                ledger.fold(&record);
+                                *current = Some(Mode::Fold(ledger));
+                            }
+                        }
+                    },
+                    Some(Mode::Preview(preview)) => preview.read(record),
+                    Some(Mode::Fold(ledger)) => ledger.fold(&record),
+                    None => {}
+                }
+                if self.divergence.is_some() && until.is_none() {
+                    return Ok(());
+                }
             }
-            progress(record.position);
-            replay.records += 1;
-            let Some(rerun) = &mut rerun else { continue };
-            replay.divergence = rerun.compare(&record);
-            if replay.divergence.is_some() {
-                return Ok(replay);
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, start: SpanStart, first: &Record, current: &mut Option<Mode>) -> Result<(), Error> {
+        let seed = match first.message {
+            Message::EpochOpened { seed, after_gap: false } => Some(seed),
+            _ => None,
+        };
+        let next = if self.divergence.is_some() {
+            Mode::Fold(start.into_ledger())
+        } else if start.logic() == LOGIC_VERSION {
+            Mode::Exact(Box::new(Rerun::new(start.into_state()?)))
+        } else {
+            self.previewed_spans += 1;
+            if let (Some(Mode::Preview(preview)), None) = (&mut *current, seed) {
+                preview.go_on_from(start.into_ledger());
+                return Ok(());
             }
-            let decides = matches!(
-                record.message,
-                Message::Decision(_) | Message::Rejected { .. } | Message::Planned(_) | Message::Searched(_)
-            );
-            replay.decisions += u64::from(decides);
-            rerun.feed(record);
+            Mode::Preview(Box::new(Preview::new(start.into_ledger(), seed.unwrap_or_default())))
+        };
+        if let Some(finished) = current.replace(next) {
+            self.conclude(finished);
+        }
+        Ok(())
+    }
+
+    fn conclude(&mut self, mode: Mode) -> Ledger {
+        match mode {
+            Mode::Exact(rerun) => {
+                self.planning += rerun.planning;
+                rerun.ledger
+            }
+            Mode::Preview(preview) => {
+                self.planning += preview.planning;
+                self.decisions += preview.agreed;
+                self.differences.extend(preview.differences);
+                preview.ledger
+            }
+            Mode::Fold(ledger) => ledger,
         }
     }
-    Ok(replay)
+}
+
+fn is_decision(message: &Message) -> bool {
+    matches!(message, Message::Decision(_) | Message::Rejected { .. } | Message::Planned(_) | Message::Searched(_))
+}
+
+fn find(reader: &Reader, span: &Span, position: Option<Position>) -> Option<Record> {
+    let position = position?;
+    format::records(reader, span).ok()?.map_while(Result::ok).find(|record| record.position == position)
+}
+
+/// A worker's answer. The clock only measures it.
+fn timed_plan(delivery: &Delivery, spent: &mut Duration) -> Vec<Message> {
+    let start = Instant::now();
+    let answer = ledger::plan(delivery);
+    *spent += start.elapsed();
+    answer
 }

@@ -2,9 +2,13 @@
 //!
 //! Each of those parts is a tag (1 byte), its span's number and its length (8 each, little-endian), and its entries.
 
+mod compose;
+
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
+
+use tempfile::NamedTempFile;
 
 use crate::directory::{Directory, TIP_BYTES, decode_tip, encode_tip};
 use crate::entry::Region;
@@ -13,12 +17,14 @@ use crate::header::Header;
 use crate::index::{Index, fingerprint};
 use crate::reader::{Contents, Part, Source};
 use crate::{Error, Reader, Span};
+pub use compose::Composer;
 
 const ARCHIVE: u8 = b'A';
 const INDEX: u8 = b'I';
 const SPAN: u8 = b'S';
 
-pub fn write(reader: &Reader, contents: &Contents, to: &Path) -> Result<(), Error> {
+/// A file beside `to`, to take its place once it is whole.
+fn draft(to: &Path) -> Result<NamedTempFile, Error> {
     let folder = to.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     if to.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
         return Err(io::Error::other("it exists, and is not a regular file")).cannot("write", to);
@@ -26,7 +32,16 @@ pub fn write(reader: &Reader, contents: &Contents, to: &Path) -> Result<(), Erro
     if Directory(folder.into()).has_header() {
         return Err(io::Error::other("it is inside a journal directory")).cannot("write", to);
     }
-    let mut file = tempfile::Builder::new().prefix(".tenon-export-").tempfile_in(folder).cannot("write", to)?;
+    tempfile::Builder::new().prefix(".tenon-export-").tempfile_in(folder).cannot("write", to)
+}
+
+pub fn write(
+    reader: &Reader,
+    contents: &Contents,
+    to: &Path,
+    make_index: impl Fn(&Span) -> Option<Vec<u8>>,
+) -> Result<(), Error> {
+    let mut file = draft(to)?;
     let mut out = BufWriter::with_capacity(64 << 10, file.as_file_mut());
     out.write_all(contents.header.line().as_bytes()).cannot("write", to)?;
     encode_tip(contents.tip).and_then(|tip| out.write_all(&tip)).cannot("write", to)?;
@@ -36,6 +51,9 @@ pub fn write(reader: &Reader, contents: &Contents, to: &Path) -> Result<(), Erro
     for (place, span) in reader.chained_spans().enumerate() {
         let span = span?;
         if let Some(index) = reader.parts().get(place).and_then(|part| reader.fitting_index(part)) {
+            write_index(index, &span, &mut out).cannot("write", to)?;
+        } else if let Some(contents) = make_index(&span) {
+            let index = Index { extent: span.extent()?, fingerprint: 0, contents };
             write_index(index, &span, &mut out).cannot("write", to)?;
         }
         write_part(SPAN, span, &mut out).cannot("write", to)?;

@@ -17,6 +17,7 @@ mod store;
 mod writer;
 
 pub use error::Error;
+pub use export::Composer;
 pub use reader::Reader;
 pub use span::{Identity, Span};
 pub use writer::Writer;

@@ -159,7 +159,12 @@ impl Reader {
 
     /// Verifies everything and writes it as one file, which appears whole or not at all.
     pub fn export(&self, to: &Path) -> Result<(), Error> {
-        export::write(self, &self.contents, to)
+        self.export_indexed(to, |_| None)
+    }
+
+    /// The same, with an index made for each span that has none.
+    pub fn export_indexed(&self, to: &Path, make_index: impl Fn(&Span) -> Option<Vec<u8>>) -> Result<(), Error> {
+        export::write(self, &self.contents, to, make_index)
     }
 
     pub(crate) fn archives(&self) -> impl Iterator<Item = Result<Span, Error>> + '_ {

@@ -55,4 +55,4 @@ pub use surge::Surge;
 pub use taint::{Taint, TaintEffect, Toleration};
 pub use time::{Duration, DurationError, Timestamp};
 pub use view::{ClusterView, Host, HostId, Load, Nomination, PoolUsage, RealSize, ShapeUse, Sizer, ViewImage};
-pub use workload::{Buffer, BufferSource, BufferStatus, DaemonSet, Namespace, Pdb, Service, Workload};
+pub use workload::{Buffer, BufferSource, BufferStatus, DaemonSet, Namespace, Pdb, PodCount, Service, Workload};

@@ -36,6 +36,12 @@ pub struct Namespace {
     pub labels: Labels,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PodCount {
+    Pods(u32),
+    Percent(u32),
+}
+
 /// A PodDisruptionBudget.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pdb {
@@ -46,6 +52,9 @@ pub struct Pdb {
     pub always_allow_unhealthy: bool,
     /// `maxUnavailable` is 0 or 0%, or `minAvailable` is 100%.
     pub never_allows: bool,
+    /// Decisions go by the status. A what-if works out another from these two.
+    pub min_available: Option<PodCount>,
+    pub max_unavailable: Option<PodCount>,
 }
 
 impl Pdb {

@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod bench;
+pub mod completions;
 pub mod crds;
 pub mod explain;
 pub mod journal;

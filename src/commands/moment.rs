@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::str::FromStr;
 
+use tenon_actors::Until;
 use tenon_actors::message::{Position, Record};
 use tenon_model::Timestamp;
 
@@ -18,6 +19,15 @@ impl Moment {
         match self {
             Self::Position(position) => record.position.cmp(&position),
             Self::Time(time) => record.time.cmp(&time),
+        }
+    }
+}
+
+impl From<Moment> for Until {
+    fn from(moment: Moment) -> Self {
+        match moment {
+            Moment::Position(position) => Self::Position(position),
+            Moment::Time(time) => Self::Time(time),
         }
     }
 }

@@ -16,3 +16,4 @@ mod lifecycle;
 mod live_plan;
 mod operation;
 mod termination;
+mod what_if;

@@ -75,11 +75,9 @@ impl SimInstance {
         [(self.joins, Phase::NotReady), (self.ready, Phase::Ready)].into_iter().chain(end.into_iter().flatten())
     }
 
-    /// By the second from launch until it is gone, and at least a minute.
+    /// From launch until it is gone.
     pub fn billed(&self, now: Timestamp) -> Money {
-        let lifetime = (self.gone().map_or(now, |gone| gone.min(now)) - self.launched).max(SHORTEST_BILL);
-        let seconds = (i128::from(lifetime.0) + 999) / 1000;
-        Money(i64::try_from((seconds * i128::from(self.price.0) + 1800) / 3600).unwrap_or(i64::MAX))
+        bill(self.price, self.gone().map_or(now, |gone| gone.min(now)) - self.launched)
     }
 
     fn describe(&self, now: Timestamp) -> Instance {
@@ -92,6 +90,12 @@ impl SimInstance {
             shutting_down: self.phase(now) >= Phase::ShuttingDown,
         }
     }
+}
+
+/// By the second, and at least a minute.
+pub(crate) fn bill(price: Money, lifetime: Duration) -> Money {
+    let seconds = (i128::from(lifetime.max(SHORTEST_BILL).0) + 999) / 1000;
+    Money(i64::try_from((seconds * i128::from(price.0) + 1800) / 3600).unwrap_or(i64::MAX))
 }
 
 /// Offerings that have no capacity for a while. An empty list stands for all.

@@ -11,9 +11,11 @@ mod driver;
 #[cfg(test)]
 mod fixtures;
 mod judge;
+mod recording;
 mod report;
 mod scheduler;
 
 pub use driver::{Simulation, SimulationError};
+pub use recording::{Recorded, Recording, RecordingError};
 pub use report::{Moment, PendingPod, Percentiles, Report, ReportedNode};
 pub use scheduler::fits;

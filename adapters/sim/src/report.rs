@@ -63,7 +63,7 @@ pub struct Moment {
 
 impl Percentiles {
     /// By nearest rank.
-    fn of(mut waits: Vec<Duration>) -> Self {
+    pub(crate) fn of(mut waits: Vec<Duration>) -> Self {
         waits.sort_unstable();
         let at = |percent: usize| {
             let wait = waits.get((waits.len() * percent).div_ceil(100).saturating_sub(1));
@@ -98,7 +98,7 @@ impl Report {
         };
         let pending = cluster.waiting_pods().map(|state| &state.pod);
         Self {
-            duration_seconds: (now - crate::scenario::START).0 / 1000,
+            duration_seconds: (now - cluster.start).0 / 1000,
             billed_usd: cluster.ec2.instances().map(|instance| instance.billed(now)).sum::<Money>().dollars(),
             hourly_cost: live().map(|instance| instance.price).sum::<Money>().dollars(),
             terminations: cluster.ec2.instances().filter(|it| it.phase(now) >= Phase::ShuttingDown).count(),

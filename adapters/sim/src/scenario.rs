@@ -7,7 +7,9 @@ use tenon_model::{
     CapacityType, Duration, LabelSelector, Name, Object, ObjectName, OwnerKind, Pdb, Pod, Timestamp, VolumeClaim,
 };
 
-/// 2026-01-01T00:00:00Z, where every simulation's clock starts.
+use crate::Recorded;
+
+/// 2026-01-01T00:00:00Z, where a simulation's clock starts unless it repeats a journal.
 pub const START: Timestamp = Timestamp(1_767_225_600_000);
 
 #[derive(Clone, Debug)]
@@ -16,6 +18,7 @@ pub enum Manifest {
     Object(Object),
     Controller(Box<Controller>),
     Budget(Pdb, BudgetRule),
+    Recorded(Recorded),
 }
 
 impl fmt::Display for Manifest {
@@ -24,6 +27,7 @@ impl fmt::Display for Manifest {
             Self::Object(object) => write!(f, "{} {}", object.key().0, object.key().1),
             Self::Controller(controller) => write!(f, "{:?} {}", controller.kind, controller.name),
             Self::Budget(pdb, _) => write!(f, "PodDisruptionBudget {}", pdb.name),
+            Self::Recorded(_) => f.write_str("what a journal recorded"),
         }
     }
 }
@@ -61,6 +65,7 @@ pub enum Amount {
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
+    pub start: Timestamp,
     pub duration: Duration,
     pub boot_time: Duration,
     pub steps: Vec<Step>,
@@ -68,7 +73,7 @@ pub struct Scenario {
 
 impl Default for Scenario {
     fn default() -> Self {
-        Self { duration: Duration::minutes(60), boot_time: Duration::seconds(40), steps: Vec::new() }
+        Self { start: START, duration: Duration::minutes(60), boot_time: Duration::seconds(40), steps: Vec::new() }
     }
 }
 
@@ -101,6 +106,7 @@ pub enum Action {
     Crash {
         lose_journal: bool,
     },
+    Recorded(Recorded),
 }
 
 /// Some of Tenon's nodes, chosen by the seed.

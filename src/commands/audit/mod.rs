@@ -1,5 +1,6 @@
 //! `tenon audit`: lists disruption decisions.
 
+mod check;
 mod csv;
 mod text;
 
@@ -54,6 +55,9 @@ pub struct Args {
     /// Print only what the decisions add up to
     #[arg(long)]
     totals: bool,
+    /// Verify from the recorded facts that no decision broke a budget, PDB, do-not-disrupt, minimum or minValues
+    #[arg(long, conflicts_with_all = ["node", "pool", "reason", "outcome", "namespace", "workload", "since", "until", "totals"])]
+    check: bool,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
 }
@@ -75,6 +79,11 @@ fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Answer> {
+    if args.check {
+        let [journal] = &args.journals[..] else { anyhow::bail!("--check takes one journal at a time") };
+        ensure!(args.output != Format::Csv, "--check prints a table or JSON");
+        return check::run(journal, args.output == Format::Json);
+    }
     let Args { node, pool, reason: reasons, outcome: outcomes, namespace, workload, since, until, .. } = args;
     ensure!(since.zip(until).is_none_or(|(since, until)| since <= until), "--since is later than --until");
     let filter = Filter { since, until, node, pool, reasons, outcomes, namespace, workload };

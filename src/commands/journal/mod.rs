@@ -1,16 +1,13 @@
 //! `tenon journal`: prints records, checks them, or writes one portable file.
 
+mod export;
 mod show;
 pub mod summary;
 mod verify;
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::path::Path;
 
-use serde_json::json;
-
-use super::{Answer, Format, print_json, progress};
-use crate::journal_source;
+use super::Answer;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tenon journal show ./journal --author disruptor")]
@@ -25,39 +22,24 @@ enum Action {
     Show(show::Args),
     /// Check that no record was damaged, changed or lost
     Verify(verify::Args),
-    /// Write the journal as one portable file
-    Export(ExportArgs),
-}
-
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  tenon journal export http://127.0.0.1:8082 --to incident.journal")]
-struct ExportArgs {
-    #[arg(help = journal_source::HELP)]
-    journal: PathBuf,
-    /// The file to write. One that exists is replaced
-    #[arg(long, value_name = "FILE")]
-    to: PathBuf,
-    #[arg(short, long, value_enum, default_value_t)]
-    output: Format,
+    /// Write the journal, or a range of it, as one portable file
+    Export(export::Args),
 }
 
 pub fn run(args: Args) -> anyhow::Result<Answer> {
     match args.action {
         Action::Show(args) => show::run(args),
         Action::Verify(args) => verify::run(args),
-        Action::Export(args) => export(args),
+        Action::Export(args) => export::run(args),
     }
 }
 
-fn export(args: ExportArgs) -> anyhow::Result<Answer> {
-    let reader = journal_source::open(&args.journal)?;
-    let spinner = progress("exporting", None);
-    reader.export(&args.to)?;
-    drop(spinner);
-    let (file, bytes) = (args.to.display().to_string(), args.to.metadata()?.len());
-    match args.output {
-        Format::Json => print_json(&json!({"file": file, "bytes": bytes, "spans": reader.span_count()}))?,
-        Format::Table => writeln!(std::io::stdout(), "Wrote {file} ({}).", indicatif::HumanBytes(bytes))?,
-    }
-    Ok(Answer::Yes)
+/// A journal is never changed, not even by being named as the output.
+pub fn refuse_to_overwrite(journal: &Path, output: &Path) -> anyhow::Result<()> {
+    let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let target = output.canonicalize().or_else(|_| folder.canonicalize());
+    let is_within = journal.canonicalize().is_ok_and(|journal| target.is_ok_and(|target| target.starts_with(journal)));
+    let is_stdout = output.as_os_str() == "-";
+    anyhow::ensure!(is_stdout || !is_within, "cannot write {}: it is the journal, or inside it", output.display());
+    Ok(())
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use tenon_actors::message::{Position, Record};
+use tenon_actors::{LOGIC_VERSION, SpanStart};
 use tenon_journal::Error;
 
 use super::summary::count;
@@ -50,8 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<Answer> {
     }
     match args.output {
         Format::Json => print_json(&report)?,
-        Format::Table if report.intact => print(&report)?,
-        Format::Table => {}
+        Format::Table => print(&report)?,
     }
     checked.map(|()| Answer::Yes)
 }
@@ -70,7 +70,12 @@ fn check(journal: &Path, report: &mut Report) -> anyhow::Result<()> {
         if let Some(from) = next_position.filter(|next| *next < position) {
             report.gaps.push(Gap { from, to: position - 1 });
         }
-        for record in tenon_actors::records(&reader, &span)? {
+        let records = tenon_actors::records(&reader, &span)?;
+        let start = SpanStart::read(&reader, &span)?;
+        if start.logic() == LOGIC_VERSION {
+            start.into_state()?;
+        }
+        for record in records {
             if record?.position != position {
                 let detail = "the record claims another position".into();
                 return Err(Error::Damaged { path: journal.into(), position: Some(position), detail }.into());
@@ -89,7 +94,12 @@ fn check(journal: &Path, report: &mut Report) -> anyhow::Result<()> {
 
 fn print(report: &Report) -> io::Result<()> {
     let mut out = io::stdout().lock();
-    write!(out, "The journal is intact: {} in {}", count(report.records, "record"), count(report.spans, "span"))?;
+    let (records, spans) = (count(report.records, "record"), count(report.spans, "span"));
+    if report.intact {
+        write!(out, "The journal is intact: {records} in {spans}")?;
+    } else {
+        write!(out, "The journal is damaged. Before the damage, {records} can be read")?;
+    }
     if let Some((first, last)) = report.first_position.zip(report.last_position) {
         write!(out, ", from position {first} to {last}")?;
     }

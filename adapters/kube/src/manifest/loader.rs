@@ -61,6 +61,11 @@ pub struct Loader {
 }
 
 impl Loader {
+    /// For manifests that join a cluster known from elsewhere, so that nothing they leave out is assumed.
+    pub fn beside_a_cluster() -> Self {
+        Self { context: Context { live: true, ..Context::default() }, ..Self::default() }
+    }
+
     /// Reads a file, the manifests in a directory, or standard input for `-`.
     pub fn read_path(&mut self, path: &Path) -> Result<(), ManifestError> {
         source::read_path(path, &mut |document| self.add(document))

@@ -20,17 +20,20 @@ mod source;
 mod tests;
 mod tree;
 mod workload;
+mod write;
 mod yaml;
 
 use tenon_model::Object;
 
-pub use budget::{PdbSpec, PodCount};
+pub use budget::PdbSpec;
 pub use document::Document;
 pub use error::{Location, ManifestError};
 pub use loader::Loader;
 pub use scheduler_config::default_spreads;
 pub use source::source_name;
+pub use tenon_model::PodCount;
 pub use workload::WorkloadSpec;
+pub use write::write;
 
 #[derive(Clone, Debug, Default)]
 pub struct Manifests {

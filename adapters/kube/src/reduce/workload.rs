@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use tenon_model::{
-    DaemonSet, Duration, Kind, LabelSelector, Labels, Name, Namespace, ObjectName, Pdb, Service, Surge, TaintEffect,
-    Toleration, Workload, keys,
+    DaemonSet, Duration, Kind, LabelSelector, Labels, Name, Namespace, ObjectName, Pdb, PodCount, Service, Surge,
+    TaintEffect, Toleration, Workload, keys,
 };
 
 use super::field::Field;
@@ -101,12 +102,20 @@ pub fn pdb(name: ObjectName, object: Field<'_>) -> Pdb {
         always_allow_unhealthy: spec.get("unhealthyPodEvictionPolicy").one_of(&policies).unwrap_or(false),
         never_allows: matches!(spec.get("maxUnavailable").scalar().as_deref(), Some("0" | "0%"))
             || spec.get("minAvailable").scalar().as_deref() == Some("100%"),
+        min_available: pod_count(spec.get("minAvailable")),
+        max_unavailable: pod_count(spec.get("maxUnavailable")),
     };
     match object.first_fault() {
         None => pdb,
         // It may have been meant for any pod of its namespace.
         Some(_) => Pdb { name: pdb.name, selector: Some(LabelSelector::default()), ..Pdb::default() },
     }
+}
+
+pub fn pod_count(field: Field<'_>) -> Option<PodCount> {
+    let Value::String(text) = field.value()? else { return field.count().map(PodCount::Pods) };
+    let percent = text.strip_suffix('%').and_then(|percent| percent.parse().ok()).filter(|percent| *percent <= 100);
+    field.accept(percent.map(PodCount::Percent).ok_or("must be a number without quotes, or a percentage up to 100%"))
 }
 
 pub fn namespace(name: Name, mut labels: Labels) -> Namespace {

@@ -16,7 +16,7 @@ impl Cluster {
             Manifest::Object(Object::Claim(_)) => 2,
             Manifest::Object(Object::Pod(_)) => 4,
             Manifest::Object(_) => 0,
-            Manifest::Controller(_) | Manifest::Budget(..) => 5,
+            Manifest::Controller(_) | Manifest::Budget(..) | Manifest::Recorded(_) => 5,
         };
         let mut manifests: Vec<&Manifest> = manifests.iter().collect();
         manifests.sort_by_key(stage);
@@ -25,6 +25,7 @@ impl Cluster {
                 Manifest::Object(object) => self.apply_object(object.clone()),
                 Manifest::Controller(controller) => self.apply_controller(controller),
                 Manifest::Budget(pdb, rule) => self.apply_budget(pdb, Some(*rule)),
+                Manifest::Recorded(event) => self.repeat(event),
             }
         }
     }
@@ -131,7 +132,7 @@ impl Cluster {
         self.delete_controller(controller, name)
     }
 
-    fn delete_object(&mut self, kind: &str, name: &ObjectName) -> bool {
+    pub(super) fn delete_object(&mut self, kind: &str, name: &ObjectName) -> bool {
         match kind {
             "Pod" if self.pods.contains_key(name) => self.delete_pod(name, None),
             "Node" if self.nodes.contains_key(&name.name) => self.delete_node(&name.name),

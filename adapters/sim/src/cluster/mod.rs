@@ -7,6 +7,7 @@ mod health;
 mod manifests;
 mod nodes;
 mod pods;
+mod recorded;
 mod release;
 mod scheduling;
 #[cfg(test)]
@@ -67,6 +68,7 @@ pub(crate) struct PodState {
 }
 
 pub(crate) struct Cluster {
+    pub start: Timestamp,
     pub now: Timestamp,
     pub ec2: Ec2,
     pub pods: BTreeMap<ObjectName, PodState>,
@@ -115,6 +117,7 @@ impl Cluster {
         let mut agenda = Agenda::default();
         agenda.add(START + scheduling::RETRY_PERIOD, Task::RetryUnschedulable);
         Self {
+            start: START,
             now: START,
             ec2,
             pods: BTreeMap::new(),

@@ -85,7 +85,7 @@ impl Cluster {
         }
     }
 
-    fn put_node(&mut self, node: Node) {
+    pub(super) fn put_node(&mut self, node: Node) {
         let node = Arc::new(node);
         self.nodes.insert(node.meta.name.clone(), node.clone());
         self.stale_nodes.insert(node.meta.name.clone());

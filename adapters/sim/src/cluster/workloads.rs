@@ -34,6 +34,10 @@ impl Workloads {
         !self.stale.is_empty()
     }
 
+    pub fn id(&self, spec: &Controller) -> Option<usize> {
+        self.ids.get(&(spec.name.clone(), spec.kind)).copied()
+    }
+
     pub fn spec(&self, id: usize) -> &Arc<Controller> {
         &self.all[id].spec
     }

@@ -8,7 +8,7 @@ use tenon_model::{Duration, Timestamp};
 use super::TICK;
 use crate::cluster::SLOWEST_BIND;
 use crate::ec2::Shortage;
-use crate::scenario::START;
+use crate::scenario::Scenario;
 
 pub(super) const CALL_TIMEOUT: Duration = Duration::seconds(10);
 /// Karpenter's registration time-out, which Tenon shares.
@@ -29,6 +29,7 @@ pub(super) enum Mishap {
 }
 
 pub(super) struct Faults {
+    start: Timestamp,
     end: Timestamp,
     /// There is time enough after the last fault for Tenon to give up on a node.
     has_calm_ending: bool,
@@ -37,12 +38,14 @@ pub(super) struct Faults {
 }
 
 impl Faults {
-    pub fn new(enabled: bool, duration: Duration, seed: u64) -> Self {
+    pub fn new(enabled: bool, scenario: &Scenario, seed: u64) -> Self {
+        let Scenario { start, duration, .. } = *scenario;
         let calm = CALM_ENDING.min(Duration(duration.0 / 2));
         Self {
-            end: if enabled { START + duration - calm } else { START },
+            start,
+            end: if enabled { start + duration - calm } else { start },
             has_calm_ending: calm == CALM_ENDING,
-            next_crash: START,
+            next_crash: start,
             rng: ChaCha8Rng::seed_from_u64(seed),
         }
     }
@@ -53,7 +56,7 @@ impl Faults {
 
     /// How old the news may be that an effect was decided on, when it arrives.
     pub fn longest_lag(&self) -> Duration {
-        if self.end > START { Duration(LONGEST_STALL.0 + 2 * CALL_TIMEOUT.0) } else { Duration::seconds(2) }
+        if self.end > self.start { Duration(LONGEST_STALL.0 + 2 * CALL_TIMEOUT.0) } else { Duration::seconds(2) }
     }
 
     fn strikes(&mut self, now: Timestamp, one_in: u32) -> bool {

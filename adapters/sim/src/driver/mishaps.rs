@@ -53,7 +53,7 @@ impl Driver<'_> {
         all.choose_multiple(&mut self.rng, pick.count as usize).cloned().collect()
     }
 
-    fn interrupt(&mut self, provider_id: &Name, node: &Name, kind: Interruption) {
+    pub(super) fn interrupt(&mut self, provider_id: &Name, node: &Name, kind: Interruption) {
         match kind {
             Interruption::Spot | Interruption::ReservationEnding => self.cluster.interrupt(provider_id),
             Interruption::Terminating => {

@@ -4,6 +4,7 @@ mod calls;
 mod faults;
 mod journal;
 mod mishaps;
+mod recorded;
 mod steps;
 mod timeline;
 
@@ -22,7 +23,7 @@ use crate::cluster::Cluster;
 use crate::ec2::{Ec2, Phase};
 use crate::judge::Judge;
 use crate::report::{Moment, Report};
-use crate::scenario::{Manifest, START, Scenario};
+use crate::scenario::{Manifest, Scenario};
 use faults::Faults;
 
 /// Delays are whole ticks, so that what happens at nearly the same time is flushed together.
@@ -102,11 +103,11 @@ impl Simulation {
     /// `progress` is told how much virtual time has passed.
     pub fn run(&self, mut progress: impl FnMut(Duration)) -> Result<Report, SimulationError> {
         self.journal.as_deref().map(journal::demand_unused).transpose()?;
-        let end = START + self.scenario.duration;
+        let end = self.scenario.start + self.scenario.duration;
         let mut driver = Driver::new(self);
         while let Some(now) = driver.next_time().filter(|now| *now <= end) {
             driver.live_through(now)?;
-            progress(now - START);
+            progress(now - self.scenario.start);
         }
         driver.cluster.advance(end);
         driver.finish()
@@ -118,22 +119,24 @@ impl<'a> Driver<'a> {
         let mut rng = ChaCha8Rng::seed_from_u64(input.seed);
         let ec2 = Ec2::new(input.catalog.clone(), rng.random(), input.scenario.boot_time);
         let mut cluster = Cluster::new(ec2, rng.random(), input.settings.default_spreads.clone());
+        let start = input.scenario.start;
+        cluster.begin_at(start);
         cluster.apply(&input.manifests);
         cluster.settle();
 
         let mut agenda = Agenda::default();
-        agenda.add(START, Event::Start);
+        agenda.add(start, Event::Start);
         for (index, step) in input.scenario.steps.iter().enumerate() {
-            agenda.add(START + step.at, Event::Step(index));
+            agenda.add(start + step.at, Event::Step(index));
         }
-        let faults = Faults::new(input.faults, input.scenario.duration, rng.random());
+        let faults = Faults::new(input.faults, &input.scenario, rng.random());
         Self {
             input,
             cluster,
             engine: None,
             epoch: 0,
             agenda,
-            judge: Judge::new(input.settings.clone(), faults.longest_lag()),
+            judge: Judge::new(input.settings.clone(), faults.longest_lag()).since(start),
             disturbed: faults.end(),
             faults,
             watches: BTreeMap::new(),

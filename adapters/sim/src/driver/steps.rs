@@ -70,6 +70,7 @@ impl Driver<'_> {
                 self.note(format!("EC2 runs out of some capacity for {lasts}"));
             }
             Action::Crash { lose_journal } => self.crash(*lose_journal)?,
+            Action::Recorded(event) => self.repeat(event),
         }
         Ok(())
     }

@@ -7,14 +7,13 @@ use tenon_model::{HostId, Money};
 
 use super::Driver;
 use crate::report::Moment;
-use crate::scenario::START;
 
 /// Longer lists are only counted.
 const LONGEST_LIST: usize = 3;
 
 impl Driver<'_> {
     pub(super) fn note(&mut self, what: String) {
-        self.timeline.push(Moment { at_seconds: (self.cluster.now - START).0 / 1000, what });
+        self.timeline.push(Moment { at_seconds: (self.cluster.now - self.cluster.start).0 / 1000, what });
     }
 
     pub(super) fn note_decision(&mut self, decision: &Decision) {

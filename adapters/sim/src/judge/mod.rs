@@ -21,6 +21,7 @@ const MOST_VIOLATIONS: usize = 100;
 
 pub(crate) struct Judge {
     pub violations: Vec<String>,
+    start: Timestamp,
     settings: Settings,
     /// How far behind the world Tenon may be.
     lag: Duration,
@@ -48,6 +49,7 @@ impl Judge {
     pub fn new(settings: Settings, lag: Duration) -> Self {
         Self {
             violations: Vec::new(),
+            start: START,
             settings,
             lag,
             edited: None,
@@ -65,9 +67,13 @@ impl Judge {
         }
     }
 
+    pub fn since(self, start: Timestamp) -> Self {
+        Self { start, last_removal: start, ..self }
+    }
+
     pub fn object(&mut self, now: Timestamp, violation: String) {
         if self.violations.len() < MOST_VIOLATIONS {
-            self.violations.push(format!("at {}: {violation}", now.whole_seconds() - START));
+            self.violations.push(format!("at {}: {violation}", now.whole_seconds() - self.start.whole_seconds()));
         }
     }
 

@@ -1,0 +1,142 @@
+//! Nodes, claims, pools and node classes.
+
+use serde_json::{Value, json};
+use tenon_model::{
+    AmiFamily, Budget, BudgetSize, Claim, ClaimSpec, Duration, Node, NodeClass, Pool, Taint, Threshold, VolumeSpec,
+};
+
+use super::{amounts, condition, conditions, decimal, labels, limits, list, map, metadata, requirement, text, variant};
+
+fn taint(taint: &Taint) -> Value {
+    let value = Some(&taint.value).filter(|value| !value.is_empty());
+    json!({"key": taint.key, "value": value, "effect": variant(taint.effect)})
+}
+
+pub fn node(node: &Node) -> Value {
+    let (taints, cordoned) = (list(&node.taints, taint), node.unschedulable.then_some(true));
+    json!({
+        "metadata": metadata(&node.meta),
+        "spec": {"providerID": node.provider_id, "taints": taints, "unschedulable": cordoned},
+        "status": {
+            "capacity": amounts(node.capacity.iter()),
+            "allocatable": amounts(node.allocatable.iter()),
+            "conditions": [condition("Ready", node.ready)],
+        },
+    })
+}
+
+fn or_never(duration: Option<Duration>) -> String {
+    duration.map_or("Never".to_owned(), |duration| duration.to_string())
+}
+
+fn claim_spec(spec: &ClaimSpec) -> Value {
+    json!({
+        "nodeClassRef": spec.node_class,
+        "requirements": spec.requirements.iter().map(requirement).collect::<Vec<_>>(),
+        "taints": list(&spec.taints, taint),
+        "startupTaints": list(&spec.startup_taints, taint),
+        "expireAfter": or_never(spec.expire_after),
+        "terminationGracePeriod": text(spec.termination_grace_period),
+    })
+}
+
+pub fn claim(claim: &Claim) -> Value {
+    let (mut spec, status) = (claim_spec(&claim.spec), &claim.status);
+    spec["resources"] = json!({"requests": amounts(claim.requests.iter())});
+    json!({
+        "metadata": metadata(&claim.meta),
+        "spec": spec,
+        "status": {
+            "providerID": status.provider_id,
+            "nodeName": status.node_name,
+            "imageID": status.image_id,
+            "capacity": amounts(status.capacity.iter()),
+            "allocatable": amounts(status.allocatable.iter()),
+            "lastPodEventTime": text(status.last_pod_event),
+            "conditions": conditions(&status.conditions),
+        },
+    })
+}
+
+/// Without its status, which Tenon derives.
+pub fn pool(pool: &Pool) -> Value {
+    let of_nodes = [("labels", labels(&pool.template_labels)), ("annotations", labels(&pool.template_annotations))];
+    json!({
+        "metadata": metadata(&pool.meta),
+        "spec": {
+            "template": {
+                "metadata": map(of_nodes.into_iter().filter(|(_, entries)| !entries.is_null())),
+                "spec": claim_spec(&pool.template),
+            },
+            "disruption": {
+                "consolidationPolicy": variant(pool.consolidation_policy),
+                "consolidateAfter": or_never(pool.consolidate_after),
+                "budgets": pool.budgets.iter().map(budget).collect::<Vec<_>>(),
+            },
+            "limits": limits(&pool.limits),
+            "weight": Some(pool.weight).filter(|weight| *weight > 0),
+            "replicas": pool.replicas,
+        },
+    })
+}
+
+fn budget(budget: &Budget) -> Value {
+    json!({
+        "nodes": match budget.size {
+            BudgetSize::Nodes(nodes) => nodes.to_string(),
+            BudgetSize::Percent(percent) => format!("{percent}%"),
+        },
+        "schedule": budget.schedule.as_ref().map(|schedule| &schedule.cron),
+        "duration": text(budget.schedule.as_ref().map(|schedule| schedule.duration)),
+        "reasons": list(&budget.reasons, variant),
+    })
+}
+
+pub fn class(class: &NodeClass) -> Value {
+    let kubelet = &class.kubelet;
+    let evictions = [("memory.available", kubelet.memory_eviction), ("nodefs.available", kubelet.storage_eviction)];
+    let threshold = |threshold| match threshold {
+        Threshold::Bytes(bytes) => bytes.to_string(),
+        Threshold::Millionths(share) => format!("{}%", decimal(share.unsigned_abs(), 4)),
+    };
+    let family = match class.family {
+        AmiFamily::Al2023 | AmiFamily::Al2 => variant(class.family).to_uppercase(),
+        other => variant(other),
+    };
+    json!({
+        "metadata": metadata(&class.meta),
+        "spec": {
+            "amiFamily": family,
+            "kubelet": {
+                "maxPods": kubelet.max_pods,
+                "podsPerCore": kubelet.pods_per_core,
+                "kubeReserved": limits(&kubelet.kube_reserved),
+                "systemReserved": limits(&kubelet.system_reserved),
+                "evictionHard": map(evictions.into_iter().filter_map(|(signal, it)| Some((signal, threshold(it?))))),
+            },
+            "blockDeviceMappings": list(&class.volumes, volume),
+            "instanceStorePolicy": class.instance_store_raid0.then_some("RAID0"),
+            "capacityReservationSelectorTerms": class.uses_reservations.then(|| json!([{"id": "unknown"}])),
+        },
+        "status": {"subnets": list(&class.zones, |zone| json!({"zone": zone})), "conditions": conditions(&class.conditions)},
+    })
+}
+
+fn volume(volume: &VolumeSpec) -> Value {
+    const GIB: i64 = 1 << 30;
+    let size = |bytes: i64| match bytes % GIB {
+        0 => format!("{}Gi", bytes / GIB),
+        _ => format!("{}G", decimal(bytes.unsigned_abs(), 9)),
+    };
+    json!({
+        "deviceName": volume.device,
+        "rootVolume": volume.root,
+        "ebs": {
+            "volumeSize": volume.bytes.map(size),
+            "snapshotID": volume.bytes.is_none().then_some("unknown"),
+            "volumeType": volume.volume_type,
+            "iops": volume.iops,
+            "throughput": volume.throughput,
+        },
+    })
+}

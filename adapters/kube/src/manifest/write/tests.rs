@@ -1,0 +1,37 @@
+use tenon_model::{Kind, Object};
+
+use super::write;
+use crate::manifest::Loader;
+
+/// Every kind, with every field that the model reads set to something other than its default.
+const EVERYTHING: &str = include_str!("everything.yaml");
+
+fn load(text: &[u8]) -> Vec<Object> {
+    let mut loader = Loader::beside_a_cluster();
+    loader.read("manifests", text).unwrap_or_else(|error| panic!("{error}\n{}", String::from_utf8_lossy(text)));
+    loader.finish().objects
+}
+
+#[test]
+fn what_is_written_reads_back_the_same() {
+    let objects = load(EVERYTHING.as_bytes());
+    let mut text = Vec::new();
+    assert_eq!(write(objects.clone(), &mut text).unwrap(), [""; 0]);
+    let again = load(&text);
+    assert!(objects.len() >= 18, "{objects:#?}");
+    for object in &objects {
+        assert_eq!(again.iter().find(|it| it.key() == object.key()), Some(object));
+    }
+}
+
+#[test]
+fn an_invalid_pool_is_left_out_with_a_warning() {
+    let Some(Object::Pool(pool)) = load(EVERYTHING.as_bytes()).into_iter().find(|it| it.key().0 == Kind::NodePool)
+    else {
+        panic!("no pool");
+    };
+    let pool = tenon_model::Pool { invalid: Some("spec.weight: too high".into()), ..(*pool).clone() };
+    let mut text = Vec::new();
+    let warnings = write([Object::Pool(pool.into())], &mut text).unwrap();
+    assert!(text.is_empty() && warnings[0].contains("NodePool general") && warnings[0].contains("spec.weight"));
+}

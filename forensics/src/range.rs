@@ -1,0 +1,120 @@
+//! The part of a journal between two moments, as spans that replay.
+
+use tenon_actors::message::{Author, Position, Record};
+use tenon_actors::{LOGIC_VERSION, Rerun, SpanStart, State, Until};
+use tenon_journal::{Error, Identity, Reader, Span};
+
+/// Both ends are included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Range {
+    pub since: Option<Until>,
+    pub until: Option<Until>,
+}
+
+pub(crate) enum Start {
+    State(Box<State>),
+    /// Of another logic version, whose actors' state cannot be unpacked.
+    Foreign(Box<SpanStart>),
+}
+
+pub(crate) enum Piece<'a> {
+    /// Kept by retention from a span that is gone.
+    Archived(Record),
+    Span {
+        identity: &'a Identity,
+        position: Position,
+        start: Start,
+    },
+    Record(Record),
+}
+
+impl Range {
+    fn has_begun(self, record: &Record) -> bool {
+        self.since.is_none_or(|since| !since.is_after(record))
+    }
+
+    fn has_ended(self, record: &Record) -> bool {
+        self.until.is_some_and(|until| until.is_before(record))
+    }
+
+    /// Hands over the pieces in order. What comes before any damage is handed over before the error.
+    pub(crate) fn walk<E: From<Error>>(
+        self,
+        reader: &Reader,
+        mut take: impl FnMut(Piece) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for record in reader.archived::<Record>() {
+            let record = record?;
+            if self.has_begun(&record) && !self.has_ended(&record) {
+                take(Piece::Archived(record))?;
+            }
+        }
+        let mut begun = self.since.is_none();
+        for span in reader.spans() {
+            let span = span?;
+            let cut = if begun { Some(span.first_position()) } else { self.cut(reader, &span)? };
+            let Some(cut) = cut else { continue };
+            begun = true;
+            if !self.walk_span(reader, &span, cut, &mut take)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// False once the range has ended.
+    fn walk_span<E: From<Error>>(
+        self,
+        reader: &Reader,
+        span: &Span,
+        cut: Position,
+        take: &mut impl FnMut(Piece) -> Result<(), E>,
+    ) -> Result<bool, E> {
+        let mut records = tenon_actors::records(reader, span)?;
+        let stored = SpanStart::read(reader, span)?;
+        let (position, start) = if stored.logic() != LOGIC_VERSION {
+            (span.first_position(), Start::Foreign(Box::new(stored)))
+        } else if cut == span.first_position() {
+            (cut, Start::State(Box::new(stored.into_state()?)))
+        } else {
+            let mut rerun = Rerun::new(stored.into_state()?);
+            for (_, record) in (span.first_position()..cut).zip(&mut records) {
+                rerun.skip(record?);
+            }
+            (cut, Start::State(Box::new(rerun.into_state())))
+        };
+        let mut opening = Some(Piece::Span { identity: span.identity(), position, start });
+        for record in records {
+            let record = record?;
+            if self.has_ended(&record) {
+                return Ok(false);
+            }
+            opening.take().map(&mut *take).transpose()?;
+            take(Piece::Record(record))?;
+        }
+        Ok(true)
+    }
+
+    /// The last position, up to the range's first, before which every actor had answered everything. A snapshot holds
+    /// no answers that are still owed, so only there can a span start. `None` if the range begins after this span.
+    fn cut(self, reader: &Reader, span: &Span) -> Result<Option<Position>, Error> {
+        let (mut first, mut answers) = (None, Vec::new());
+        for record in tenon_actors::records(reader, span)? {
+            let record = match record {
+                Err(_) if first.is_some() => break,
+                other => other?,
+            };
+            if first.is_none() && self.has_begun(&record) {
+                if self.has_ended(&record) {
+                    return Ok(None);
+                }
+                first = Some(record.position);
+            }
+            answers.extend(record.cause.filter(|_| record.author != Author::World).map(|it| (record.position, it)));
+        }
+        let widen = |cut: Position, (position, cause): &(Position, Position)| {
+            if *position >= cut { cut.min(*cause) } else { cut }
+        };
+        Ok(first.map(|first| answers.iter().rev().fold(first, widen).max(span.first_position())))
+    }
+}

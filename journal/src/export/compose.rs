@@ -1,0 +1,93 @@
+//! Writing an export record by record, for one that holds only a part of a journal or a changed copy.
+
+use std::io::{self, BufWriter, Seek, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use tempfile::NamedTempFile;
+
+use super::{ARCHIVE, SPAN, draft};
+use crate::directory::encode_tip;
+use crate::entry::{Checksum, Kind};
+use crate::error::IoContext;
+use crate::header::Header;
+use crate::span::{Head, Mark};
+use crate::{Error, Identity, codec};
+
+const SNAPSHOT_CHUNK_BYTES: usize = 64 << 10;
+
+/// The file appears, whole, with [`Composer::finish`]. An archive must come before the spans.
+pub struct Composer {
+    to: PathBuf,
+    out: BufWriter<NamedTempFile>,
+    tip_offset: u64,
+    /// The tag of the part being written, and where its entries start.
+    part: Option<(u8, u64)>,
+    mark: Mark,
+    entry: Vec<u8>,
+}
+
+impl Composer {
+    pub fn create(to: &Path, format: u32, logic: u32) -> Result<Self, Error> {
+        let mut out = BufWriter::with_capacity(64 << 10, draft(to)?);
+        let header = Header { format, logic }.line();
+        out.write_all(header.as_bytes()).cannot("write", to)?;
+        encode_tip(Mark::origin()).and_then(|tip| out.write_all(&tip)).cannot("write", to)?;
+        let tip_offset = header.len() as u64;
+        Ok(Self { to: to.into(), out, tip_offset, part: None, mark: Mark::origin(), entry: Vec::new() })
+    }
+
+    /// Its records need not have consecutive positions.
+    pub fn begin_archive(&mut self, identity: &Identity, first_position: u64) -> Result<(), Error> {
+        self.begin(ARCHIVE, identity, first_position).cannot("write", &self.to)
+    }
+
+    pub fn begin_span(&mut self, identity: &Identity, position: u64, snapshot: &impl Serialize) -> Result<(), Error> {
+        let written = self.begin(SPAN, identity, position).and_then(|()| codec::encode(snapshot)).and_then(|bytes| {
+            let mut chunks = bytes.chunks(SNAPSHOT_CHUNK_BYTES).chain([&[][..]]);
+            chunks.try_for_each(|chunk| self.write(Kind::Snapshot, chunk))
+        });
+        written.cannot("write", &self.to)
+    }
+
+    pub fn append(&mut self, record: &impl Serialize) -> Result<(), Error> {
+        self.mark.next_position = self.mark.next_position.saturating_add(1);
+        codec::encode(record).and_then(|bytes| self.write(Kind::Record, &bytes)).cannot("write", &self.to)
+    }
+
+    /// The last part must be a span.
+    pub fn finish(mut self) -> Result<(), Error> {
+        let tip = self.end_part().and_then(|()| encode_tip(self.mark)).cannot("write", &self.to)?;
+        let file = self.out.into_inner().map_err(io::Error::from).cannot("write", &self.to)?;
+        let written = file.as_file().write_all_at(&tip, self.tip_offset).and_then(|()| file.as_file().sync_all());
+        written.and_then(|()| file.persist(&self.to).map(drop).map_err(io::Error::from)).cannot("write", &self.to)
+    }
+
+    fn begin(&mut self, tag: u8, identity: &Identity, first_position: u64) -> io::Result<()> {
+        self.end_part()?;
+        let head = Head { identity: identity.clone(), first_position, previous: self.mark };
+        self.mark = Mark { span: self.mark.span + 1, next_position: first_position, checksum: Checksum::default() };
+        self.out.write_all(&[tag])?;
+        self.out.write_all(&self.mark.span.to_le_bytes())?;
+        self.out.write_all(&0u64.to_le_bytes())?;
+        self.part = Some((tag, self.out.stream_position()?));
+        self.write(Kind::Head, &codec::encode(&head)?)
+    }
+
+    fn end_part(&mut self) -> io::Result<()> {
+        let Some((tag, start)) = self.part.take() else { return Ok(()) };
+        if tag == ARCHIVE {
+            self.write(Kind::End, &[])?;
+        }
+        self.out.flush()?;
+        let length = (self.out.stream_position()? - start).to_le_bytes();
+        self.out.get_ref().as_file().write_all_at(&length, start - length.len() as u64)
+    }
+
+    fn write(&mut self, kind: Kind, bytes: &[u8]) -> io::Result<()> {
+        self.entry.clear();
+        self.mark.checksum.write(kind, bytes, &mut self.entry);
+        self.out.write_all(&self.entry)
+    }
+}

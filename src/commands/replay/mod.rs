@@ -1,0 +1,136 @@
+//! `tenon replay`: decides everything again and names what differs, or runs the recorded demand under other rules.
+
+mod changes;
+mod cluster;
+mod differences;
+mod what_if;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Context;
+use serde_json::{Value, json};
+use tenon_actors::{Replay, Until};
+
+use super::journal::summary::count;
+use super::moment::Moment;
+use super::{Answer, Format, print_json, progress};
+use crate::journal_source;
+
+const EXAMPLES: &str = "Examples:
+  tenon replay ./journal
+  tenon replay ./journal --until 2026-01-01T00:10:15Z --manifests cluster.yaml
+  tenon replay ./journal --with pools.yaml
+  tenon replay ./journal --set arch=arm64
+  tenon replay ./journal --set general:consolidateAfter=10m";
+
+#[derive(clap::Args)]
+#[command(
+    after_help = EXAMPLES,
+    group = clap::ArgGroup::new("what_if").args(["with", "set"]).multiple(true).conflicts_with("manifests")
+)]
+pub struct Args {
+    #[arg(help = journal_source::HELP)]
+    journal: PathBuf,
+    /// Stop after this position or time, and print the cluster as it was then
+    #[arg(long, value_name = "POSITION|TIME")]
+    until: Option<Moment>,
+    /// Write the cluster at the end of the replay as manifests that `plan` reads; - is standard output
+    #[arg(long, value_name = "FILE")]
+    manifests: Option<PathBuf>,
+    /// What-if: simulate the recorded demand with these pools, policies, classes, overlays or buffers in place of the
+    /// recorded ones. With no path, nothing is changed
+    #[arg(long, value_name = "PATH", num_args = 0..)]
+    with: Option<Vec<PathBuf>>,
+    #[arg(long, value_name = "[POOL:]KEY=VALUE", help = changes::HELP)]
+    set: Vec<changes::Setting>,
+    /// What-if: keep the recorded pools and policies beside given ones that have new names
+    #[arg(long, requires = "with")]
+    add: bool,
+    /// What-if: the simulation's seed. Another shows how much of a difference is chance
+    #[arg(long, default_value_t = 0, value_name = "N", requires = "what_if")]
+    seed: u64,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Answer> {
+    let reader = journal_source::open(&args.journal)?;
+    if args.with.is_some() || !args.set.is_empty() {
+        return what_if::run(&reader, &args);
+    }
+    args.manifests.iter().try_for_each(|file| super::journal::refuse_to_overwrite(&args.journal, file))?;
+    let until = args.until.map(Until::from);
+    let last = if let Some(Until::Position(position)) = until { position } else { u64::MAX };
+    let (bar, began) = (progress("replaying", Some(reader.flushed_position().min(last))), Instant::now());
+    let mut replay = tenon_actors::replay(&reader, until, |position| {
+        // The bar reads the clock each time.
+        if position % 1024 == 0 {
+            bar.set_position(position);
+        }
+    })?;
+    let took = began.elapsed();
+    drop(bar);
+    if let Some(damage) = replay.damage.take_if(|_| replay.records == 0) {
+        return Err(damage.into());
+    }
+
+    let cluster = (until.is_some() || args.manifests.is_some()).then_some(replay.cluster.as_ref());
+    let cluster = cluster.map(|it| it.context("the journal has no record at or before that moment")).transpose()?;
+    if let Some((file, cluster)) = args.manifests.as_ref().zip(cluster) {
+        cluster::write_manifests(cluster, file)?;
+    }
+    let cluster = cluster.filter(|_| until.is_some()).map(cluster::Cluster::new);
+    match args.output {
+        _ if args.manifests.as_ref().is_some_and(|file| file.as_os_str() == "-") => print(&replay, &mut io::stderr())?,
+        Format::Json => {
+            let mut document = document(&replay);
+            if let Some(cluster) = cluster {
+                document["cluster"] = json!(cluster);
+            }
+            print_json(&document)?;
+        }
+        Format::Table => {
+            let mut out = io::stdout().lock();
+            print(&replay, &mut out)?;
+            let (all, planning) = (took.as_secs_f64(), replay.planning.as_secs_f64());
+            if all >= 1.0 {
+                let rate = replay.records as f64 / (all - planning).max(1e-3);
+                eprintln!("It took {all:.1} s: {planning:.1} s of planning, and {rate:.0} records a second otherwise.");
+            }
+            cluster.iter().try_for_each(|cluster| write!(out, "\n{cluster}"))?;
+        }
+    }
+    let is_alike = replay.divergence.is_none() && replay.differences.is_empty();
+    replay.damage.map_or(Ok(Answer::yes_if(is_alike)), |damage| Err(damage.into()))
+}
+
+fn document(replay: &Replay) -> Value {
+    let positions = replay.differences.iter().chain(&replay.divergence).map(|difference| difference.position);
+    let mut document =
+        json!({"records": replay.records, "decisions": replay.decisions, "diverged_at": positions.min()});
+    if let Some(divergence) = &replay.divergence {
+        document["divergence"] = differences::in_full(divergence, replay.cause.as_ref());
+    }
+    if replay.previewed_spans > 0 {
+        document["previewed_spans"] = json!(replay.previewed_spans);
+        document["differences"] = replay.differences.iter().map(|it| differences::in_full(it, None)).collect();
+    }
+    if let Some(tenon_journal::Error::Damaged { position, .. }) = &replay.damage {
+        document["damaged_at"] = json!(position);
+    }
+    document
+}
+
+fn print(replay: &Replay, out: &mut impl Write) -> io::Result<()> {
+    if replay.previewed_spans > 0 {
+        differences::print_preview(replay, out)?;
+    }
+    let (records, decisions) = (count(replay.records as usize, "record"), count(replay.decisions as usize, "decision"));
+    match &replay.divergence {
+        Some(divergence) => differences::print_divergence(divergence, replay.cause.as_ref(), out),
+        None if !replay.differences.is_empty() => writeln!(out, "Read {records}. The two agree on {decisions}."),
+        None => writeln!(out, "Read {records} and made {decisions} again. None differs from the journal."),
+    }
+}

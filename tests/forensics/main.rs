@@ -1,0 +1,10 @@
+//! What-if, exports, the upgrade preview and `audit --check`, on the journals of simulations.
+
+#[path = "../simulation/mod.rs"]
+mod simulation;
+
+mod check;
+mod export;
+mod journals;
+mod replay;
+mod what_if;
