@@ -173,6 +173,9 @@ impl Ledger {
             (Message::Fact(Fact::Observed(change)), _) => Arc::make_mut(&mut self.view).apply(change.clone()),
             (Message::Fact(Fact::Stale(kind)), _) => _ = Arc::make_mut(&mut self.view).stale.insert(*kind),
             (Message::Fact(Fact::Fresh(kind)), _) => _ = Arc::make_mut(&mut self.view).stale.remove(kind),
+            (Message::Fact(Fact::CatalogChanged(change)), _) => {
+                Arc::make_mut(&mut Arc::make_mut(&mut self.view).catalog).apply(change);
+            }
             (Message::Fact(Fact::Synced), _) => {
                 cursor.synced = true;
                 inherit(Arc::make_mut(&mut self.view), std::mem::take(&mut cursor.inheritance));

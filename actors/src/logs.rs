@@ -92,6 +92,14 @@ fn log_decision(decision: &Decision) {
             %allocatable,
             "launched nodeclaim"
         ),
+        Decision::Overpaid { claim, planned, planned_price, launched, price } => warn!(
+            NodeClaim = %named(claim),
+            %planned,
+            "planned-price" = planned_price.dollars(),
+            %launched,
+            price = price.dollars(),
+            "launched above the planned price"
+        ),
         Decision::Registered { claim, node, provider_id } => {
             info!(NodeClaim = %named(claim), Node = %named(node), "provider-id" = %provider_id, "registered nodeclaim");
         }

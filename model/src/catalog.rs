@@ -7,7 +7,7 @@ use std::ops::Add;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Name, Resources, keys};
+use crate::{CloudNotes, Labels, Name, Resources, keys};
 
 /// Millionths of a dollar. Prices are per hour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -135,6 +135,18 @@ pub struct Catalog {
     pub zones: BTreeMap<Name, Name>,
     /// Sorted by name.
     pub types: Vec<InstanceType>,
+    /// `None` for a file.
+    pub cloud: Option<CloudNotes>,
+}
+
+impl InstanceType {
+    pub fn key_of(&self, offering: &Offering) -> OfferingKey {
+        OfferingKey {
+            instance_type: self.name.clone(),
+            zone: offering.zone.clone(),
+            capacity_type: offering.capacity_type,
+        }
+    }
 }
 
 impl Catalog {

@@ -19,6 +19,13 @@ pub const INITIALIZED: &str = "karpenter.sh/initialized";
 pub const DO_NOT_SYNC_TAINTS: &str = "karpenter.sh/do-not-sync-taints";
 pub const NODE_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 pub const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
+pub const RESERVATION_TYPE: &str = "karpenter.k8s.aws/capacity-reservation-type";
+pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservation-interruptible";
+pub const PLACEMENT_GROUP: &str = "karpenter.k8s.aws/placement-group-id";
+pub const PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
+pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
+/// The extended resource of Elastic Fabric Adapters.
+pub const EFA: &str = "vpc.amazonaws.com/efa";
 /// What the provider's labels about an instance type start with.
 pub const INSTANCE_PREFIX: &str = "karpenter.k8s.aws/instance-";
 
@@ -27,6 +34,9 @@ pub const POOL_HASH: &str = "karpenter.sh/nodepool-hash";
 pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
 /// The version of Karpenter's template hash that [`crate::Pool::template_hash`] reproduces.
 pub const HASH_VERSION: &str = "v3";
+/// Karpenter's hash of an EC2NodeClass, and its version. Tenon reads them and never writes them.
+pub const KARPENTER_CLASS_HASH: &str = "karpenter.k8s.aws/ec2nodeclass-hash";
+pub const KARPENTER_CLASS_HASH_VERSION: &str = "karpenter.k8s.aws/ec2nodeclass-hash-version";
 pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
 pub const PRICE_OVERLAY_APPLIED: &str = "karpenter.sh/price-overlay-applied";
@@ -34,6 +44,13 @@ pub const CAPACITY_OVERLAY_APPLIED: &str = "karpenter.sh/capacity-overlay-applie
 
 /// On a claim: the number of the launch attempt, which is part of its client token.
 pub const LAUNCH_ATTEMPT: &str = "tenon.sh/launch-attempt";
+/// On a claim: [`crate::NodeClass::hash`] as it was at the launch, and the version of that hash.
+pub const CLASS_HASH: &str = "tenon.sh/ec2nodeclass-hash";
+pub const CLASS_HASH_VERSION: &str = "tenon.sh/ec2nodeclass-hash-version";
+pub const OWN_HASH_VERSION: &str = "v1";
+/// On a claim: the subnet of its instance, and its security groups in order with commas between.
+pub const SUBNET: &str = "tenon.sh/subnet";
+pub const SECURITY_GROUPS: &str = "tenon.sh/security-groups";
 /// On a claim: `bind` when Tenon binds the pods planned for it.
 pub const PLACEMENT: &str = "tenon.sh/placement";
 /// On a claim: the id of the command that disrupts it.

@@ -5,6 +5,7 @@
 
 mod budget;
 mod catalog;
+mod catalog_change;
 mod claim;
 mod disruption;
 mod meta;
@@ -32,11 +33,12 @@ pub mod keys;
 
 pub use budget::{Budget, BudgetReason, BudgetSchedule, BudgetSize, ScheduleError};
 pub use catalog::{CapacityType, Catalog, InstanceType, Money, Offering, OfferingKey, Reservation};
+pub use catalog_change::{CatalogChange, ClassNotes, CloudNotes};
 pub use claim::{Claim, ClaimSpec, ClaimStatus};
 pub use disruption::{DisruptionRules, RateBudget, Window};
 pub use meta::{Condition, ConditionStatus, Conditions, Labels, Meta, Name, ObjectName};
 pub use node::{Ailment, Machine, Node};
-pub use node_class::{AmiFamily, Kubelet, NodeClass, NodeClassRef, Threshold, VolumeSpec};
+pub use node_class::{AmiFamily, ClassStatus, Image, Kubelet, NodeClass, NodeClassRef, Threshold, VolumeSpec};
 pub use object::{Change, Kind, Object};
 pub use plan::{BufferPlacement, LaunchOption, Plan, PlanRequest, PlannedNode, Unschedulable};
 pub use pod::{

@@ -1,10 +1,10 @@
-//! Karpenter's EC2NodeClass, reduced to what changes a node's size, labels and price.
+//! Karpenter's EC2NodeClass, reduced to what changes a node's size, labels and price, or drifts it.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Conditions, Meta, Name};
+use crate::{Conditions, Labels, Meta, Name, Requirement, keys};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeClassRef {
@@ -77,6 +77,32 @@ pub struct VolumeSpec {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Image {
+    pub id: Name,
+    pub requirements: Vec<Requirement>,
+}
+
+impl Image {
+    /// Whether it runs on a type with these labels. The operating system is the class's, and not the type's.
+    pub fn suits(&self, labels: &Labels) -> bool {
+        let mut on_type = self.requirements.iter().filter(|it| !matches!(&*it.key, keys::OS | keys::WINDOWS_BUILD));
+        on_type.all(|it| it.admits(labels.get(&it.key).map(|value| &**value)))
+    }
+}
+
+/// What the selectors have found. An empty part says nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClassStatus {
+    /// The zone of each, by id.
+    pub subnets: BTreeMap<Name, Name>,
+    /// Their ids in order, with commas between.
+    pub security_groups: Name,
+    /// A type takes the first that suits it.
+    pub images: Vec<Image>,
+    pub reservations: Vec<Name>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeClass {
     pub meta: Meta,
     pub family: AmiFamily,
@@ -88,7 +114,30 @@ pub struct NodeClass {
     pub uses_reservations: bool,
     /// The zones of `status.subnets`. Empty, when there is no status, for every zone of the catalogue.
     pub zones: Vec<Name>,
+    /// How many `networkInterfaces` are `efa-only`: in all, and on the first card. `None` without that field.
+    pub efa_only_interfaces: Option<(i64, i64)>,
+    /// Of the fields that a running node cannot take on. Empty for a class that is only assumed.
+    pub hash: Name,
+    pub status: ClassStatus,
     /// The field that is wrong, and how.
     pub invalid: Option<Name>,
     pub conditions: Conditions,
+}
+
+impl NodeClass {
+    pub fn image_for(&self, type_labels: &Labels) -> Option<&Name> {
+        self.status.images.iter().find(|image| image.suits(type_labels)).map(|image| &image.id)
+    }
+
+    /// Without a status, any reservation will do.
+    pub fn may_use_reservation(&self, id: &Name) -> bool {
+        self.uses_reservations && (self.status.images.is_empty() || self.status.reservations.contains(id))
+    }
+
+    /// The annotations that say a claim was launched from this class as it is now.
+    pub fn stamp(&self) -> impl Iterator<Item = (Name, Name)> + use<> {
+        let stamp = [(keys::CLASS_HASH, self.hash.clone()), (keys::CLASS_HASH_VERSION, keys::OWN_HASH_VERSION.into())];
+        let sound = !self.hash.is_empty() && self.invalid.is_none();
+        stamp.into_iter().filter(move |_| sound).map(|(key, value)| (key.into(), value))
+    }
 }

@@ -41,6 +41,11 @@ impl NodeClass {
 
     /// Whether the class has an image for this type.
     pub fn supports(&self, instance_type: &InstanceType) -> bool {
+        self.family_supports(instance_type)
+            && (self.status.images.is_empty() || self.image_for(&instance_type.labels).is_some())
+    }
+
+    pub fn family_supports(&self, instance_type: &InstanceType) -> bool {
         match self.family {
             AmiFamily::Al2023 => !instance_type.name.starts_with("a1."),
             family if family.windows_build().is_some() => {
@@ -106,13 +111,18 @@ impl InstanceType {
         let default_disk = class.volumes.is_empty() && !class.instance_store_raid0;
         let windows = class.family.windows_build().is_some();
         let kubelet = &class.kubelet;
-        if default_disk && !windows && *kubelet == crate::Kubelet::default() {
+        if default_disk && !windows && class.efa_only_interfaces.is_none() && *kubelet == crate::Kubelet::default() {
             return (self.capacity.clone(), self.allocatable.clone());
         }
 
         let mut capacity = self.capacity.clone();
         capacity.ephemeral_storage = class.storage(self);
-        capacity.pods = kubelet.max_pods.unwrap_or(if windows { 110 } else { self.capacity.pods });
+        if let Some((all, on_first_card)) = class.efa_only_interfaces {
+            capacity.set(keys::EFA, all);
+            let pods = capacity.pods - on_first_card * (self.addresses_per_interface - 1).max(0);
+            capacity.pods = if pods > 2 { pods } else { 0 };
+        }
+        capacity.pods = kubelet.max_pods.unwrap_or(if windows { 110 } else { capacity.pods });
         if let Some(per_core) = kubelet.pods_per_core.filter(|n| *n > 0 && class.family != AmiFamily::Bottlerocket) {
             capacity.pods = capacity.pods.min(per_core.saturating_mul(capacity.cpu / 1000));
         }

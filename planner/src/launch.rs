@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use tenon_model::{
-    CapacityType, Claim, ClusterView, Host, InstanceType, LaunchOption, Machine, MinValuesPolicy, OfferingKey, keys,
+    CapacityType, Claim, ClusterView, Host, InstanceType, Labels, LaunchOption, Machine, MinValuesPolicy, OfferingKey,
+    keys,
 };
 
 use crate::min_values::{self, Tally};
@@ -15,6 +16,20 @@ pub const PLANNED_OFFERING: &str = "tenon.sh/planned-offering";
 
 pub fn annotation_for(offer: &Offer) -> String {
     format!("{}/{}/{}", offer.instance_type.name, offer.offering.zone, offer.capacity_type())
+}
+
+pub fn planned_offering(claim: &Claim) -> Option<OfferingKey> {
+    let (instance_type, rest) = claim.meta.annotation(PLANNED_OFFERING)?.split_once('/')?;
+    let (zone, capacity_type) = rest.split_once('/')?;
+    let capacity_type = CapacityType::parse(capacity_type)?;
+    Some(OfferingKey { instance_type: instance_type.into(), zone: zone.into(), capacity_type })
+}
+
+/// The labels that the claim's node has on whichever offering it lands.
+pub fn launch_labels(view: &ClusterView, claim: &Claim) -> Labels {
+    let mut labels = stock::with_custom_values(view, &claim.spec.requirements, claim.meta.labels.clone());
+    labels.extend(stock::placement_labels(view, &claim.spec.node_class.name, &claim.spec.requirements, &labels));
+    labels
 }
 
 /// The offerings that a launch of this claim may take: the planned one, then by capacity type and price.
@@ -103,7 +118,7 @@ pub fn machine(view: &ClusterView, claim: &Claim, offering: &OfferingKey) -> Opt
     let mut machine = view.catalog.machine(class, offering)?;
     (machine.capacity, machine.allocatable) =
         view.sizer(class).size(view.catalog.instance_type(&offering.instance_type)?);
-    machine.labels.extend(stock::with_custom_values(view, &claim.spec.requirements, claim.meta.labels.clone()));
+    machine.labels.extend(launch_labels(view, claim));
     let label = |key: &str| machine.labels.get(keys::canonical(key)).map(|value| &**value);
     let overlays = overlay::in_force(view).into_iter();
     let added =

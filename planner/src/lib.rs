@@ -23,9 +23,9 @@ mod values;
 mod volumes;
 
 pub use buffer::buffer_size;
-pub use drift::drift;
+pub use drift::{drift, had_class_drift};
 pub use fit::{bindable, fits};
-pub use launch::{PLANNED_OFFERING, launch_options, machine};
+pub use launch::{PLANNED_OFFERING, launch_labels, launch_options, machine, planned_offering};
 pub use overlay::overlay_faults;
 pub use plan::plan;
 pub use policy::policy_fault;

@@ -100,6 +100,25 @@ pub fn with_custom_values(view: &ClusterView, requirements: &[Requirement], mut 
     labels
 }
 
+/// The labels that the launch itself settles: the placement group, and the tenancy and partition that are asked for.
+pub fn placement_labels(view: &ClusterView, class: &str, requirements: &[Requirement], labels: &Labels) -> Labels {
+    let first_allowed = |key: &str, choices: &[&str]| {
+        let allowed = |value: &&str| {
+            labels.get(key).is_none_or(|label| **label == **value)
+                && requirements.iter().filter(|it| &*it.key == key).all(|it| it.admits(Some(value)))
+        };
+        choices.iter().copied().find(allowed).map(|value| (Name::from(key), Name::from(value)))
+    };
+    let mut placed: Labels = first_allowed(keys::TENANCY, &["default", "dedicated"]).into_iter().collect();
+    if let Some(group) = view.catalog.notes_on(class).and_then(|notes| notes.placement_group.clone()) {
+        placed.insert(keys::PLACEMENT_GROUP.into(), group);
+        if labels.contains_key(keys::PARTITION) || requirements.iter().any(|it| &*it.key == keys::PARTITION) {
+            placed.extend(first_allowed(keys::PARTITION, &["1", "2", "3", "4", "5", "6", "7"]));
+        }
+    }
+    placed
+}
+
 /// The labels that every claim of the pool has.
 pub fn pool_labels(pool: &Pool) -> Labels {
     let mut labels = pool.template_labels.clone();
@@ -118,17 +137,9 @@ impl<'a> Stock<'a> {
         labels: Labels,
     ) -> Self {
         let (offers, sizes, blocked) = Default::default();
-        let mut stock = Self {
-            view,
-            class,
-            labels,
-            class_labels: class.labels(),
-            offers,
-            sizes,
-            types: 0,
-            blocked,
-            emptied_by: None,
-        };
+        let mut class_labels = class.labels();
+        class_labels.extend(placement_labels(view, &class.meta.name, requirements, &labels));
+        let mut stock = Self { view, class, labels, class_labels, offers, sizes, types: 0, blocked, emptied_by: None };
         let provided = stock.labels.iter().filter(|(key, _)| is_provided(view, key));
         let from_labels: Vec<_> =
             provided.map(|(key, value)| Requirement::equals(key.clone(), value.clone())).collect();
@@ -154,20 +165,25 @@ impl<'a> Stock<'a> {
             let fixed = self.fixed_label(key);
             narrow(&mut types, |it| requirement.admits(fixed.or_else(|| type_label(it, key))), || unmet(requirement))?;
         }
+        let notes = self.view.catalog.notes_on(class_name);
         narrow(
             &mut types,
-            |it| self.class.supports(it),
+            |it| self.class.supports(it) && notes.is_none_or(|notes| !notes.unsuited.contains(&it.name)),
             || format!("EC2NodeClass {class_name} supports no type left"),
         )?;
 
         let zones = self.view.catalog.zones.keys();
         let zones: Vec<_> = zones.enumerate().filter(|(_, zone)| self.class.serves_zone(zone)).collect();
-        let reserves = self.class.uses_reservations && self.view.settings.gates.reserved_capacity;
+        let reserves = |offering: &Offering| {
+            self.view.settings.gates.reserved_capacity
+                && offering.reservation.as_ref().is_some_and(|it| self.class.may_use_reservation(&it.id))
+        };
         let mut offers = Vec::new();
         for (type_index, instance_type) in types.into_iter().enumerate() {
             for offering in &instance_type.offerings {
                 let zone = zones.iter().find(|(_, zone)| **zone == offering.zone);
-                if let Some(&(zone, _)) = zone.filter(|_| reserves || offering.capacity_type != CapacityType::Reserved)
+                if let Some(&(zone, _)) =
+                    zone.filter(|_| offering.capacity_type != CapacityType::Reserved || reserves(offering))
                 {
                     let price = offering.price;
                     offers.push(Offer { instance_type, offering, type_index, zone, size: 0, price, available: true });
@@ -195,6 +211,7 @@ impl<'a> Stock<'a> {
     fn shelve(&mut self, mut offers: Vec<Offer<'a>>) {
         let sizer = self.view.sizer(self.class);
         let mut previous = None;
+        let full_zones = self.full_zones();
         for offer in &mut offers {
             if previous.replace(offer.type_index) != Some(offer.type_index) {
                 let (capacity, allocatable) = sizer.size(offer.instance_type);
@@ -203,10 +220,19 @@ impl<'a> Stock<'a> {
             offer.size = self.sizes.len() - 1;
             offer.type_index = offer.size;
             offer.available = self.view.unavailable.is_empty() || !self.view.unavailable.contains(&offer.key());
+            offer.available &= !full_zones.contains(&&offer.offering.zone);
         }
         self.types = self.sizes.len();
         self.offers = offers;
         self.sort();
+    }
+
+    /// Those in which none of the class's subnets has addresses left.
+    fn full_zones(&self) -> Vec<&'a Name> {
+        let Some(notes) = &self.view.catalog.cloud else { return Vec::new() };
+        let subnets = &self.class.status.subnets;
+        let is_full = |zone: &&Name| subnets.iter().all(|(id, its)| its != *zone || notes.full_subnets.contains(id));
+        subnets.values().filter(is_full).collect()
     }
 
     pub fn sort(&mut self) {
@@ -258,6 +284,8 @@ impl<'a> Stock<'a> {
 
     pub fn machine(&self, offer: &Offer<'a>) -> Machine {
         let mut labels = self.view.catalog.machine(self.class, &offer.key()).unwrap_or_default().labels;
+        labels.extend(self.class_labels.clone());
+        labels.extend(offer.offering.reservation.as_ref().map(|it| (keys::RESERVATION_ID.into(), it.id.clone())));
         labels.extend(self.labels.clone());
         let size = &self.sizes[offer.size];
         Machine { labels, capacity: size.capacity.clone(), allocatable: size.allocatable.clone() }

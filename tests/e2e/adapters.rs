@@ -91,6 +91,7 @@ async fn a_client_token_launches_one_instance_across_processes() {
             options: vec![LaunchOption { offering, ..LaunchOption::default() }],
             labels: Default::default(),
             taints: Vec::new(),
+            terms: Default::default(),
         })
     };
 

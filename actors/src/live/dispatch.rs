@@ -20,6 +20,9 @@ struct Lanes {
     nodes: Arc<Semaphore>,
     pods: Arc<Semaphore>,
     events: Arc<Semaphore>,
+    /// Launches wait for the cloud's rate limit, which must not hold up its other calls.
+    launches: Arc<Semaphore>,
+    /// Wide, so that the adapter can gather them into batches.
     cloud: Arc<Semaphore>,
     /// The last look at a node, and the delete that relies on it being fresh.
     urgent: Arc<Semaphore>,
@@ -61,7 +64,14 @@ impl Dispatcher {
         dry_run: bool,
     ) -> Self {
         let lane = |width| Arc::new(Semaphore::new(width));
-        let lanes = Lanes { nodes: lane(32), pods: lane(32), events: lane(4), cloud: lane(32), urgent: lane(32) };
+        let lanes = Lanes {
+            nodes: lane(32),
+            pods: lane(32),
+            events: lane(4),
+            launches: lane(32),
+            cloud: lane(512),
+            urgent: lane(32),
+        };
         Self { runtime, cluster, cloud, writer, dry_run, lanes, latest: HashMap::new() }
     }
 
@@ -114,6 +124,7 @@ impl Dispatcher {
     fn lane(&self, effect: &Effect) -> &Arc<Semaphore> {
         use ClusterEffect::{Bind, DeleteClaim, DeletePod, Evict, Inspect, Publish};
         match effect {
+            Effect::Cloud(CloudEffect::Launch(_)) => &self.lanes.launches,
             Effect::Cloud(_) => &self.lanes.cloud,
             Effect::Cluster(Publish(_)) => &self.lanes.events,
             Effect::Cluster(Evict(_) | DeletePod { .. } | Bind { .. }) => &self.lanes.pods,

@@ -126,6 +126,7 @@ pub(crate) fn subscribes(actor: ActorId, message: &Message) -> bool {
         | Message::Searched(_)
         | Message::Fact(Fact::Stale(_) | Fact::Fresh(_)) => actor == Disruptor,
         Message::Fact(Fact::Observed(Change::Put(Object::Pod(_)) | Change::Removed(Kind::Pod, _))) => actor != Launcher,
+        Message::Fact(Fact::CatalogChanged(_)) => matches!(actor, ActorId::Watcher | Launcher),
         Message::Fact(Fact::Interrupted { .. }) => matches!(actor, Launcher | Terminator),
         Message::Decision(Decision::Churned { .. }) => matches!(actor, Disruptor | Terminator),
         Message::Fact(Fact::Observed(_) | Fact::Synced) | Message::Decision(_) | Message::Rejected { .. } => true,

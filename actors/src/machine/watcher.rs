@@ -5,7 +5,7 @@ use tenon_model::{Change, Host, Kind, Name, ObjectName, Pod, PodPhase, Timestamp
 
 use super::patches::changed_host;
 use super::{Actor, Desk, Step};
-use crate::message::{ActorId, Churn, Decision, Message, Provision};
+use crate::message::{ActorId, Churn, Decision, Fact, Message, Provision};
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Batch {
@@ -127,7 +127,9 @@ impl Actor for Watcher {
 
     fn hear(&mut self, message: &Message, step: &mut Step) {
         match message {
-            Message::Decision(Decision::OfferingsBack(_)) => _ = self.open_batch(step),
+            Message::Decision(Decision::OfferingsBack(_)) | Message::Fact(Fact::CatalogChanged(_)) => {
+                _ = self.open_batch(step)
+            }
             Message::Decision(Decision::Provisioned(provision)) => report_nominations(provision, step),
             Message::Decision(Decision::CommandStarted(command)) => report_nominations(&command.provision, step),
             _ => {}

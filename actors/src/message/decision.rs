@@ -42,6 +42,14 @@ pub enum Decision {
         offering: OfferingKey,
         allocatable: Resources,
     },
+    /// The cloud launched something much dearer than what the plan was priced on.
+    Overpaid {
+        claim: Name,
+        planned: OfferingKey,
+        planned_price: Money,
+        launched: OfferingKey,
+        price: Money,
+    },
     Registered {
         claim: Name,
         node: Name,

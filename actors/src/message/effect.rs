@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tenon_model::{
     Claim, Conditions, Duration, Kind, Labels, LaunchOption, Name, Node, NodeClass, ObjectName, OfferingKey, Pdb, Pod,
-    PoolStatus, Taint, Timestamp,
+    PoolStatus, Requirement, Taint, Timestamp,
 };
 
 use super::{ClaimPatch, NodePatch};
@@ -102,6 +102,21 @@ pub struct Launch {
     /// What the Node boots with, besides the labels of its offering.
     pub labels: Labels,
     pub taints: Vec<Taint>,
+    pub terms: LaunchTerms,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LaunchTerms {
+    /// Those that the options do not settle: `minValues`, without their values, and any on the reservation.
+    pub requirements: Vec<Requirement>,
+    /// The claim's `minValues` were lowered to what could be had.
+    pub relaxed: bool,
+    /// An overlay has changed the price of an option.
+    pub repriced: bool,
+    /// Its pods ask for Elastic Fabric Adapters.
+    pub efa: bool,
+    /// An earlier call with this token may have gone through.
+    pub in_doubt: bool,
 }
 
 impl Launch {
@@ -122,6 +137,17 @@ pub struct Instance {
     pub claim_uid: Name,
     pub launched: Timestamp,
     pub shutting_down: bool,
+    pub site: Site,
+}
+
+/// Where an instance runs. An empty part is not known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site {
+    pub subnet: Name,
+    /// Their ids in order, with commas between.
+    pub security_groups: Name,
+    /// Those that only the cloud can tell, of its reservation and its partition.
+    pub labels: Labels,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

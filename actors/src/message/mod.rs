@@ -8,11 +8,13 @@ mod patch;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tenon_model::{Change, Kind, Name, Plan, PlanRequest, SearchRequest, SearchResult, Timestamp};
+use tenon_model::{CatalogChange, Change, Kind, Name, Plan, PlanRequest, SearchRequest, SearchResult, Timestamp};
 
 pub use command::{BudgetUse, Command, CommandOutcome, DisruptedNode, Reason, Spared};
 pub use decision::{Churn, Decision, NewClaim, Provision};
-pub use effect::{CloudEffect, ClusterEffect, Effect, Event, Inspection, Instance, Launch, Outcome, Target};
+pub use effect::{
+    CloudEffect, ClusterEffect, Effect, Event, Inspection, Instance, Launch, LaunchTerms, Outcome, Site, Target,
+};
 pub use patch::{ClaimPatch, MetaPatch, NodePatch};
 
 /// A record's place in the journal, from 1.
@@ -83,6 +85,8 @@ pub enum Fact {
         provider_id: Name,
         kind: Interruption,
     },
+    /// The cloud's types, prices or room have changed.
+    CatalogChanged(Arc<CatalogChange>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ use super::Target;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MetaPatch {
     pub labels: Labels,
+    pub dropped_labels: Vec<Name>,
     /// `None` removes one.
     pub annotations: BTreeMap<Name, Option<Name>>,
     /// Adds or removes Karpenter's finalizer, and leaves the others.
@@ -54,6 +55,7 @@ fn merge<V: Clone>(map: &mut BTreeMap<Name, V>, changes: &BTreeMap<Name, Option<
 impl MetaPatch {
     pub fn apply(&self, meta: &mut Meta) {
         meta.labels.extend(self.labels.clone());
+        meta.labels.retain(|key, _| !self.dropped_labels.contains(key));
         merge(&mut meta.annotations, &self.annotations);
         meta.finalizer = self.finalizer.unwrap_or(meta.finalizer);
     }

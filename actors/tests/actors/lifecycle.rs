@@ -6,7 +6,7 @@ use tenon_model::*;
 
 use crate::world::{World, pod, pod_on, pool};
 
-fn launches(world: &World) -> Vec<&Launch> {
+pub fn launches(world: &World) -> Vec<&Launch> {
     let launches = world.effects.iter().filter_map(|(_, effect)| match &**effect {
         Effect::Cloud(CloudEffect::Launch(launch)) => Some(launch),
         _ => None,
@@ -14,14 +14,14 @@ fn launches(world: &World) -> Vec<&Launch> {
     launches.collect()
 }
 
-fn on_launch(world: &mut World, mut answer: impl FnMut(&Launch) -> Option<Outcome> + 'static) {
+pub fn on_launch(world: &mut World, mut answer: impl FnMut(&Launch) -> Option<Outcome> + 'static) {
     world.intercept = Box::new(move |effect| match effect {
         Effect::Cloud(CloudEffect::Launch(launch)) => answer(launch),
         _ => None,
     });
 }
 
-fn gave_up(world: &World, words: &str) -> bool {
+pub fn gave_up(world: &World, words: &str) -> bool {
     world.decisions.iter().any(|(_, it)| matches!(it, Decision::GaveUp { reason, .. } if reason.contains(words)))
 }
 
@@ -59,6 +59,7 @@ fn an_unanswered_launch_is_sent_again_with_its_token_and_a_refused_one_with_a_ne
     world.pass(30);
     let attempts: Vec<_> = launches(&world).iter().map(|launch| launch.attempt).collect();
     assert_eq!(attempts, [1, 1, 2]);
+    assert_eq!(launches(&world).iter().map(|launch| launch.terms.in_doubt).collect::<Vec<_>>(), [false, true, false]);
     assert!(world.only_claim().is_launched());
 }
 
@@ -96,7 +97,7 @@ fn offerings_without_capacity_stay_out_for_three_minutes() {
 #[test]
 fn claims_time_out_and_their_pods_get_another() {
     let mut world = World::new(pool());
-    on_launch(&mut world, |_| Some(Outcome::Failed("throttled".into())));
+    on_launch(&mut world, |_| Some(Outcome::Refused("throttled".into())));
     world.put_pod(pod("web"));
     world.pass(299);
     assert!(!gave_up(&world, ""));

@@ -3,5 +3,6 @@
 mod emptiness;
 mod journal;
 mod lifecycle;
+mod provider;
 mod termination;
 mod world;

@@ -272,6 +272,7 @@ impl World {
                     claim_uid: launch.claim.uid.clone(),
                     launched: self.now,
                     shutting_down: false,
+                    site: Default::default(),
                 });
                 Outcome::Launched { instance: instance.clone(), unavailable: Vec::new() }
             }

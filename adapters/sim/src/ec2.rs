@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tenon_actors::message::{CloudEffect, Instance, Launch, Outcome};
+use tenon_actors::message::{CloudEffect, Instance, Launch, Outcome, Site};
 use tenon_model::{
     CapacityType, Catalog, Duration, LaunchOption, Meta, Money, Name, Node, OfferingKey, Taint, TaintEffect, Timestamp,
     keys,
@@ -28,6 +28,8 @@ pub struct SimInstance {
     pub claim_uid: Name,
     pub offering: OfferingKey,
     pub price: Money,
+    /// The one that the class's status names for its type, if it names any.
+    image_id: Option<Name>,
     pub launched: Timestamp,
     /// When its kubelet creates the Node, which is not ready yet.
     pub joins: Timestamp,
@@ -84,10 +86,11 @@ impl SimInstance {
         Instance {
             provider_id: self.provider_id.clone(),
             offering: self.offering.clone(),
-            image_id: "ami-simulated".into(),
+            image_id: self.image_id.clone().unwrap_or_else(|| "ami-simulated".into()),
             claim_uid: self.claim_uid.clone(),
             launched: self.launched,
             shutting_down: self.phase(now) >= Phase::ShuttingDown,
+            site: Site::default(),
         }
     }
 }
@@ -195,6 +198,7 @@ impl Ec2 {
             claim_uid,
             price: self.catalog.offering(&offering).map_or(Money(0), |it| it.price),
             offering,
+            image_id: None,
             launched: now,
             joins: now,
             ready: now,
@@ -253,6 +257,7 @@ impl Ec2 {
             claim_uid: launch.claim.uid.clone(),
             offering: key.clone(),
             price: offering.price,
+            image_id: launch.class.image_for(&node.meta.labels).cloned(),
             launched: now,
             joins: ready - Duration(self.boot_time.0 / 8).min(LONGEST_NOT_READY),
             ready,

@@ -68,7 +68,15 @@ pub fn launch(claim: Target, attempt: u32, zones: &[&str]) -> CloudEffect {
         |zone: &&str| OfferingKey { instance_type: "m5.large".into(), zone: (*zone).into(), ..Default::default() };
     let options = zones.iter().map(|zone| LaunchOption { offering: offering(zone), ..Default::default() }).collect();
     let class = Arc::new(NodeClass::default());
-    CloudEffect::Launch(Launch { claim, attempt, class, options, labels: Default::default(), taints: Vec::new() })
+    CloudEffect::Launch(Launch {
+        claim,
+        attempt,
+        class,
+        options,
+        labels: Default::default(),
+        taints: Vec::new(),
+        terms: Default::default(),
+    })
 }
 
 pub fn target(meta: &Meta) -> Target {

@@ -22,6 +22,7 @@ impl<'a> Planner<'a> {
 
         let attained = leeway.attained(node);
         let mut annotations = Labels::from([(PLANNED_OFFERING.into(), launch::annotation_for(own).into())]);
+        annotations.extend(template.stock.class.stamp());
         if !template.minimums.is_empty() {
             annotations.insert(keys::MIN_VALUES_RELAXED.into(), (attained != template.minimums).to_string().into());
         }

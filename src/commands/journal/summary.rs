@@ -57,6 +57,10 @@ fn of_fact(fact: &Fact) -> String {
         }
         Fact::Observed(Change::Removed(kind, name)) => format!("{kind} {name} is gone"),
         Fact::Listed(kind) => format!("every {kind} is listed"),
+        Fact::CatalogChanged(change) => {
+            let types = count(change.types.len() + change.removed.len(), "type");
+            format!("the catalogue changed in {types} and {}", count(change.prices.len(), "price"))
+        }
         Fact::Synced => "every kind is listed".into(),
         Fact::Stale(kind) => format!("the watch of {kind} is broken"),
         Fact::Fresh(kind) => format!("the watch of {kind} works again"),
@@ -128,6 +132,12 @@ fn of_decision(decision: &Decision) -> String {
         Decision::FloorUnmet { pool, reason } => format!("pool {pool} stays below its minimum: {reason}"),
         Decision::Launched { claim, provider_id, offering, .. } => {
             format!("claim {claim} launched as {provider_id} ({offering})")
+        }
+        Decision::Overpaid { claim, planned, planned_price, launched, price } => {
+            let (price, planned_price) = (price.dollars(), planned_price.dollars());
+            format!(
+                "claim {claim} got {launched} at ${price} an hour, and was planned as {planned} at ${planned_price}"
+            )
         }
         Decision::Registered { claim, node, .. } => format!("claim {claim} registered as node {node}"),
         Decision::Initialized { claim, node, .. } => format!("claim {claim} initialized as node {node}"),

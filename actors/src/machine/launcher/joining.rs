@@ -29,7 +29,8 @@ impl Launcher {
             let since = *self.progress(claim).node_missing_since.get_or_insert(step.now);
             (since + MISSING_NODE_TIMEOUT, "its Node no longer exists".to_owned())
         } else {
-            (claim.meta.created + REGISTRATION_TIMEOUT, format!("not registered in {REGISTRATION_TIMEOUT}"))
+            let launched = claim.status.conditions.get(condition::LAUNCHED).map_or(claim.meta.created, |it| it.since);
+            (launched + REGISTRATION_TIMEOUT, format!("not registered in {REGISTRATION_TIMEOUT}"))
         };
         if step.now >= deadline {
             self.give_up(claim, reason, step);

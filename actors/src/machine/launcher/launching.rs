@@ -2,15 +2,20 @@
 
 use tenon_model::ConditionStatus::Unknown;
 use tenon_model::keys::{self, condition};
-use tenon_model::{Claim, Duration, Kind, Name, Taint};
+use tenon_model::{
+    Claim, ClusterView, Duration, Kind, LaunchOption, MinValuesPolicy, Name, OfferingKey, Requirement, Taint,
+};
 
-use super::{Key, LAUNCH_TIMEOUT, Launcher};
+use super::remarks::note_site;
+use super::{Key, LAUNCH_TIMEOUT, LISTING_LAG, Launcher};
 use crate::machine::Step;
 use crate::machine::patches::{ClaimEdit, holds};
-use crate::message::{CloudEffect, Decision, Event, Instance, Launch, Outcome};
+use crate::message::{CloudEffect, Decision, Event, Instance, Launch, LaunchTerms, Outcome};
 
 /// A claim that nothing can launch lives this long, so that replanning it cannot spin.
 const HOPELESS_GRACE: Duration = Duration::seconds(10);
+/// A launch that costs this many percent more than its plan is put on record.
+const OVERPAID_PERCENT: i64 = 10;
 
 impl Launcher {
     pub(super) fn launch(&mut self, claim: &Claim, step: &mut Step) {
@@ -22,10 +27,11 @@ impl Launcher {
         if !self.listed || self.desk.is_busy(&key) {
             return;
         }
-        let deadline = claim.meta.created + LAUNCH_TIMEOUT;
-        if step.now >= deadline {
+        // An instance that may exist is looked for first, and the next attempt has its time after that.
+        let timeout = if progress.in_doubt { Duration(LAUNCH_TIMEOUT.0 + LISTING_LAG.0) } else { LAUNCH_TIMEOUT };
+        if progress.failing_since.is_some_and(|since| step.now >= since + timeout) {
             let cause = progress.launch_error.map(|error| format!(": {error}")).unwrap_or_default();
-            return self.give_up(claim, format!("not launched in {LAUNCH_TIMEOUT}{cause}"), step);
+            return self.give_up(claim, format!("not launched in {timeout}{cause}"), step);
         }
 
         // The finalizer and the attempt are stored first, so that any later epoch can find what this one launches.
@@ -34,6 +40,9 @@ impl Launcher {
         let mut edit = ClaimEdit::new(claim, step.now);
         edit.annotation(keys::LAUNCH_ATTEMPT, Some(&attempt.to_string()));
         edit.patch.meta.finalizer = (!claim.meta.finalizer).then_some(true);
+        if let Some(class) = step.view.node_classes.get(&claim.spec.node_class.name).filter(|_| !progress.in_doubt) {
+            class.stamp().for_each(|(key, value)| _ = edit.annotation(&key, Some(&value)));
+        }
         if let Some(error) = &progress.launch_error {
             edit.condition(condition::LAUNCHED, Some((Unknown, "LaunchFailed", error)));
         }
@@ -47,8 +56,9 @@ impl Launcher {
             Ok((class, options)) => {
                 let taints = claim.spec.taints.iter().chain(&claim.spec.startup_taints).cloned();
                 let taints = taints.chain([Taint::unregistered()]).collect();
-                let labels = claim.meta.labels.clone();
-                let launch = Launch { claim: (&claim.meta).into(), attempt, class, options, labels, taints };
+                let labels = tenon_planner::launch_labels(step.view, claim);
+                let terms = LaunchTerms { in_doubt: progress.in_doubt, ..terms(step.view, claim, &options) };
+                let launch = Launch { claim: (&claim.meta).into(), attempt, class, options, labels, taints, terms };
                 self.call_for(claim, CloudEffect::Launch(launch), step);
             }
             Err(_) if step.view.unavailable.is_empty() && step.now < claim.meta.created + HOPELESS_GRACE => {
@@ -79,9 +89,15 @@ impl Launcher {
             (Some(claim), Outcome::Refused(error) | Outcome::Failed(error)) => {
                 let progress = self.progress(claim);
                 progress.launch_error = Some(error.clone());
+                let since = *progress.failing_since.get_or_insert(step.now);
                 // After a failure the launch may have happened, so only the same token is safe.
-                if matches!(outcome, Outcome::Refused(_)) {
+                progress.in_doubt = matches!(outcome, Outcome::Failed(_));
+                if !progress.in_doubt {
                     progress.refused_attempt = launch.attempt;
+                    // The search for the last attempt's instance must not use up the time of the next.
+                    if launch.terms.in_doubt && launch.attempt == 1 {
+                        progress.failing_since = Some(step.now.min(since + LISTING_LAG));
+                    }
                 }
             }
             _ => {}
@@ -101,6 +117,24 @@ impl Launcher {
             offering: instance.offering.clone(),
             allocatable: machine.allocatable,
         });
+        self.compare_with_plan(claim, &instance.offering, step);
+    }
+
+    fn compare_with_plan(&mut self, claim: &Claim, launched: &OfferingKey, step: &mut Step) -> Option<()> {
+        let planned = tenon_planner::planned_offering(claim)?;
+        let catalog = &step.view.catalog;
+        let (planned_price, price) = (catalog.offering(&planned)?.price, catalog.offering(launched)?.price);
+        if price.0.saturating_mul(100) > planned_price.0.saturating_mul(100 + OVERPAID_PERCENT) {
+            let message = format!(
+                "launched {launched} at ${} an hour, in place of {planned} at ${}",
+                price.dollars(),
+                planned_price.dollars()
+            );
+            self.desk.publish(Event::warning(Kind::NodeClaim, &claim.meta, "LaunchedAbovePlan", message), step);
+            let (claim, launched) = (claim.meta.name.clone(), launched.clone());
+            step.decide(Decision::Overpaid { claim, planned, planned_price, launched, price });
+        }
+        Some(())
     }
 
     fn record_launch(&mut self, claim: &Claim, instance: &Instance, step: &mut Step) {
@@ -112,8 +146,9 @@ impl Launcher {
             .condition(condition::REGISTERED, waiting)
             .condition(condition::INITIALIZED, waiting)
             .condition(condition::READY, Some((Unknown, "ReconcilingDependents", "the node is not initialized yet")));
-        let patch = &mut edit.patch;
+        let patch = &mut note_site(&mut edit, &instance.site).patch;
         patch.meta.labels = machine.labels;
+        patch.meta.labels.extend(instance.site.labels.clone());
         // These three are known even where the catalogue has lost the type.
         patch.meta.labels.extend([
             (keys::INSTANCE_TYPE.into(), offering.instance_type.clone()),
@@ -127,5 +162,22 @@ impl Launcher {
         if let Some(effect) = edit.effect() {
             self.call_for(claim, effect, step);
         }
+    }
+}
+
+fn terms(view: &ClusterView, claim: &Claim, options: &[LaunchOption]) -> LaunchTerms {
+    let strict = view.settings.min_values_policy == MinValuesPolicy::Strict;
+    let unsettled = claim.spec.requirements.iter().filter_map(|it| match &*it.key {
+        keys::RESERVATION_ID => Some(it.clone()),
+        _ => (strict && it.min_values.is_some()).then(|| Requirement { values: Vec::new(), ..it.clone() }),
+    });
+    let repriced =
+        |option: &LaunchOption| view.catalog.offering(&option.offering).is_some_and(|it| it.price != option.price);
+    LaunchTerms {
+        requirements: unsettled.collect(),
+        relaxed: claim.meta.annotation(keys::MIN_VALUES_RELAXED) == Some("true"),
+        repriced: options.iter().any(repriced),
+        efa: claim.requests.get(keys::EFA) > 0,
+        in_doubt: false,
     }
 }

@@ -2,21 +2,24 @@
 
 mod joining;
 mod launching;
+mod remarks;
 mod sweeping;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tenon_model::keys::condition;
-use tenon_model::{CapacityType, Change, Claim, ConditionStatus, Duration, HostId, Kind, Name, OfferingKey, Timestamp};
+use tenon_model::{CapacityType, Change, Claim, Duration, HostId, Kind, Name, OfferingKey, Timestamp, keys};
 
-use super::patches::{ClaimEdit, changed_host, managed_claim};
+use super::patches::{changed_host, managed_claim};
 use super::{Actor, Desk, Step};
 use crate::message::{
     ActorId, CloudEffect, ClusterEffect, Decision, Effect, Fact, Instance, Interruption, Message, Outcome,
 };
 
+/// From the first failure, so it does not run while a launch waits its turn.
 pub(super) const LAUNCH_TIMEOUT: Duration = Duration::minutes(5);
+/// EC2 may leave a younger instance out of a list.
+const LISTING_LAG: Duration = Duration::minutes(5);
 /// How long an offering stays out of plans after the cloud had no capacity for it.
 const CAPACITY_BACKOFF: Duration = Duration::minutes(3);
 
@@ -38,7 +41,12 @@ struct Progress {
     instance: Option<Instance>,
     /// The last attempt that the cloud refused. Its token is spent.
     refused_attempt: u32,
+    /// A call with the present attempt's token may have gone through.
+    in_doubt: bool,
     launch_error: Option<Name>,
+    failing_since: Option<Timestamp>,
+    /// Its instance as last listed, until the claim shows what that says.
+    listing: Option<Instance>,
     /// A second registration would put back the startup taints that agents have removed since.
     node_patched: Option<Name>,
     /// Its initialization has been journaled.
@@ -111,16 +119,6 @@ impl Launcher {
         }
     }
 
-    fn write_remarks(&mut self, name: Name, step: &mut Step) {
-        let host = step.view.host_of_claim(&name).filter(|host| !host.is_deleting());
-        let Some(claim) = host.and_then(|host| managed_claim(host)).filter(|claim| claim.is_launched()) else { return };
-        let drift = tenon_planner::drift(step.view, claim);
-        let verdict = drift.as_ref().map(|(reason, message)| (ConditionStatus::True, *reason, message.as_str()));
-        if let Some(effect) = ClaimEdit::new(claim, step.now).condition(condition::DRIFTED, verdict).effect() {
-            self.desk.call(Key::Remarks(name), effect, step);
-        }
-    }
-
     fn mark_out(&mut self, offerings: &[OfferingKey], step: &mut Step) {
         let until = step.now + CAPACITY_BACKOFF;
         let fresh = offerings.iter().filter(|key| self.out_until.insert((*key).clone(), until).is_none());
@@ -154,6 +152,9 @@ impl Actor for Launcher {
     }
 
     fn start(&mut self, step: &mut Step) {
+        for claim in step.view.claims.values().filter(|claim| !claim.is_launched()) {
+            self.progress(claim).in_doubt = claim.meta.annotation(keys::LAUNCH_ATTEMPT).is_some();
+        }
         self.desk.visit(Key::Sweep);
         self.visit_every_claim(step);
     }
@@ -178,6 +179,9 @@ impl Actor for Launcher {
     }
 
     fn hear(&mut self, message: &Message, step: &mut Step) {
+        if matches!(message, Message::Fact(Fact::CatalogChanged(change)) if change.cloud.is_some()) {
+            self.visit_every_claim(step);
+        }
         if let Message::Fact(Fact::Interrupted { provider_id, kind: Interruption::Spot }) = message {
             let claim = step.view.claim_with_provider(provider_id).and_then(|name| step.view.claims.get(name));
             let offering = claim.and_then(|claim| OfferingKey::from_labels(&claim.meta.labels));
@@ -189,6 +193,11 @@ impl Actor for Launcher {
         match (key, effect, outcome) {
             (_, Effect::Cloud(CloudEffect::Launch(launch)), _) => self.conclude_launch(launch, outcome, step),
             (Key::Claim(claim), Effect::Cluster(effect), Outcome::Done) => self.conclude_joining(claim, effect, step),
+            (Key::Claim(claim), _, Outcome::Failed(_) | Outcome::Refused(_)) => {
+                if let Some(progress) = self.claims.get_mut(claim) {
+                    progress.failing_since.get_or_insert(step.now);
+                }
+            }
             (Key::Sweep, _, Outcome::Instances(instances)) => self.sweep(instances, step),
             (Key::Leak(provider_id), _, _) => self.conclude_leak(provider_id, effect, outcome, step),
             _ => {}

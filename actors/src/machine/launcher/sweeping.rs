@@ -1,11 +1,11 @@
 //! Compares the cloud's instances with the claims.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use tenon_model::keys::condition;
 use tenon_model::{Duration, Name};
 
-use super::{Key, Launcher};
+use super::{Key, LISTING_LAG, Launcher};
 use crate::machine::Step;
 use crate::machine::patches::managed_claim;
 use crate::message::{CloudEffect, ClusterEffect, Decision, Effect, Instance, Outcome};
@@ -13,8 +13,6 @@ use crate::message::{CloudEffect, ClusterEffect, Decision, Effect, Instance, Out
 const SWEEP_INTERVAL: Duration = Duration::minutes(2);
 /// A younger instance may belong to a claim that the watch has not shown yet.
 const LEAK_AGE: Duration = Duration::seconds(30);
-/// EC2 may leave a younger instance out of a list.
-const LISTING_LAG: Duration = Duration::minutes(5);
 
 impl Launcher {
     pub(super) fn sweep(&mut self, instances: &[Instance], step: &mut Step) {
@@ -43,13 +41,17 @@ impl Launcher {
         }
         self.desk.visit_at(Key::Sweep, self.next_sweep);
 
-        let listed: BTreeSet<_> = instances.iter().map(|instance| &instance.provider_id).collect();
+        let listed: BTreeMap<_, _> = instances.iter().map(|instance| (&instance.provider_id, instance)).collect();
         for host in view.hosts.values().filter(|host| !host.is_deleting()) {
             let Some(claim) = managed_claim(host) else { continue };
-            let unlisted = claim.status.provider_id.as_ref().is_some_and(|id| !listed.contains(id));
+            let Some(provider_id) = &claim.status.provider_id else { continue };
+            if let Some(instance) = listed.get(provider_id) {
+                self.note_listing(claim, instance, step);
+                continue;
+            }
             let launched = claim.status.conditions.get(condition::LAUNCHED).map_or(claim.meta.created, |it| it.since);
             let ready = host.node.as_ref().is_some_and(|node| node.ready);
-            if unlisted && !ready && step.now >= launched + LISTING_LAG {
+            if !ready && step.now >= launched + LISTING_LAG {
                 self.give_up(claim, "its instance no longer exists", step);
             }
         }

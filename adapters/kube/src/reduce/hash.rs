@@ -30,7 +30,7 @@ pub fn template_hash(template: Field<'_>, spec: &ClaimSpec) -> Name {
 }
 
 /// FNV-1, not FNV-1a.
-fn fnv(bytes: impl IntoIterator<Item = u8>) -> u64 {
+pub fn fnv(bytes: impl IntoIterator<Item = u8>) -> u64 {
     bytes
         .into_iter()
         .fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| hash.wrapping_mul(0x100_0000_01b3) ^ u64::from(byte))

@@ -2,15 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_model::{AmiFamily, Kubelet, Money, Name, NodeClass, Resources, Threshold, VolumeSpec, keys};
+use serde_json::Value;
+use tenon_model::{
+    AmiFamily, ClassStatus, Image, Kubelet, Money, Name, NodeClass, Operator, Requirement, Resources, Threshold,
+    VolumeSpec, keys,
+};
 
 use super::field::Field;
-use super::meta;
+use super::{hash, meta};
 
 const SPEC_FIELDS: &str = "subnetSelectorTerms securityGroupSelectorTerms amiSelectorTerms amiFamily role \
     instanceProfile capacityReservationSelectorTerms placementGroupSelector tags metadataOptions blockDeviceMappings \
     instanceStorePolicy networkInterfaces connectionTracking cpuOptions userData associatePublicIPAddress \
     ipPrefixCount detailedMonitoring context kubelet";
+/// A change to any other field replaces the class's nodes. What the selectors find is compared by itself.
+const UNHASHED_FIELDS: &str = "subnetSelectorTerms securityGroupSelectorTerms amiSelectorTerms amiFamily \
+    capacityReservationSelectorTerms ipPrefixCount";
 const KUBELET_FIELDS: &str = "clusterDNS maxPods podsPerCore kubeReserved systemReserved evictionHard evictionSoft \
     evictionSoftGracePeriod evictionMaxPodGracePeriod imageGCHighThresholdPercent imageGCLowThresholdPercent cpuCFSQuota";
 const SIGNALS: &str =
@@ -38,9 +45,18 @@ pub fn node_class(object: Field<'_>) -> NodeClass {
     let volumes: Vec<_> = mappings.at_most(50).map(volume).collect();
     mappings.check(volumes.iter().filter(|volume| volume.root).count() <= 1, "only one can be the rootVolume");
     let subnets = object.get("status").get("subnets").items();
+    let (family, interfaces) = (family(spec), spec.get("networkInterfaces"));
+    let efa_only = interfaces.at_most(150).filter(|it| it.get("interfaceType").text() == Some("efa-only"));
+    let on_first_card = |it: Field<'_>| i64::from(it.get("networkCardIndex").count().unwrap_or(0) == 0);
+    let efa_only = efa_only.fold((0, 0), |(all, first), it| (all + 1, first + on_first_card(it)));
+    let kept =
+        |key: &str| ["karpenter.sh/", "tenon.sh/", keys::KARPENTER_CLASS_HASH].iter().any(|it| key.starts_with(it));
     NodeClass {
-        meta: meta::meta(object),
-        family: family(spec),
+        meta: meta::meta_keeping(object, kept),
+        family,
+        efa_only_interfaces: interfaces.items().next().map(|_| efa_only),
+        hash: spec_hash(spec, family),
+        status: status(object.get("status")),
         kubelet: kubelet(spec.get("kubelet").known(KUBELET_FIELDS)),
         volumes,
         instance_store_raid0: spec.get("instanceStorePolicy").one_of(&[("RAID0", ())]).is_some(),
@@ -49,6 +65,53 @@ pub fn node_class(object: Field<'_>) -> NodeClass {
         conditions: meta::conditions(object),
         invalid: object.first_fault(),
     }
+}
+
+fn status(status: Field<'_>) -> ClassStatus {
+    let ids = |key| status.get(key).items().filter_map(|it| it.get("id").name()).collect::<BTreeSet<_>>();
+    let requirement = |rule: Field<'_>| {
+        let operator = Operator::ALL.into_iter().find(|it| rule.get("operator").text() == Some(&it.to_string()))?;
+        Some(Requirement::new(rule.get("key").name()?, operator, rule.get("values").names()))
+    };
+    let image = |image: Field<'_>| {
+        let requirements = image.get("requirements").items().filter_map(requirement).collect();
+        Some(Image { id: image.get("id").name()?, requirements })
+    };
+    ClassStatus {
+        subnets: status
+            .get("subnets")
+            .items()
+            .filter_map(|it| it.get("id").name().zip(it.get("zone").name()))
+            .collect(),
+        security_groups: Vec::from_iter(ids("securityGroups")).join(",").into(),
+        images: status.get("amis").items().filter_map(image).collect(),
+        reservations: ids("capacityReservations").into_iter().collect(),
+    }
+}
+
+/// Changing what this gives for an existing class needs a new [`keys::OWN_HASH_VERSION`].
+fn spec_hash(spec: Field<'_>, family: AmiFamily) -> Name {
+    let hashed = SPEC_FIELDS.split_whitespace().filter(|key| !UNHASHED_FIELDS.split_whitespace().any(|it| it == *key));
+    let fields = hashed.filter_map(|key| Some((key.to_owned(), spec.value()?.get(key)?.clone())));
+    let family =
+        FAMILIES.iter().find(|(_, it)| *it == family).map(|(name, _)| ("amiFamily".to_owned(), (*name).into()));
+    let text = canonical(&Value::Object(fields.chain(family).collect())).unwrap_or_default();
+    hash::fnv(text.bytes()).to_string().into()
+}
+
+/// The same text whatever the order of keys and items. `None` for what says nothing.
+fn canonical(value: &Value) -> Option<String> {
+    let mut parts: Vec<_> = match value {
+        Value::Null => return None,
+        Value::Array(items) => items.iter().filter_map(canonical).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .filter_map(|(key, value)| Some(format!("{}:{}", Value::from(&**key), canonical(value)?)))
+            .collect(),
+        scalar => return Some(scalar.to_string()),
+    };
+    parts.sort();
+    (!parts.is_empty()).then(|| format!("{{{}}}", parts.join(",")))
 }
 
 fn family(spec: Field<'_>) -> AmiFamily {

@@ -259,3 +259,35 @@ fn a_volumes_zone_labels_narrow_its_affinity() {
     assert_eq!(volume.driver.as_deref(), Some("ebs.csi.aws.com"));
     assert_eq!(volume.node_affinity[0].labels, [Requirement::new(keys::ZONE, Operator::In, ["a", "b"])]);
 }
+
+#[test]
+fn a_class_hash_follows_only_what_a_running_node_cannot_take_on() {
+    let hash = |changes: Value| {
+        let mut spec =
+            json!({"role": "node", "amiSelectorTerms": [{"alias": "al2023@latest"}], "tags": {"a": "1", "b": "2"}});
+        spec.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        reduced!(NodeClass, EC2NodeClass, object(spec)).hash.clone()
+    };
+    let base = hash(json!({}));
+    assert_eq!(
+        &*base, "17290031871138134757",
+        "a different hash needs a new OWN_HASH_VERSION, or an upgrade replaces every node"
+    );
+    for harmless in [
+        json!({"tags": {"b": "2", "a": "1"}, "kubelet": {}, "userData": null}),
+        json!({"amiFamily": "AL2023", "amiSelectorTerms": [{"id": "ami-1"}]}),
+        json!({"subnetSelectorTerms": [{"id": "subnet-1"}], "ipPrefixCount": 1}),
+    ] {
+        assert_eq!(hash(harmless.clone()), base, "{harmless}");
+    }
+    for drifting in [
+        json!({"userData": "echo"}),
+        json!({"role": "other"}),
+        json!({"tags": {"a": "2", "b": "1"}}),
+        json!({"kubelet": {"maxPods": 20}}),
+        json!({"associatePublicIPAddress": false}),
+        json!({"amiSelectorTerms": [{"alias": "bottlerocket@latest"}]}),
+    ] {
+        assert_ne!(hash(drifting.clone()), base, "{drifting}");
+    }
+}

@@ -75,6 +75,9 @@ fn change_meta(object: &mut Value, patch: &MetaPatch) {
     for (key, value) in &patch.labels {
         *field(object, &["metadata", "labels", key]) = json!(value);
     }
+    for key in &patch.dropped_labels {
+        *field(object, &["metadata", "labels", key]) = Value::Null;
+    }
     for (key, value) in &patch.annotations {
         *field(object, &["metadata", "annotations", key]) = json!(value);
     }

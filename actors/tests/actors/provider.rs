@@ -1,0 +1,197 @@
+//! What the launcher makes of a real cloud: doubtful launches, prices, and drift from the node class.
+
+use std::sync::Arc;
+
+use tenon_actors::message::*;
+use tenon_model::keys::condition;
+use tenon_model::*;
+
+use crate::lifecycle::{gave_up, launches, on_launch};
+use crate::world::{World, pod, pool};
+
+/// A world that marks drift, and does not act on it.
+fn calm_world() -> World {
+    World::with(pool(), Settings { disruption: DisruptionMode::Off, ..Settings::default() }, None)
+}
+
+fn edit_class(world: &mut World, edit: impl FnOnce(&mut NodeClass)) {
+    let mut class = NodeClass::clone(&world.truth.node_classes["default"]);
+    edit(&mut class);
+    world.put(Object::NodeClass(Arc::new(class)));
+    world.pass(15);
+}
+
+fn tell_notes(world: &mut World, notes: CloudNotes) {
+    let zones = [("a".into(), "az1".into()), ("b".into(), "az2".into())].into();
+    world.tell(Fact::CatalogChanged(Arc::new(CatalogChange { zones, cloud: Some(notes), ..CatalogChange::default() })));
+    world.pass(15);
+}
+
+fn drift(world: &World) -> Option<String> {
+    world.only_claim().status.conditions.get(condition::DRIFTED).map(|it| it.reason.to_string())
+}
+
+fn edit_instance(world: &mut World, edit: impl FnOnce(&mut Instance)) {
+    edit(world.instances.values_mut().next().unwrap());
+    world.pass(150);
+}
+
+#[test]
+fn a_new_epoch_doubts_every_launch_that_it_finds_under_way() {
+    let mut world = World::new(pool());
+    on_launch(&mut world, |_| Some(Outcome::Done));
+    world.put_pod(pod("web"));
+    world.pass(2);
+    world.restart();
+    world.pass(1);
+    let calls: Vec<_> = launches(&world).iter().map(|it| (it.attempt, it.terms.in_doubt)).collect();
+    assert_eq!(calls, [(1, false), (1, true)]);
+}
+
+#[test]
+fn the_launch_timeout_runs_from_the_first_failure_and_leaves_time_to_search() {
+    let mut world = World::new(pool());
+    // No verdict, as while a launch waits its turn.
+    on_launch(&mut world, |_| Some(Outcome::Done));
+    world.put_pod(pod("web"));
+    world.pass(1200);
+    on_launch(&mut world, |_| Some(Outcome::Failed("no answer".into())));
+    world.pass(590);
+    assert!(!gave_up(&world, ""));
+    world.pass(40);
+    assert!(gave_up(&world, "not launched in 10m: no answer"));
+}
+
+#[test]
+fn a_launch_far_above_the_planned_price_is_on_record() {
+    let overpaid = |world: &World| {
+        let prices = world.decisions.iter().filter_map(|(_, it)| match it {
+            Decision::Overpaid { planned_price, price, .. } => Some((planned_price.0, price.0)),
+            _ => None,
+        });
+        prices.collect::<Vec<_>>()
+    };
+    let mut world = World::new(pool());
+    let [_] = world.busy_nodes();
+    assert_eq!(overpaid(&world), []);
+
+    let mut dear = world.instances.values().next().unwrap().clone();
+    dear.offering.instance_type = "m.xlarge".into();
+    let mut world = World::new(pool());
+    on_launch(&mut world, move |_| Some(Outcome::Launched { instance: dear.clone(), unavailable: Vec::new() }));
+    let small = PodShape { requests: Resources::new(100, 0, 1), ..PodShape::default() };
+    world.put_pod(Pod { shape: Arc::new(small), ..pod("web") });
+    world.pass(5);
+    assert_eq!(overpaid(&world), [(100_000, 200_000)]);
+}
+
+#[test]
+fn a_zone_whose_subnets_are_full_is_planned_around() {
+    let mut world = World::new(pool());
+    let subnets = [("a1", "a"), ("a2", "a"), ("b1", "b"), ("b2", "b")].map(|(id, zone)| (id.into(), zone.into()));
+    edit_class(&mut world, |class| class.status.subnets = subnets.into());
+    tell_notes(
+        &mut world,
+        CloudNotes { full_subnets: ["a1", "a2", "b1"].map(Name::from).into(), ..CloudNotes::default() },
+    );
+    world.put_pod(pod("web"));
+    world.pass(5);
+    assert!(launches(&world)[0].options.iter().all(|option| &*option.offering.zone == "b"));
+}
+
+#[test]
+fn an_adopted_claim_drifts_only_once_its_class_changes() {
+    let mut world = calm_world();
+    let [_] = world.busy_nodes();
+    edit_class(&mut world, |class| class.hash = "1".into());
+    assert_eq!((drift(&world), world.only_claim().meta.annotation(keys::CLASS_HASH)), (None, Some("1")));
+    edit_class(&mut world, |class| class.hash = "2".into());
+    assert_eq!(drift(&world).as_deref(), Some("NodeClassDrift"));
+    edit_class(&mut world, |class| class.hash = "1".into());
+    assert_eq!(drift(&world), None);
+
+    let name = world.only_claim().meta.name.clone();
+    let annotations = |pairs: [(&str, &str); 2]| pairs.map(|(key, value)| (Name::from(key), Name::from(value)));
+    let older = annotations([(keys::CLASS_HASH, "9"), (keys::CLASS_HASH_VERSION, "v0")]);
+    world.edit_claim(&name, |claim| claim.meta.annotations.extend(older));
+    world.pass(15);
+    assert_eq!((drift(&world), world.only_claim().meta.annotation(keys::CLASS_HASH)), (None, Some("1")));
+
+    let karpenters = |hash, version| {
+        annotations([(keys::KARPENTER_CLASS_HASH, hash), (keys::KARPENTER_CLASS_HASH_VERSION, version)])
+    };
+    world.edit_claim(&name, |claim| claim.meta.annotations.extend(karpenters("7", "v5")));
+    for (hash, version, drifted) in [("7", "v5", false), ("8", "v6", false), ("8", "v5", true)] {
+        edit_class(&mut world, |class| class.meta.annotations.extend(karpenters(hash, version)));
+        assert_eq!(drift(&world).is_some(), drifted, "{hash} at {version}");
+    }
+}
+
+#[test]
+fn a_node_drifts_from_what_the_selectors_find_but_never_from_an_empty_status() {
+    let mut world = calm_world();
+    let [_] = world.busy_nodes();
+    edit_instance(&mut world, |it| {
+        it.site = Site { subnet: "s1".into(), security_groups: "g1,g2".into(), ..Site::default() }
+    });
+    let image =
+        |id: &str, arch: &str| Image { id: id.into(), requirements: vec![Requirement::equals(keys::ARCH, arch)] };
+    let matching = ClassStatus {
+        subnets: [("s1".into(), "a".into())].into(),
+        security_groups: "g1,g2".into(),
+        images: vec![image("ami-arm", "arm64"), image("ami-1", "amd64")],
+        reservations: Vec::new(),
+    };
+    for (status, reason) in [
+        (matching.clone(), None),
+        (
+            ClassStatus { images: vec![image("ami-2", "amd64"), image("ami-1", "amd64")], ..matching.clone() },
+            Some("AMIDrift"),
+        ),
+        (ClassStatus { security_groups: "g1".into(), ..matching.clone() }, Some("SecurityGroupDrift")),
+        (ClassStatus { subnets: [("s2".into(), "a".into())].into(), ..matching.clone() }, Some("SubnetDrift")),
+        (ClassStatus::default(), None),
+    ] {
+        edit_class(&mut world, |class| class.status = status);
+        assert_eq!(drift(&world).as_deref(), reason);
+    }
+
+    let claim = world.only_claim();
+    world.edit_claim(&claim.meta.name, |claim| {
+        _ = claim.meta.labels.insert(keys::PLACEMENT_GROUP.into(), "pg-1".into())
+    });
+    for (group, reason) in [("pg-1", None), ("pg-2", Some("PlacementGroupDrift"))] {
+        let notes = ClassNotes { placement_group: Some(group.into()), ..ClassNotes::default() };
+        tell_notes(&mut world, CloudNotes { classes: [("default".into(), notes)].into(), ..CloudNotes::default() });
+        assert_eq!(drift(&world).as_deref(), reason);
+    }
+    let retired = [claim.meta.labels[keys::INSTANCE_TYPE].clone()].into();
+    tell_notes(&mut world, CloudNotes { retired, ..CloudNotes::default() });
+    assert_eq!(drift(&world).as_deref(), Some("InstanceTypeNotFound"));
+}
+
+#[test]
+fn a_reserved_node_drifts_when_its_reservation_is_deselected_and_turns_on_demand_when_it_ends() {
+    let mut world = calm_world();
+    let [node] = world.busy_nodes();
+    let mut anything = pool();
+    anything.template.requirements.clear();
+    world.put(Object::Pool(Arc::new(anything)));
+    edit_instance(&mut world, |it| it.offering.capacity_type = CapacityType::Reserved);
+    let reserved = [(keys::CAPACITY_TYPE, "reserved"), (keys::RESERVATION_ID, "cr-1")]
+        .map(|(key, value)| (Name::from(key), Name::from(value)));
+    world.edit_node(&node, |node| node.meta.labels.extend(reserved.clone()));
+    world.edit_claim(&world.only_claim().meta.name, |claim| claim.meta.labels.extend(reserved));
+    for (selected, reason) in [("cr-1", None), ("cr-2", Some("CapacityReservationDrift"))] {
+        edit_class(&mut world, |class| {
+            (class.uses_reservations, class.status.reservations) = (true, vec![selected.into()])
+        });
+        assert_eq!(drift(&world).as_deref(), reason);
+    }
+
+    edit_instance(&mut world, |it| it.offering.capacity_type = CapacityType::OnDemand);
+    assert_eq!(drift(&world), None);
+    for meta in [&world.only_claim().meta, &world.truth.nodes[&node].meta] {
+        assert_eq!((meta.label(keys::CAPACITY_TYPE), meta.label(keys::RESERVATION_ID)), (Some("on-demand"), None));
+    }
+}
