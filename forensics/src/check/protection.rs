@@ -12,7 +12,7 @@ fn is_running(pod: &Pod) -> bool {
 
 fn is_protected(pod: &Pod, now: Timestamp) -> bool {
     match (pod.do_not_disrupt, pod.started) {
-        (None, _) => false,
+        (None | Some(DoNotDisrupt::Invalid), _) => false,
         (Some(DoNotDisrupt::For(time)), Some(started)) => now < started + time,
         _ => true,
     }

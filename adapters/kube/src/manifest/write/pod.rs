@@ -16,6 +16,7 @@ pub fn pod(pod: &Pod) -> Value {
     let protection = pod.do_not_disrupt.map(|protection| match protection {
         DoNotDisrupt::Always => "true".to_owned(),
         DoNotDisrupt::For(duration) => duration.to_string(),
+        DoNotDisrupt::Invalid => "unknown".to_owned(),
     });
     let cost = (pod.deletion_cost != 0).then(|| pod.deletion_cost.to_string());
     let annotations = [
