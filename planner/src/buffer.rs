@@ -2,12 +2,25 @@
 
 use tenon_model::{Buffer, ClusterView, Kind, ObjectName, Workload};
 
+use crate::class::Class;
+
+/// A buffer larger than a whole cluster is a mistake that must not stall every plan.
+const MOST_PODS: u32 = 150_000;
+
+/// The buffers in force, each as a class.
+pub fn classes(view: &ClusterView) -> impl Iterator<Item = (&ObjectName, Class<'_>)> {
+    view.buffers.iter().filter(|_| view.settings.gates.capacity_buffer).filter_map(|(name, buffer)| {
+        let (workload, size) = resolve(view, buffer).ok()?;
+        Some((name, Class::of_buffer(view, &workload.shape, size.min(MOST_PODS))))
+    })
+}
+
 /// The number of pods that the buffer keeps room for, or else a condition's reason and message.
 pub fn buffer_size(view: &ClusterView, buffer: &Buffer) -> Result<u32, (&'static str, String)> {
     resolve(view, buffer).map(|(_, size)| size)
 }
 
-pub fn resolve<'a>(view: &'a ClusterView, buffer: &Buffer) -> Result<(&'a Workload, u32), (&'static str, String)> {
+fn resolve<'a>(view: &'a ClusterView, buffer: &Buffer) -> Result<(&'a Workload, u32), (&'static str, String)> {
     let failed = |message: &str| ("ResolutionFailed", message.to_owned());
     if let Some(problem) = &buffer.invalid {
         return Err(failed(problem));

@@ -30,4 +30,4 @@ pub use overlay::overlay_faults;
 pub use plan::plan;
 pub use policy::policy_fault;
 pub use rivals::{Loss, Rival, rivals};
-pub use search::search;
+pub use search::{DEFAULT_PAYBACK, search};

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet;
-use tenon_model::{ClusterView, Money, Name, Overlay, PriceChange, Resources};
+use tenon_model::{ClusterView, Labels, Money, Name, Overlay, PriceChange, Resources, keys};
 
 use crate::stock::{self, Stock};
 
@@ -97,6 +97,13 @@ pub fn apply(stock: &mut Stock, overlays: &[&Overlay]) {
         }
     }
     stock.sort();
+}
+
+/// The price of a node with these labels.
+pub fn price_of(overlays: &[&Overlay], labels: &Labels, listed: Money) -> Money {
+    let label = |key: &str| labels.get(keys::canonical(key)).map(|value| &**value);
+    let mut matching = overlays.iter().filter(|it| it.requirements.iter().all(|it| it.admits(label(&it.key))));
+    matching.find_map(|overlay| overlay.price).map_or(listed, |change| changed(listed, change))
 }
 
 fn changed(price: Money, change: PriceChange) -> Money {

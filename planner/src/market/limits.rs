@@ -109,7 +109,7 @@ pub fn attach<'a>(view: &'a ClusterView, templates: &mut [Template<'a>]) -> Vec<
 }
 
 /// What the plan so far has taken of each limit.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Ledger(Vec<i64>);
 
 impl Ledger {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
-use tenon_model::{CapacityType, Money, Placement, Pool, Resources, keys};
+use tenon_model::{CapacityType, Labels, Money, OfferingKey, Placement, Pool, Resources, keys};
 
 pub use limits::{Ledger, Limit};
 pub use reach::{Needs, Reach, Reaches, matching_any};
@@ -77,6 +77,14 @@ impl<'a> Market<'a> {
         templates.sort_by_key(|template| Reverse(template.pool.weight));
         let limits = limits::attach(view, &mut templates);
         Self { templates, limits }
+    }
+
+    /// The template and the usable offer of a claim with these labels.
+    pub fn find(&self, labels: &Labels, key: &OfferingKey) -> Option<(usize, usize)> {
+        let (id, template) = self.templates.iter().enumerate().find(|(_, it)| it.stock.labels == *labels)?;
+        let is_it = |offer: &Offer| offer.instance_type.name == key.instance_type && offer.key() == *key;
+        let mut offers = template.shelf(key.capacity_type).filter(|offer| template.usable.contains(*offer));
+        Some((id, offers.find(|offer| is_it(template.offer(*offer)))?))
     }
 
     /// The templates that pods may grow, with their indices.

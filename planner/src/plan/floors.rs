@@ -11,11 +11,13 @@ impl<'a> Planner<'a> {
     pub(super) fn hold_floors(&mut self, of_static_pools: bool) {
         let view = self.view;
         for (name, pool) in view.pools.iter().filter(|(_, pool)| pool.replicas.is_some() == of_static_pools) {
-            let (floor, _) = view.node_bounds(pool);
+            let briefed = self.inputs.brief.map(|brief| brief.floors.get(name).copied().unwrap_or(0));
+            let floor = briefed.unwrap_or_else(|| view.node_bounds(pool).0);
             if floor == 0 || !pool.template.node_class.is_supported() || pool.meta.deleted.is_some() {
                 continue;
             }
-            let running = view.hosts.values().filter(|host| host.pool() == Some(name) && !host.is_deleting()).count();
+            let running = view.hosts.values().filter(|host| host.pool() == Some(name) && !host.is_deleting());
+            let running = if briefed.is_some() { 0 } else { running.count() };
             let planned = self.targets.iter().filter_map(|target| target.new.as_ref());
             let planned = planned.filter(|node| node.template.pool.meta.name == *name).count();
             let missing = floor.saturating_sub(u32::try_from(running + planned).unwrap_or(u32::MAX));

@@ -120,6 +120,8 @@ impl NewNode<'_> {
 impl<'a> Planner<'a> {
     /// The types that `minValues` needs, and those near the planned price.
     pub(super) fn leeway(&self, node: &NewNode<'a>) -> Leeway {
+        let flexible = node.with_spot_types();
+        let node = flexible.as_ref().unwrap_or(node);
         let (market, template, own) = (self.market(), node.template, node.template.offer(node.offer));
         let (leeway, _) = Leeway::widest(node);
         let affordable = |offer: &usize| self.ledger.obstacle(market, template, *offer, Some(node.offer)).is_none();
@@ -134,7 +136,7 @@ impl<'a> Planner<'a> {
         let exotic = launch::is_exotic(own.instance_type);
         let mut seen = BTreeSet::from([own.type_index]);
         let near = (from..shelf.end)
-            .take_while(|&offer| template.offer(offer).price.0 <= ceiling)
+            .take_while(|&offer| flexible.is_none() && template.offer(offer).price.0 <= ceiling)
             .filter(|&offer| node.could_take(offer) && leeway.allows(node, offer))
             .filter(|&offer| !self.is_full_market(template, offer) && seen.insert(template.offer(offer).type_index))
             .filter(|offer| leeway.is_sound(node, *offer) && affordable(offer))

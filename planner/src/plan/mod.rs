@@ -9,9 +9,10 @@ mod demand;
 mod floors;
 mod grow;
 mod leeway;
-mod menu;
+pub mod menu;
 mod node;
 mod reasons;
+mod relocate;
 mod report;
 mod spot_share;
 mod terms;
@@ -25,6 +26,7 @@ use std::ops::Range;
 use tenon_model::{ClusterView, Host, Name, ObjectName, Plan, PlanRequest, Pod, Resources};
 
 use self::node::NewNode;
+pub use self::relocate::{Brief, Hint, Place, relocate};
 use self::terms::Progress;
 use crate::buffer;
 use crate::class::{self, Class};
@@ -36,8 +38,6 @@ use crate::volumes::Volumes;
 
 /// How often the packer is asked before the remaining pods are placed one by one.
 const MOST_WAVES: usize = 8;
-/// A buffer larger than a whole cluster is a mistake that must not stall every plan.
-const MOST_BUFFER_PODS: u32 = 150_000;
 const MOST_ATTEMPTS: usize = 6;
 
 /// What stays the same from one attempt at a plan to the next.
@@ -48,6 +48,7 @@ struct Inputs<'a> {
     classes: &'a [Class<'a>],
     buffers: &'a [&'a ObjectName],
     top_up: bool,
+    brief: Option<&'a Brief>,
     market: OnceCell<Market<'a>>,
 }
 
@@ -85,14 +86,17 @@ struct Planner<'a> {
 
 /// Places the requested pods, holds pools at their minimums, and keeps room for buffers.
 pub fn plan(view: &ClusterView, request: &PlanRequest) -> Plan {
-    let pods = look_up(view, &request.pods);
+    solve(view, &request.pods, request.top_up, None).unwrap_or_default()
+}
+
+/// Only a brief can make it fail.
+fn solve(view: &ClusterView, pods: &[ObjectName], top_up: bool, brief: Option<&Brief>) -> Result<Plan, String> {
+    let pods = look_up(view, pods);
     let (mut classes, refused) = class::classify(view, &Volumes::new(view), &pods);
     let mut buffers = Vec::new();
-    for (name, buffer) in view.buffers.iter().filter(|_| view.settings.gates.capacity_buffer) {
-        if let Ok((workload, size)) = buffer::resolve(view, buffer) {
-            buffers.push(name);
-            classes.push(Class::of_buffer(view, &workload.shape, size.min(MOST_BUFFER_PODS)));
-        }
+    for (name, class) in buffer::classes(view) {
+        buffers.push(name);
+        classes.push(class);
     }
 
     // A new node can bring a topology domain that a pod placed earlier would have had to count. Then the plan starts
@@ -100,7 +104,7 @@ pub fn plan(view: &ClusterView, request: &PlanRequest) -> Plan {
     let mut sighted = Vec::<(usize, Option<Name>)>::new();
     for attempt in 1.. {
         let (ground, pods, classes, buffers) = (&Ground::new(view), &pods[..], &classes[..], &buffers[..]);
-        let inputs = Inputs { ground, pods, classes, buffers, top_up: request.top_up, market: OnceCell::new() };
+        let inputs = Inputs { ground, pods, classes, buffers, top_up, brief, market: OnceCell::new() };
         let sightings = sighted.iter().map(|(scope, value)| (*scope, value.as_deref().map_or(FRESH, Domain::Value)));
         let shunned = sightings.clone().map(|(_, domain)| domain).collect();
         let run = |first: &[usize]| {
@@ -117,7 +121,9 @@ pub fn plan(view: &ClusterView, request: &PlanRequest) -> Plan {
         if planner.topology.surprises.is_empty() || attempt == MOST_ATTEMPTS {
             // Pods that could have gone anywhere may have used up a limit that choosier ones needed.
             let retry = planner.crowded_out().map(|classes| run(&classes));
-            return retry.filter(|retry| retry.improves_on(&planner)).unwrap_or(planner).report(refused);
+            let mut planner = retry.filter(|retry| retry.improves_on(&planner)).unwrap_or(planner);
+            brief.map(|brief| planner.cap_prices(brief)).transpose()?;
+            return Ok(planner.report(refused));
         }
         let owned = |&(scope, domain): &Sighting| match domain {
             Domain::Value(value) => (scope, Some(Name::from(value))),
@@ -127,7 +133,7 @@ pub fn plan(view: &ClusterView, request: &PlanRequest) -> Plan {
         drop(planner);
         sighted.extend(surprises);
     }
-    Plan::default()
+    Ok(Plan::default())
 }
 
 /// The hostname of a node that has no pods yet.
@@ -213,6 +219,9 @@ impl<'a> Planner<'a> {
     /// The classes of `first` are placed before the others.
     fn run(&mut self, first: &[usize]) {
         self.hold_floors(true);
+        if let Some(brief) = self.inputs.brief {
+            self.follow_hints(brief);
+        }
         self.place_all(first.to_vec());
         self.place_all(self.real_classes().collect());
         // Before buffers, whose room the nodes of a minimum can hold.
@@ -259,6 +268,13 @@ fn open_hosts<'a>(view: &'a ClusterView, inputs: &Inputs<'a>) -> Vec<&'a Host> {
     let closed = |host: &Host| {
         host.is_out_of_service() || host.is_leaving() || (!vacated.is_empty() && vacated.contains(host.name()))
     };
+    if let Some(brief) = inputs.brief {
+        let hinted = brief.hints.iter().filter_map(|hint| match &hint.place {
+            Place::Host(id) => view.hosts.get(id).map(|host| &**host),
+            Place::New { .. } => None,
+        });
+        return hinted.filter(|host| !closed(host)).collect();
+    }
     let hosts = view.hosts.values().map(|host| &**host);
     let (mut up, coming): (Vec<_>, Vec<_>) =
         hosts.filter(|host| smallest.fits_in(&host.free) && !closed(host)).partition(|host| host.is_initialized());

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use tenon_model::{Name, Resources, keys};
+use tenon_model::{CapacityType, Money, Name, Resources, keys};
 
 use super::terms::Terms;
 use super::{Planner, Target};
@@ -10,6 +10,15 @@ use crate::face::Domain;
 use crate::market::{Limit, Reach, Template};
 use crate::min_values::{Minimum, Tally};
 use crate::site::Site;
+
+/// What keeps every launch of a replacement cheaper than the nodes that it replaces.
+#[derive(Clone, Copy)]
+pub struct Cap {
+    pub price: Money,
+    pub capacity_type: Option<CapacityType>,
+    /// How many instance types it needs and gets, unless `minValues` asks for more. 0 for any number.
+    pub types: usize,
+}
 
 #[derive(Clone)]
 pub struct NewNode<'a> {
@@ -34,6 +43,7 @@ pub struct NewNode<'a> {
     pub oversized: bool,
     /// How many searches for a larger offer have found none.
     pub vain_searches: u32,
+    pub cap: Option<Cap>,
 }
 
 impl<'a> NewNode<'a> {
@@ -53,7 +63,16 @@ impl<'a> NewNode<'a> {
             open: false,
             oversized: false,
             vain_searches: 0,
+            cap: None,
         }
+    }
+
+    /// The node with the types that its cap needs among its minimums, if it needs any.
+    pub fn with_spot_types(&self) -> Option<Self> {
+        let values = self.cap.map(|cap| cap.types).filter(|types| *types > 0)?;
+        let mut node = self.clone();
+        node.minimums.push(Minimum { key: keys::INSTANCE_TYPE.into(), values });
+        Some(node)
     }
 
     pub fn add(&mut self, requests: &Resources, count: u32, reach: &Rc<Reach>, pins: &[&'a str]) {
@@ -75,7 +94,12 @@ impl<'a> NewNode<'a> {
             keys::ZONE => template.offer(offer).zone == template.offer(self.offer).zone,
             key => template.face(offer, 0).label(key) == template.face(self.offer, 0).label(key),
         };
+        let within = |cap: Cap| {
+            let offer = template.offer(offer);
+            offer.price <= cap.price && cap.capacity_type.is_none_or(|it| it == offer.capacity_type())
+        };
         self.load.fits_in(template.room(offer))
+            && self.cap.is_none_or(within)
             && self.reaches.iter().all(|reach| reach.sets[self.id].contains(offer))
             && self.pins.iter().all(same)
             && (!self.keeps_crew || template.crew_index(offer) == template.crew_index(self.offer))

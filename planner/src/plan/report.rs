@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tenon_model::{BufferPlacement, ObjectName, Plan, Unschedulable};
+use tenon_model::{BufferPlacement, Money, ObjectName, Plan, Unschedulable};
 
 use super::Planner;
 use crate::class;
@@ -12,7 +12,8 @@ impl Planner<'_> {
     /// `refused` holds the pods that never got a class, by reason.
     pub(super) fn report(mut self, mut refused: BTreeMap<String, Vec<ObjectName>>) -> Plan {
         let (inputs, real) = (self.inputs, self.real_classes());
-        let mut plan = Plan { lower_bound: self.lower_bound(), ..Plan::default() };
+        let lower_bound = if inputs.brief.is_none() { self.lower_bound() } else { Money(0) };
+        let mut plan = Plan { lower_bound, ..Plan::default() };
         for (id, class) in self.classes.iter().enumerate() {
             let reason =
                 (self.remaining(id) > 0).then(|| class::refusal(class.shape).unwrap_or_else(|| self.reason(id)));

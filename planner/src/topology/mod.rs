@@ -93,6 +93,15 @@ impl Rule<'_> {
     pub fn is_local(&self) -> bool {
         self.key == keys::HOSTNAME
     }
+
+    pub fn is_spread(&self) -> bool {
+        matches!(self.demand, Demand::Spread { .. })
+    }
+
+    /// Whether it only keeps pods of its own kind apart, by node or by zone.
+    pub fn is_plain(&self) -> bool {
+        self.own && !matches!(self.demand, Demand::Together { .. }) && (self.is_local() || self.key == keys::ZONE)
+    }
 }
 
 /// A rule in force for one class.
@@ -219,8 +228,13 @@ impl<'a> Topology<'a> {
         for check in checks.iter().filter(|check| check.floor > 0) {
             self.counters[check.rule.counter].relied_on = true;
         }
+        self.shift(class, face, count.into());
+    }
+
+    /// Counts more pods of a class on a node, or fewer.
+    pub fn shift(&mut self, class: usize, face: Face<'a>, change: i64) {
         for position in 0..self.counted_in[class].len() {
-            self.adjust(self.counted_in[class][position], face, i64::from(count));
+            self.adjust(self.counted_in[class][position], face, change);
         }
     }
 

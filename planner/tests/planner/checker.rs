@@ -17,6 +17,7 @@ macro_rules! ensure {
         }
     };
 }
+pub(crate) use ensure;
 
 #[derive(Clone)]
 struct Place<'a> {

@@ -197,6 +197,45 @@ fn every_plan_passes_the_checker() {
     assert!(refused * 2 < asked && refused * 20 > asked && reused * 50 > asked, "{asked} {refused} {reused}");
 }
 
+#[test]
+fn every_move_passes_the_checker() {
+    let seeds = std::env::var("PLANNER_SEEDS").map_or(100, |seeds| seeds.parse().unwrap());
+    let (mut moves, mut launches, mut merges, mut kept) = (0, 0, 0, 0);
+    for seed in 0..seeds {
+        let mut dice = Dice(ChaCha8Rng::seed_from_u64(seed));
+        let mut cluster = dice.cluster();
+        cluster.settings().gates.spot_to_spot = dice.chance(50);
+        for round in ["first", "second", "third"] {
+            dice.workloads(&mut cluster, round);
+            cluster.boot(&tenon_planner::plan(&cluster.view, &cluster.request()));
+        }
+        for pod in cluster.view.pods.clone().values().filter(|pod| pod.node.is_none() || dice.chance(40)) {
+            cluster.view.remove(Kind::Pod, &pod.name);
+        }
+        for goal in [Goal::Save, Goal::Replace, Goal::Shrink] {
+            let mut request = cluster.search_request(goal);
+            request.allowances.iter_mut().for_each(|(_, nodes)| *nodes = dice.pick(&[1, 3, 100]));
+            request.unsettled = request.candidates.iter().filter(|_| dice.chance(10)).cloned().collect();
+            let result = tenon_planner::search(&cluster.view, &request);
+            if let Err(fault) = crate::moves::check(&cluster.view, &request, &result) {
+                panic!("seed {seed}, {goal:?}: {fault}\n{:#?}", crate::moves::outline(&result));
+            }
+            assert_eq!(result, tenon_planner::search(&cluster.view, &request), "seed {seed}");
+            if goal == Goal::Save {
+                moves += result.moves.len();
+                launches += result.moves.iter().filter(|it| !it.nodes.is_empty()).count();
+                merges += result.moves.iter().filter(|it| it.claims.len() > 1).count();
+                kept += result.kept.len();
+            }
+        }
+    }
+    let enough = |count: usize, share: u64| count as u64 * share > seeds;
+    assert!(
+        enough(moves, 2) && enough(launches, 15) && enough(merges, 5) && enough(kept, 1),
+        "{moves} {launches} {merges} {kept}"
+    );
+}
+
 /// The planner may be short of the best plan for many pods, but it must not give up on a single one that has a place.
 #[test]
 fn a_lone_pod_is_refused_only_when_no_node_would_do() {

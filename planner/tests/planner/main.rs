@@ -2,8 +2,11 @@
 
 mod checker;
 mod claims;
+mod consolidation;
 mod generated;
+mod moves;
 mod pools;
+mod replacement;
 mod rules;
 mod support;
 mod topology;

@@ -27,6 +27,10 @@ pub enum Case {
     Mixed,
     /// One pending pod beside full nodes that run 30 pods each
     OneMore,
+    /// A search among full nodes, of which only the last is nearly empty
+    OneSaving,
+    /// A search among nodes that have each lost a third of their 30 pods
+    ManySavings,
 }
 
 impl Case {
@@ -35,7 +39,16 @@ impl Case {
     }
 
     pub fn default_pods(self) -> u32 {
-        if let Self::OneMore = self { 150_000 } else { 20_000 }
+        if self.has_nodes() { 150_000 } else { 20_000 }
+    }
+
+    fn has_nodes(self) -> bool {
+        matches!(self, Self::OneMore) || self.is_search()
+    }
+
+    /// Whether it measures the search for savings, as opposed to a plan.
+    pub fn is_search(self) -> bool {
+        matches!(self, Self::OneSaving | Self::ManySavings)
     }
 
     pub fn generate(self, pods: u32, seed: u64, input: &InputArgs) -> anyhow::Result<Input> {
@@ -48,14 +61,24 @@ impl Case {
         let objects = match self {
             Self::Distinct => distinct(pods, &mut random),
             Self::Mixed => mixed(pods, &mut random),
-            Self::OneMore => full_nodes(pods, &input.load_onto(cluster()?)?.catalog)?,
+            Self::OneMore | Self::OneSaving | Self::ManySavings => {
+                let mut objects = full_nodes(pods, &input.load_onto(cluster()?)?.catalog)?;
+                objects.extend((!self.is_search()).then(|| pod("one-more", pod_spec(1000, 1024))));
+                objects
+            }
         };
         let mut loader = cluster()?;
         let location = Location { file: self.name().into(), line: 0 };
         objects.into_iter().try_for_each(|object| loader.add(Document::new(object, &location)))?;
         let mut input = input.load_onto(loader)?;
-        if let Self::OneMore = self {
-            fill_nodes(pods, &mut input, &mut random);
+        if self.has_nodes() {
+            let last = (0..pods.div_ceil(PODS_A_NODE)).max_by_key(u32::to_string);
+            let runs = |index: &u32| match self {
+                Self::OneSaving => Some(index / PODS_A_NODE) != last || index % PODS_A_NODE < 3,
+                Self::ManySavings => !index.is_multiple_of(3),
+                _ => true,
+            };
+            fill_nodes((0..pods).filter(runs), &mut input, &mut random);
         }
         Ok(input)
     }
@@ -106,7 +129,7 @@ fn mixed(pods: u32, random: &mut ChaCha8Rng) -> Vec<Value> {
     workloads
 }
 
-/// The nodes, the workloads that will fill them, and the pod that fits on none.
+/// The nodes, and the workloads that will fill them.
 fn full_nodes(pods: u32, catalog: &Catalog) -> anyhow::Result<Vec<Value>> {
     let offerings = catalog.instance_type(FULL_NODE).into_iter().flat_map(|it| &it.offerings);
     let offerings: Vec<_> = offerings.filter(|it| it.capacity_type == CapacityType::OnDemand).take(3).collect();
@@ -131,12 +154,12 @@ fn full_nodes(pods: u32, catalog: &Catalog) -> anyhow::Result<Vec<Value>> {
     let filling = pod_spec(room.cpu / i64::from(PODS_A_NODE), 512);
     let services =
         (0..pods.div_ceil(REPLICAS)).map(|index| deployment(&format!("service-{index}"), 0, filling.clone()));
-    Ok(nodes.chain(services).chain([pod("one-more", pod_spec(1000, 1024))]).collect())
+    Ok(nodes.chain(services).collect())
 }
 
-fn fill_nodes(pods: u32, input: &mut Input, random: &mut ChaCha8Rng) {
+fn fill_nodes(pods: impl Iterator<Item = u32>, input: &mut Input, random: &mut ChaCha8Rng) {
     let manifests = &mut input.manifests;
-    for index in 0..pods {
+    for index in pods {
         let Some(workload) = manifests.workloads.choose(random) else { return };
         let node = Some(format!("node-{}", index / PODS_A_NODE).into());
         let pod = Pod { node, phase: PodPhase::Running, ready: true, ..workload.pod(index).0 };

@@ -1,6 +1,7 @@
 //! `tenon bench`.
 
 mod cases;
+mod search;
 
 use std::fs;
 use std::io::{self, Write};
@@ -35,7 +36,7 @@ pub struct Args {
     #[arg(long, value_enum, value_delimiter = ',')]
     case: Vec<Case>,
 
-    /// The size of the generated inputs [default: 20000, or 150000 for one-more]
+    /// The size of the generated inputs [default: 20000, or 150000 for those with nodes]
     #[arg(long, requires = "case", value_parser = clap::value_parser!(u32).range(1..=500_000))]
     pods: Option<u32>,
 
@@ -69,6 +70,13 @@ struct Measurement {
     peak_memory_mb: Option<u64>,
 }
 
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Row<'a> {
+    Plan(&'a Measurement),
+    Search(&'a search::Measurement),
+}
+
 pub fn run(args: &Args) -> anyhow::Result<Answer> {
     if cfg!(debug_assertions) {
         warn("this is a debug build, so its times say little; build with --release");
@@ -84,24 +92,48 @@ pub fn run(args: &Args) -> anyhow::Result<Answer> {
             view_of(input, args.options.settings())?,
         ));
     }
+    let mut searches = Vec::new();
     for case in &args.case {
         let pods = args.pods.unwrap_or(case.default_pods());
         let input = case.generate(pods, args.seed, &args.input)?;
-        measurements.extend(measure(
-            args,
-            &format!("{}-{pods}", case.name()),
-            view_of(input, args.options.settings())?,
-        ));
+        let (name, view) = (format!("{}-{pods}", case.name()), view_of(input, args.options.settings())?);
+        if case.is_search() {
+            searches.extend(measure_search(args, &name, view));
+        } else {
+            measurements.extend(measure(args, &name, view));
+        }
     }
     match args.output {
-        Format::Json => print_json(&measurements)?,
-        Format::Table => writeln!(io::stdout(), "{}", render(&measurements))?,
+        Format::Json => {
+            let rows = measurements.iter().map(Row::Plan).chain(searches.iter().map(Row::Search));
+            print_json(&rows.collect::<Vec<_>>())?;
+        }
+        Format::Table => {
+            let plans = (!measurements.is_empty()).then(|| render(&measurements));
+            let tables: Vec<_> =
+                plans.into_iter().chain((!searches.is_empty()).then(|| search::render(&searches))).collect();
+            writeln!(io::stdout(), "{}", tables.join("\n\n"))?;
+        }
     }
     Ok(Answer::Yes)
 }
 
+fn placements(args: &Args) -> Vec<Placement> {
+    args.options.placement.map_or(vec![Placement::Scheduler, Placement::Bind], |it| vec![it.into()])
+}
+
+fn measure_search(args: &Args, name: &str, mut view: ClusterView) -> Vec<search::Measurement> {
+    let placements = placements(args);
+    let bar = progress("Searching", Some(u64::from(args.runs) * placements.len() as u64));
+    let measure = |placement| {
+        view.settings = Arc::new(Settings { placement, ..(*view.settings).clone() });
+        search::measure(name, &view, args.runs, || bar.inc(1))
+    };
+    placements.into_iter().map(measure).collect()
+}
+
 fn measure(args: &Args, name: &str, mut view: ClusterView) -> Vec<Measurement> {
-    let placements = args.options.placement.map_or(vec![Placement::Scheduler, Placement::Bind], |it| vec![it.into()]);
+    let placements = placements(args);
     let bar = progress("Planning", Some(u64::from(args.runs) * placements.len() as u64));
     let request = request_for(&view);
     let measure = |placement| {

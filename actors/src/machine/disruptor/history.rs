@@ -11,7 +11,7 @@ use crate::message::{DisruptedNode, Reason};
 
 const HOUR: Duration = Duration::minutes(60);
 /// How long a move counts against moving its workloads again.
-const MOVES_REMEMBERED: Duration = Duration::minutes(60);
+const MOVES_REMEMBERED: Duration = Duration::minutes(30);
 const FIRST_BACKOFF: Duration = Duration::minutes(1);
 const LONGEST_BACKOFF: Duration = Duration::minutes(16);
 
@@ -106,6 +106,11 @@ impl History {
     pub fn note_move(&mut self, node: &DisruptedNode, now: Timestamp) {
         self.moves.retain(|(time, ..)| now < *time + MOVES_REMEMBERED);
         self.moves.extend(node.workloads.iter().map(|(workload, pods)| (now, workload.clone(), *pods)));
+    }
+
+    /// When the last of the recent moves stops counting.
+    pub fn forgets_moves_at(&self, now: Timestamp) -> Option<Timestamp> {
+        self.moves.iter().map(|(time, ..)| *time + MOVES_REMEMBERED).max().filter(|time| now < *time)
     }
 
     pub fn recent_moves(&self, now: Timestamp) -> Vec<(ObjectName, u32)> {

@@ -15,12 +15,12 @@ use crate::message::{Message, Reason};
 
 /// A burst of changes shares one look at the nodes.
 const GATHER: Duration = Duration::seconds(1);
-/// After a round that found nothing, however much changes. A large cluster rests for longer.
+/// After a round, however much changes. A large cluster rests for longer.
 const SHORTEST_REST: Duration = Duration::seconds(10);
 const REST_PER_NODE: Duration = Duration(50);
 /// For each node, after a look at all of them that led to no search.
 const LOOK_REST: Duration = Duration(2);
-/// Prices change and recent moves are forgotten without any event.
+/// Prices change without any event.
 const LONGEST_REST: Duration = Duration::minutes(30);
 
 /// The searches for one reason.
@@ -76,7 +76,9 @@ impl Searches {
     pub fn end(&mut self, reason: Reason, cursor: Option<Name>, fruitful: bool, step: &Step) {
         let rounds = self.rounds.entry(reason).or_default();
         let rest = SHORTEST_REST.max(per_node(REST_PER_NODE, step));
-        rounds.not_before = step.now + if cursor.is_some() || fruitful { GATHER } else { rest };
+        // What a round of consolidation found must be validated before the next can build on it.
+        let goes_on = cursor.is_some() || (fruitful && reason != Reason::Underutilized);
+        rounds.not_before = step.now + if goes_on { GATHER } else { rest };
         rounds.not_after = step.now + LONGEST_REST;
         rounds.cursor = cursor;
     }
@@ -276,6 +278,7 @@ impl Disruptor {
         let rounds = self.searches.rounds.entry(reason).or_default();
         if rounds.cursor.is_none() {
             let asked = (request.candidates.clone(), request.allowances.clone());
+            rounds.not_after = rounds.not_after.min(self.history.forgets_moves_at(now).unwrap_or(rounds.not_after));
             if rounds.unchanged && rounds.asked == asked && now < rounds.not_after {
                 self.desk.visit_at(Key::Search, rounds.not_after);
                 return false;

@@ -1,0 +1,194 @@
+//! Turns a sketch into a move: the planner places every pod and writes the claims, and the result is rehearsed again.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use tenon_model::{Claim, ClusterView, Goal, HostId, Meta, Money, Move, Name, Object, ObjectName, Plan, PlannedNode};
+
+use super::Search;
+use super::accounts::{self, Candidate};
+use super::hitch::Hitch;
+use super::rehearsal::{Cast, ORDERS};
+use super::shop::{self, Purchase};
+use super::sketch::Flaw;
+use crate::plan::{self, Brief, Hint, Place};
+
+/// A plan takes about as long as this many steps, and as many again for each thousand hosts.
+const PLAN_STEPS: u64 = 500_000;
+
+/// A move that keeps every rule.
+pub struct Proposal<'a> {
+    pub movement: Move,
+    fleet: Vec<Purchase<'a>>,
+    /// Whether the model of kube-scheduler strands none of its pods.
+    survives: bool,
+}
+
+impl<'a> Search<'a> {
+    /// The best of the sketched fleet, the packer's for the leftovers, and the packer's for all of the pods.
+    pub(super) fn devise(&mut self, group: &[usize], sketched: Option<&[Purchase<'a>]>) -> Result<Proposal<'a>, Hitch> {
+        let (members, cast) = (self.members(group), self.cast(group));
+        self.stage.vacate(&cast);
+        let mut outcomes = Vec::new();
+        if let Some(fleet) = sketched {
+            let hints = self.hints(&cast, fleet);
+            outcomes.push(self.propose(&members, &cast, hints));
+        }
+        if !outcomes.iter().flatten().any(|it| it.survives && it.fleet.is_empty()) {
+            let hints = self.hints(&cast, &[]);
+            let uses_hosts = !hints.is_empty();
+            outcomes.push(self.propose(&members, &cast, hints));
+            outcomes.extend(uses_hosts.then(|| self.propose(&members, &cast, Vec::new())));
+        }
+        self.stage.restore(&cast);
+        let rank = |outcome: &Result<Proposal, Hitch>| {
+            let Ok(Proposal { movement, fleet, survives }) = outcome else { return (2, 0, 0) };
+            let placed = movement.nodes.iter().map(|it| &it.pods).chain(movement.existing.iter().map(|it| &it.1));
+            let cost = movement.payback.as_ref().map_or(shop::cost_of(fleet).0, |it| -accounts::surplus(it));
+            (i32::from(!survives), -(placed.flatten().count() as i64), cost)
+        };
+        outcomes.into_iter().min_by_key(rank).unwrap_or(Err(Hitch::Receiving))
+    }
+
+    /// Where the pods land with this fleet, in the order that makes most use of it.
+    fn hints(&mut self, cast: &Cast, fleet: &[Purchase<'a>]) -> Vec<Hint> {
+        let first = self.stage.berths.len();
+        let mut landing = |order| {
+            self.stage.rehearse(cast, fleet, order);
+            let mut pods = BTreeMap::<usize, Vec<ObjectName>>::new();
+            for seat in &self.stage.seats {
+                pods.entry(seat.berth).or_default().extend(seat.mover.map(|it| self.stage.movers[it].pod.name.clone()));
+            }
+            self.stage.strike(fleet);
+            pods
+        };
+        let landings = (0..if fleet.is_empty() { 1 } else { ORDERS }).rev().map(&mut landing);
+        let landing = landings.max_by_key(|pods| pods.range(first..).count()).unwrap_or_default();
+        let place = |berth: usize| match berth.checked_sub(first).map(|new| &fleet[new]) {
+            Some(Purchase { template, offer, .. }) => {
+                Some(Place::New { labels: template.stock.labels.clone(), offering: template.offer(*offer).key() })
+            }
+            None => self.stage.host_at(berth).cloned().map(Place::Host),
+        };
+        landing.into_iter().filter_map(|(berth, pods)| Some(Hint { place: place(berth)?, pods })).collect()
+    }
+
+    /// The planner's answer, with the group counted against its limits or not.
+    fn plan(&mut self, group: &[&Candidate<'a>], hints: Vec<Hint>, gone: bool) -> Result<Plan, String> {
+        let mut view = self.after.clone();
+        for candidate in group {
+            view.set_disrupting(candidate.claim(), true);
+            if let Some(claim) = candidate.host.claim.as_deref().filter(|_| gone) {
+                let meta = Meta { deleted: Some(self.request.now), ..claim.meta.clone() };
+                view.put(Object::Claim(Arc::new(Claim { meta, ..claim.clone() })));
+            }
+        }
+        let floors = self.accounts.floors(group).into_iter().filter(|_| self.request.goal != Goal::Shrink);
+        let brief = Brief {
+            hints,
+            floors: floors.map(|(pool, nodes)| (pool.meta.name.clone(), nodes)).collect(),
+            below: self.saves().then(|| group.iter().map(|it| it.cost).sum()),
+            spot_nodes: if group.iter().all(|it| it.spot) { group.len() } else { 0 },
+        };
+        self.stage.steps += PLAN_STEPS + PLAN_STEPS * view.hosts.len() as u64 / 1000;
+        let pods: Vec<_> = group.iter().flat_map(|it| &it.pods).map(|pod| pod.name.clone()).collect();
+        plan::relocate(&view, &pods, &brief)
+    }
+
+    fn propose(&mut self, group: &[&Candidate<'a>], cast: &Cast, hints: Vec<Hint>) -> Result<Proposal<'a>, Hitch> {
+        let plan = self.plan(group, hints, false).map_err(Hitch::Inflexible)?;
+        self.fault(group, &plan).map_or(Ok(()), Err)?;
+        let classes: HashMap<_, _> =
+            cast.movers.iter().map(|&it| self.stage.movers[it]).map(|it| (&it.pod.name, it.class)).collect();
+        let fleet: Option<Vec<_>> = plan.nodes.iter().map(|node| self.purchase(node, &classes)).collect();
+        let claims = group.iter().map(|it| it.claim().clone()).collect();
+        let mut movement = Move { claims, nodes: plan.nodes, existing: plan.existing, ..Move::default() };
+        let rehearsed = match &fleet {
+            Some(fleet) => self.try_fleet(cast, fleet, 0..ORDERS),
+            None => Err(Flaw::Hitch(Hitch::Setting("its replacement's labels could not be rehearsed".to_owned()))),
+        };
+        let (fleet, survives) = (fleet.unwrap_or_default(), rehearsed.is_ok());
+        if self.saves() {
+            // The first test gives the better reason.
+            self.weigh(group, &fleet, Money(0), 0)?;
+            let rent = rehearsed.map_err(|flaw| match flaw {
+                Flaw::Strands { pod, .. } => Hitch::Stranded(pod),
+                Flaw::Hitch(hitch) => hitch,
+            })?;
+            let planned = movement.existing.iter().filter_map(|(id, _)| self.after.hosts.get(id));
+            let rent = rent.max(planned.map(|host| self.stage.berths[self.stage.berth_of(host)].rent).sum());
+            movement.payback = Some(self.weigh(group, &fleet, rent, 0)?);
+        }
+        Ok(Proposal { movement, fleet, survives })
+    }
+
+    /// What a plan leaves undone that the goal does not allow.
+    fn fault(&self, group: &[&Candidate<'a>], plan: &Plan) -> Option<Hitch> {
+        let minimum = |(pool, why): &(Name, Name)| Hitch::Minimum { pool: pool.clone(), why: why.to_string() };
+        // A static pool's nodes are not sized for pods, and are replaced whatever runs on them.
+        let lenient = self.request.goal == Goal::Shrink || group.iter().all(|it| it.pool.replicas.is_some());
+        let left = plan.unschedulable.first().filter(|_| !lenient);
+        let homeless =
+            left.and_then(|it| Some(Hitch::Homeless { pod: it.pods.first()?.clone(), why: it.reason.to_string() }));
+        homeless.or_else(|| plan.unmet_floors.first().map(minimum))
+    }
+
+    /// The move that would be possible if the node were gone before its replacement launched.
+    pub(super) fn after_deletion(&mut self, candidate: usize) -> Option<Proposal<'a>> {
+        let (members, cast) = (self.members(&[candidate]), self.cast(&[candidate]));
+        self.stage.vacate(&cast);
+        let hints = self.hints(&cast, &[]);
+        self.stage.restore(&cast);
+        let plan = self.plan(&members, hints, true).ok().filter(|plan| self.fault(&members, plan).is_none())?;
+        let claims = members.iter().map(|it| it.claim().clone()).collect();
+        let movement = Move { claims, existing: plan.existing, delete_first: true, ..Move::default() };
+        Some(Proposal { movement, fleet: Vec::new(), survives: false })
+    }
+
+    /// Why no pool would launch a node for this pod.
+    pub(super) fn why_homeless(&mut self, pod: &ObjectName) -> String {
+        self.stage.steps += PLAN_STEPS;
+        let plan = plan::relocate(&self.after, std::slice::from_ref(pod), &Brief::default()).unwrap_or_default();
+        let reason = plan.unschedulable.first().map(|it| it.reason.to_string());
+        reason.unwrap_or_else(|| "its topology rules or its preferences leave it no place beside the other pods".into())
+    }
+
+    fn purchase(&self, node: &PlannedNode, classes: &HashMap<&ObjectName, usize>) -> Option<Purchase<'a>> {
+        let (template, offer) = self.market.find(&node.labels, &node.offering)?;
+        let lots = node.pods.iter().filter_map(|pod| Some((*classes.get(pod)?, 1))).collect();
+        Some(Purchase { template: &self.market.templates[template], offer, lots })
+    }
+
+    /// Adds the move to the result, and plays it out so that later ones count with it.
+    pub(super) fn accept(&mut self, group: &[usize], Proposal { movement, fleet, .. }: Proposal<'a>) {
+        let cast = self.cast(group);
+        self.stage.vacate(&cast);
+        self.stage.rehearse(&cast, &fleet, 0);
+        let landed = self.stage.settle().into_iter().map(|seat| seat.berth);
+        let planned = movement.existing.iter().filter_map(|(id, _)| self.after.hosts.get(id));
+        self.receiving.extend(landed.chain(planned.map(|host| self.stage.berth_of(host))));
+        fleet.iter().for_each(|purchase| self.shop.charge(purchase));
+        for &member in group {
+            let pool = &self.candidates[member].pool.meta.name;
+            self.slots[member].moved = true;
+            self.accounts.resize(pool, -1);
+            self.allowances.entry(pool).and_modify(|left| *left = left.saturating_sub(1));
+        }
+        movement.nodes.iter().for_each(|node| self.accounts.resize(&node.pool, 1));
+        apply(&mut self.after, &movement, self.request.now);
+        self.moves.push(movement);
+    }
+}
+
+/// What the view will show once the move is a command.
+fn apply(view: &mut ClusterView, movement: &Move, now: tenon_model::Timestamp) {
+    movement.claims.iter().for_each(|claim| view.set_disrupting(claim, true));
+    movement.existing.iter().for_each(|(host, pods)| view.nominate(host, pods, now));
+    for node in &movement.nodes {
+        // No claim has a slash in its name.
+        let name = Name::from(format!("planned/{}", view.claims.len()));
+        let meta = Meta { labels: node.labels.clone(), ..Meta::named(name.clone()) };
+        view.expect(Arc::new(Claim { meta, ..Claim::default() }), Arc::new(node.machine.clone()));
+        view.nominate(&HostId::Claim(name), &node.pods, now);
+    }
+}

@@ -1,0 +1,322 @@
+//! The cluster as a place to try moves on: pods are lifted and seated under every rule, and all of it can be undone.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use tenon_model::{Host, HostId, Money, NodeTerm, OwnerKind, Pod, PodShape, PreferencePolicy, Resources, keys};
+
+use super::score::{Gauge, Kin};
+use crate::class::Class;
+use crate::face::{self, Face};
+use crate::market::Template;
+use crate::site::{self, Ground, Site};
+use crate::topology::{Check, Outlook, Topology};
+
+/// A host, or a node that a move would launch.
+pub struct Berth<'a> {
+    pub face: Face<'a>,
+    free: Resources,
+    /// Those still to come.
+    daemons: Vec<usize>,
+    /// The classes and pods seated here that have host ports or volumes.
+    guests: Vec<(usize, Option<&'a Pod>)>,
+    pub rent: Money,
+}
+
+/// A pod of a candidate.
+#[derive(Clone, Copy)]
+pub struct Mover<'a> {
+    pub pod: &'a Pod,
+    pub class: usize,
+    /// The berth that it is on.
+    pub origin: usize,
+    /// Index into [`Stage::kins`], if kube-scheduler's scores keep it away from its fellow replicas.
+    pub kin: Option<usize>,
+    /// Its preferences hold where it is, so they must hold where it goes.
+    pub choosy: bool,
+}
+
+/// The rules of one class.
+pub struct Role<'a> {
+    pub checks: Vec<Check<'a>>,
+    pub preferred: Option<&'a NodeTerm>,
+}
+
+/// Pods that were seated.
+#[derive(Clone, Copy)]
+pub struct Seat {
+    pub berth: usize,
+    pub class: usize,
+    pub count: u32,
+    /// `None` for a pod that is not being moved.
+    pub mover: Option<usize>,
+}
+
+pub struct Stage<'a> {
+    pub ground: &'a Ground<'a>,
+    pub classes: &'a [Class<'a>],
+    pub topology: Topology<'a>,
+    pub roles: Vec<Role<'a>>,
+    /// Every host, then new nodes.
+    pub berths: Vec<Berth<'a>>,
+    /// By berth.
+    pub gauges: Vec<Gauge>,
+    /// The hosts that may take pods and had room for some.
+    pub open: Vec<usize>,
+    pub movers: Vec<Mover<'a>>,
+    pub kins: Vec<Kin>,
+    /// What [`Self::unseat_to`] can undo.
+    pub seats: Vec<Seat>,
+    /// The work done so far.
+    pub steps: u64,
+    by_name: HashMap<&'a str, usize>,
+    kin_of: HashMap<*const PodShape, usize>,
+}
+
+impl<'a> Stage<'a> {
+    /// `rent` is `None` for a host that takes no pods.
+    pub fn new(ground: &'a Ground<'a>, classes: &'a [Class<'a>], rent: impl Fn(&Host) -> Option<Money>) -> Self {
+        let view = ground.view;
+        let mut topology = Topology::new(ground, classes, Outlook::Plan);
+        topology.take_census(&[]);
+        let respected = view.settings.preference_policy == PreferencePolicy::Respect;
+        let role = |(class, rules): (&Class<'a>, &Vec<_>)| Role {
+            checks: rules.iter().copied().map(Check::new).collect(),
+            preferred: class.node_preferences().first().copied().filter(|_| respected),
+        };
+        let roles = classes.iter().zip(&topology.rules).map(role).collect();
+        let (berths, gauges, open, movers, kins, seats, by_name, kin_of) = Default::default();
+        let mut stage = Self {
+            ground,
+            classes,
+            topology,
+            roles,
+            berths,
+            gauges,
+            open,
+            movers,
+            kins,
+            seats,
+            steps: 0,
+            by_name,
+            kin_of,
+        };
+
+        let least = |of: fn(&Resources) -> i64| classes.iter().map(|it| of(&it.shape.requests)).min().unwrap_or(0);
+        let smallest = Resources::new(least(|it| it.cpu), least(|it| it.memory), least(|it| it.pods));
+        for host in view.hosts.values().map(|host| &**host) {
+            let mut site = Site::empty(Face::Host(host), host.free.clone(), Vec::new());
+            let rent = smallest.fits_in(&host.free).then(|| rent(host)).flatten();
+            let mut size = Resources::default();
+            if rent.is_some() {
+                site.await_daemons(ground, host);
+                stage.open.push(stage.berths.len());
+                size = host.allocatable();
+            }
+            stage.by_name.insert(host.name(), stage.berths.len());
+            stage.add_berth(site, &size, rent.unwrap_or_default());
+        }
+        stage
+    }
+
+    fn add_berth(&mut self, site: Site<'a>, size: &Resources, rent: Money) -> usize {
+        let Site { face, free, daemons, .. } = site;
+        let zones = &self.ground.view.catalog.zones;
+        let zone = zones.keys().position(|zone| Some(&**zone) == face.label(keys::ZONE)).unwrap_or(zones.len());
+        self.gauges.push(Gauge::new(&free, size, zone));
+        self.berths.push(Berth { face, free, daemons, guests: Vec::new(), rent });
+        self.berths.len() - 1
+    }
+
+    /// Adds an empty node, which [`Self::truncate`] takes away again.
+    pub fn launch(&mut self, template: &'a Template<'a>, offer: usize) -> usize {
+        let (face, daemons) = (template.face(offer, self.berths.len()), template.crew(offer).daemons.clone());
+        let size = &template.stock.sizes[template.offer(offer).size].allocatable;
+        self.add_berth(Site::empty(face, template.room(offer).clone(), daemons), size, Money(0))
+    }
+
+    pub fn truncate(&mut self, berths: usize) {
+        self.berths.truncate(berths);
+        self.gauges.truncate(berths);
+    }
+
+    pub fn berth_of(&self, host: &Host) -> usize {
+        self.by_name[&**host.name()]
+    }
+
+    /// `None` for a new node.
+    pub fn host_at(&self, berth: usize) -> Option<&'a HostId> {
+        if let Face::Host(host) = self.berths[berth].face { Some(&host.id) } else { None }
+    }
+
+    /// Makes a bound pod one that can be moved. The checks must know their offered domains.
+    pub fn enlist(&mut self, pod: &'a Pod, class: usize, origin: usize) -> usize {
+        let spreads = &self.classes[class].spreads;
+        let controllers =
+            [OwnerKind::ReplicaSet, OwnerKind::StatefulSet, OwnerKind::ReplicationController, OwnerKind::Deployment];
+        let scattered = spreads.iter().any(|spread| !spread.required)
+            || (spreads.is_empty() && controllers.into_iter().any(|kind| pod.is_owned_by(kind)));
+        let kin = scattered.then(|| self.kin(&pod.shape));
+        self.movers.push(Mover { pod, class, origin, kin, choosy: true });
+        let mover = self.movers.len() - 1;
+        let has_preferences = self.roles[class].checks.iter().any(|check| check.rule.rank.is_some());
+        if has_preferences {
+            self.lift(mover, -1);
+            self.refresh(class);
+        }
+        let face = self.berths[origin].face;
+        let mut preferred = self.roles[class].checks.iter().filter(|check| check.rule.rank.is_some());
+        self.movers[mover].choosy =
+            self.is_preferred(class, face) && preferred.all(|check| self.topology.allowance(check, face, &[]) > 0);
+        if has_preferences {
+            self.lift(mover, 1);
+        }
+        mover
+    }
+
+    fn kin(&mut self, shape: &Arc<PodShape>) -> usize {
+        let view = self.ground.view;
+        *self.kin_of.entry(Arc::as_ptr(shape)).or_insert_with(|| {
+            let mut kin = Kin::new(view.catalog.zones.len());
+            for (node, count) in view.shapes.get(shape).into_iter().flat_map(|usage| &usage.active) {
+                if let Some(&berth) = self.by_name.get(&**node) {
+                    kin.add(berth, self.gauges[berth].zone, *count as i32);
+                }
+            }
+            self.kins.push(kin);
+            self.kins.len() - 1
+        })
+    }
+
+    /// Takes a pod off its node with -1, and puts it back with 1.
+    pub fn lift(&mut self, mover: usize, change: i32) {
+        let Mover { pod, class, origin, kin, .. } = self.movers[mover];
+        // The census has not counted the others on this node.
+        if pod.is_active() && !self.ground.view.nominations.contains_key(&pod.name) {
+            self.topology.shift(class, self.berths[origin].face, change.into());
+            kin.into_iter().for_each(|kin| self.kins[kin].add(origin, self.gauges[origin].zone, change));
+        }
+        self.steps += 20;
+    }
+
+    /// Brings the class's spreads up to date, as [`Self::allowance`] needs.
+    pub fn refresh(&mut self, class: usize) {
+        self.topology.refresh(&mut self.roles[class].checks);
+    }
+
+    fn is_preferred(&self, class: usize, face: Face<'a>) -> bool {
+        self.roles[class].preferred.is_none_or(|term| face.matches_term(term))
+            && face::untolerated(&face.taints(), &self.classes[class].shape.tolerations, true).is_none()
+    }
+
+    pub fn checks(&self, class: usize, choosy: bool) -> impl Iterator<Item = &Check<'a>> {
+        self.roles[class].checks.iter().filter(move |check| choosy || check.rule.rank.is_none())
+    }
+
+    /// How many pods of the class the topology rules let onto a node.
+    pub fn allowance(&self, class: usize, choosy: bool, face: Face<'a>, daemons: &[usize]) -> u32 {
+        let allowances = self.checks(class, choosy).map(|check| self.topology.allowance(check, face, daemons));
+        allowances.min().unwrap_or(u32::MAX)
+    }
+
+    /// How many pods of the class pass kube-scheduler's filters here, `pod` being the first.
+    pub fn room(&self, berth: usize, class: usize, pod: Option<&Pod>, choosy: bool) -> u32 {
+        let (Berth { face, free, daemons, .. }, own) = (&self.berths[berth], &self.classes[class]);
+        let count = site::copies(&own.shape.requests, free).min(self.allowance(class, choosy, *face, daemons));
+        if count == 0 || site::admits(*face, own).is_err() || (choosy && !self.is_preferred(class, *face)) {
+            return 0;
+        }
+        if is_notable(own) { count.min(self.slots(berth, own, pod)) } else { count }
+    }
+
+    /// Few pods have ports or volumes, so what a node has of those is read afresh for each.
+    fn slots(&self, berth: usize, class: &Class<'a>, pod: Option<&Pod>) -> u32 {
+        let Berth { face, daemons, guests, .. } = &self.berths[berth];
+        let mut site = match *face {
+            Face::Host(host) => {
+                let pods =
+                    [&host.bound, &host.nominated, &host.preempting].into_iter().flat_map(|it| it.notable.values());
+                Site::on_host(host, Resources::default(), pods.map(|pod| &**pod))
+            }
+            Face::New { .. } => Site::empty(*face, Resources::default(), Vec::new()),
+        };
+        guests.iter().for_each(|&(class, pod)| site.take(self.ground, &self.classes[class], pod, 1));
+        let mut taken = daemons.iter().flat_map(|daemon| &self.ground.daemons[*daemon].shape.host_ports);
+        if taken.any(|taken| class.shape.host_ports.iter().any(|port| site::ports_clash(port, taken))) {
+            return 0;
+        }
+        site.slots(self.ground, class, pod).unwrap_or(0)
+    }
+
+    pub fn seat(&mut self, seat: Seat) {
+        if is_notable(&self.classes[seat.class]) {
+            self.berths[seat.berth].guests.push((seat.class, seat.mover.map(|mover| self.movers[mover].pod)));
+        }
+        self.count(seat, 1);
+        self.seats.push(seat);
+    }
+
+    pub fn unseat_to(&mut self, seats: usize) {
+        while self.seats.len() > seats
+            && let Some(seat) = self.seats.pop()
+        {
+            if is_notable(&self.classes[seat.class]) {
+                self.berths[seat.berth].guests.pop();
+            }
+            self.count(seat, -1);
+        }
+    }
+
+    fn count(&mut self, Seat { berth, class, count, mover }: Seat, sign: i32) {
+        let (change, requests) = (i64::from(count) * i64::from(sign), &self.classes[class].shape.requests);
+        let Berth { face, free, .. } = &mut self.berths[berth];
+        free.add_times(requests, -change);
+        self.gauges[berth].read(free);
+        self.topology.shift(class, *face, change);
+        if let Some(kin) = mover.and_then(|mover| self.movers[mover].kin) {
+            self.kins[kin].add(berth, self.gauges[berth].zone, sign);
+        }
+        self.steps += 30;
+    }
+
+    /// Seats as many pods of the class as fit, on the first berths that have room. Gives how many.
+    pub fn fill(&mut self, class: usize, fresh: &[usize]) -> u32 {
+        let own = &self.classes[class];
+        let mut left = own.count;
+        loop {
+            let before = left;
+            for position in 0..self.open.len() + fresh.len() {
+                let berth = self.open.get(position).copied().unwrap_or_else(|| fresh[position - self.open.len()]);
+                if left > 0 && self.gauges[berth].holds(&own.shape.requests) {
+                    self.refresh(class);
+                    let pod = own.pods.get((own.count - left) as usize).map(|(_, pod)| *pod);
+                    let count = self.room(berth, class, pod, false).min(left);
+                    if count > 0 {
+                        self.seat(Seat { berth, class, count, mover: None });
+                        left -= count;
+                    }
+                }
+            }
+            self.steps += self.open.len() as u64;
+            if left == before || left == 0 {
+                return own.count - left;
+            }
+        }
+    }
+
+    /// What the empty hosts that got pods cost.
+    pub fn rent(&self) -> Money {
+        let rented = self.seats.iter().map(|seat| seat.berth).filter(|berth| self.berths[*berth].rent.0 > 0);
+        rented.collect::<BTreeSet<_>>().into_iter().map(|berth| self.berths[berth].rent).sum()
+    }
+
+    /// Keeps the seats for good. The hosts that got pods are then no longer empty.
+    pub fn settle(&mut self) -> Vec<Seat> {
+        self.seats.iter().for_each(|seat| self.berths[seat.berth].rent = Money(0));
+        std::mem::take(&mut self.seats)
+    }
+}
+
+fn is_notable(class: &Class) -> bool {
+    class.mounts.attaches || !class.shape.host_ports.is_empty()
+}
