@@ -14,6 +14,7 @@ mod features;
 mod landed;
 mod lifecycle;
 mod live_plan;
+mod moves;
 mod operation;
 mod termination;
 mod what_if;

@@ -235,3 +235,29 @@ fn a_new_node_that_gets_its_first_pod_late_is_no_disruption_decision() {
     assert!(world.decisions.iter().any(|(_, decision)| matches!(decision, Decision::NodeSpared(_))));
     assert_eq!(world.commands(), []);
 }
+
+#[test]
+fn a_stale_view_allows_no_disruption() {
+    for stale_after in [1, 16] {
+        let (mut world, ..) = two_empty_nodes(World::new(pool()));
+        world.pass(stale_after);
+        world.tell(Fact::Stale(Kind::Pod));
+        world.pass(600);
+        assert_eq!(deletion_times(&world), []);
+        assert!(world.truth.nodes.values().all(|node| node.taints.is_empty()));
+        assert!(was_kept_because(&world, "the watch of Pod is broken"));
+        world.tell(Fact::Fresh(Kind::Pod));
+        world.pass(60);
+        assert_eq!(deletion_times(&world).len(), 2);
+    }
+}
+
+#[test]
+fn an_invalid_policy_allows_no_disruption() {
+    let (mut world, ..) = two_empty_nodes(World::new(pool()));
+    let invalid = Some("spec.disruption.windows[0].start: is no time".into());
+    world.put(Object::Policy(Arc::new(Policy { meta: Meta::named("nights"), invalid, ..Policy::default() })));
+    world.pass(600);
+    assert_eq!(deletion_times(&world), []);
+    assert!(was_kept_because(&world, "NodePolicy nights is invalid: spec.disruption.windows[0].start"));
+}

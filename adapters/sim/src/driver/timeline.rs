@@ -31,13 +31,17 @@ impl Driver<'_> {
     }
 }
 
-fn launch(provision: &Provision) -> String {
-    let is_new = |host: &HostId| provision.claims.iter().any(|new| new.claim.meta.name == *host.name());
-    let pods: usize = provision.nominations.iter().filter(|(host, _)| is_new(host)).map(|(_, pods)| pods.len()).sum();
+fn new_nodes(provision: &Provision) -> String {
     let mut types = BTreeMap::<_, usize>::new();
     provision.claims.iter().for_each(|new| *types.entry(&new.offering.instance_type).or_default() += 1);
     let types: Vec<_> = types.iter().map(|(name, nodes)| format!("{nodes} {name}")).collect();
-    let nodes = if types.len() > LONGEST_LIST { count(provision.claims.len(), "node") } else { types.join(", ") };
+    if types.len() > LONGEST_LIST { count(provision.claims.len(), "node") } else { types.join(", ") }
+}
+
+fn launch(provision: &Provision) -> String {
+    let is_new = |host: &HostId| provision.claims.iter().any(|new| new.claim.meta.name == *host.name());
+    let pods: usize = provision.nominations.iter().filter(|(host, _)| is_new(host)).map(|(_, pods)| pods.len()).sum();
+    let nodes = new_nodes(provision);
     let purpose = if pods == 0 { "to keep in reserve".to_owned() } else { format!("for {}", count(pods, "pod")) };
     let price = provision.claims.iter().map(|new| new.price).sum::<Money>();
     format!("Tenon launches {nodes} {purpose}, at ${:.2} an hour", price.dollars())
@@ -49,17 +53,16 @@ fn removal(command: &Command) -> String {
         [node] => format!("{reason} node {}", node.name),
         nodes => format!("{} {reason} nodes", nodes.len()),
     };
-    let added = &command.provision.claims;
-    let act = match added.len() {
-        0 if command.reason == Reason::Empty => format!("Tenon removes {nodes}"),
-        0 => format!("Tenon drains {nodes}"),
-        replacements => format!("Tenon replaces {nodes} with {}", count(replacements, "node")),
+    let old = command.nodes.iter().map(|node| node.price).sum::<Money>();
+    let saving = old.dollars() - command.provision.claims.iter().map(|new| new.price).sum::<Money>().dollars();
+    let act = match &command.provision.claims[..] {
+        [] if command.reason == Reason::Empty => format!("removes {nodes}"),
+        [] => format!("drains {nodes}"),
+        _ => format!("replaces {nodes} with {}", new_nodes(&command.provision)),
     };
-    let before = command.nodes.iter().map(|node| node.price).sum::<Money>();
-    let saving = before.dollars() - added.iter().map(|new| new.price).sum::<Money>().dollars();
     match command.reason {
-        Reason::Empty | Reason::Underutilized => format!("{act}, which saves ${saving:.2} an hour"),
-        _ => act,
+        Reason::Empty | Reason::Underutilized => format!("Tenon {act}, which saves ${saving:.2} an hour"),
+        _ => format!("Tenon {act}"),
     }
 }
 

@@ -18,6 +18,8 @@ struct Job {
     uid: Name,
     node: Name,
     action: Action,
+    /// One of its readiness gates is not met.
+    gated: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -47,22 +49,25 @@ pub(super) async fn run_all(api: &Api, running: &Running) {
 
 fn job_of(pod: &Value) -> Option<Job> {
     let (metadata, status) = (&pod["metadata"], &pod["status"]);
-    let ready = items(&status["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True");
+    let holds =
+        |kind: &Value| items(&status["conditions"]).iter().any(|it| it["type"] == *kind && it["status"] == "True");
+    let gated = !items(&pod["spec"]["readinessGates"]).iter().all(|gate| holds(&gate["conditionType"]));
     let container = |container: &Value| (text(&container["name"]).into(), text(&container["image"]).into());
     let action = match text(&status["phase"]) {
         _ if metadata["deletionGracePeriodSeconds"] == 0 && !items(&metadata["finalizers"]).is_empty() => return None,
         _ if !metadata["deletionTimestamp"].is_null() => Action::FinishDeletion,
         "Pending" => Action::Start(items(&pod["spec"]["containers"]).iter().map(container).collect()),
-        "Running" if !ready => Action::MarkReady,
+        "Running" if !gated && !holds(&"Ready".into()) => Action::MarkReady,
         _ => return None,
     };
-    Some(Job { pod: name_of(pod), uid: uid_of(pod).into(), node: text(&pod["spec"]["nodeName"]).into(), action })
+    Some(Job { pod: name_of(pod), uid: uid_of(pod).into(), node: text(&pod["spec"]["nodeName"]).into(), action, gated })
 }
 
 async fn perform(api: Api, job: Job) -> Result<(), ApiError> {
     let (pods, time) = (Resource::Of(Kind::Pod), render::time(now()));
-    let conditions = ["Initialized", "ContainersReady", "Ready"]
-        .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": time}));
+    let ready = if job.gated { "False" } else { "True" };
+    let conditions = [("Initialized", "True"), ("ContainersReady", "True"), ("Ready", ready)]
+        .map(|(kind, status)| json!({"type": kind, "status": status, "lastTransitionTime": time}));
     let status = match &job.action {
         Action::FinishDeletion => return api.delete(pods, &job.pod, &job.uid, Some(0)).await,
         Action::MarkReady => json!({"conditions": conditions}),
