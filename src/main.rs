@@ -26,6 +26,8 @@ enum Command {
     Bench(commands::bench::Args),
     /// Run the controller on a cluster
     Run(Box<commands::run::Args>),
+    /// Compare the running fleet's cost with Tenon's plan for the same pods
+    Shadow(commands::shadow::Args),
     /// Play the kubelets of `run --cloud sim` in a process of their own
     SimKubelet(commands::run::sim_kubelet::Args),
     /// Print the CRDs that Tenon needs
@@ -51,6 +53,7 @@ fn main() -> ExitCode {
         Command::Plan(args) => commands::plan::run(&args),
         Command::Bench(args) => commands::bench::run(&args),
         Command::Run(args) => commands::run::run(&args),
+        Command::Shadow(args) => commands::shadow::run(&args),
         Command::SimKubelet(args) => commands::run::sim_kubelet::run(&args),
         Command::Crds(args) => commands::crds::run(&args),
         Command::Replay(args) => commands::replay::run(args),

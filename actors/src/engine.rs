@@ -8,6 +8,7 @@ use tenon_model::{ClusterView, Timestamp};
 use crate::ledger;
 use crate::machine::{Delivery, Machine};
 use crate::message::{ActorId, Author, Fact, Message, Order, Outcome, Record};
+use crate::retention::Retention;
 use crate::writer::{Setup, StartError, Writer};
 
 /// The workers' inboxes come after the actors'.
@@ -26,7 +27,7 @@ pub struct Engine {
 impl Engine {
     /// Opens a new epoch. Nothing is decided until every object and then [`Fact::Synced`] has been observed.
     pub fn open(setup: Setup, now: Timestamp) -> Result<Self, StartError> {
-        let (writer, machines) = Writer::open(setup, now)?;
+        let (writer, machines) = Writer::open(setup, Retention::default(), now)?;
         Ok(Self { writer, machines, inboxes: Default::default(), decisions: Vec::new(), now })
     }
 

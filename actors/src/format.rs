@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tenon_journal::{Error, Identity, Reader, Span};
-use tenon_model::Catalog;
+use tenon_model::{Catalog, ClusterView, Timestamp};
 
-use crate::ledger::LedgerImage;
+use crate::ledger::{Ledger, LedgerImage};
 use crate::machine::Machine;
 use crate::message::Record;
 
@@ -57,6 +57,28 @@ pub fn recorded_catalog(reader: &Reader) -> Result<Arc<Catalog>, Error> {
     let last = reader.spans().try_fold(None, |_, span| span.map(Some))?;
     let last = last.ok_or_else(|| Error::Missing { path: reader.path().into() })?;
     Ok(last.snapshot::<Snapshot>()?.ledger.view.catalog)
+}
+
+/// The cluster as the journal last knew it whole, and when that was. `None` if its latest spans hold no finished list.
+pub fn recorded_view(reader: &Reader) -> Result<Option<(Timestamp, ClusterView)>, Error> {
+    // Each span that is held takes a temporary file.
+    const LOOK_BACK: usize = 16;
+    let mut spans = Vec::new();
+    for span in reader.spans() {
+        spans.drain(..spans.len().saturating_sub(LOOK_BACK));
+        spans.push(span?);
+    }
+    for span in spans.iter().rev() {
+        let records = records(reader, span)?;
+        let mut ledger = Ledger::from(span.snapshot::<Snapshot>()?.ledger);
+        for record in records {
+            ledger.fold(&record?);
+        }
+        if ledger.is_synced() {
+            return Ok(Some((ledger.time(), ledger.view().clone())));
+        }
+    }
+    Ok(None)
 }
 
 #[cfg(test)]

@@ -15,11 +15,13 @@ mod machine;
 pub mod message;
 pub mod ports;
 mod replay;
+mod retention;
 mod writer;
 
 pub use audit::{Audit, AuditEntry, audit};
 pub use engine::Engine;
-pub use format::{FORMAT_VERSION, LOGIC_VERSION, identity, recorded_catalog, records};
-pub use live::{Controller, ControllerHandle};
+pub use format::{FORMAT_VERSION, LOGIC_VERSION, identity, recorded_catalog, recorded_view, records};
+pub use live::{Controller, ControllerHandle, Mailbox};
 pub use replay::{ClusterAt, Divergence, Replay, Rerun, SpanStart, State, Until, ViewFold, replay};
+pub use retention::Retention;
 pub use writer::{Setup, StartError};

@@ -1,13 +1,17 @@
 //! The log line for each decision, with Karpenter's messages and fields where it has them.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
-use tenon_model::{Name, ObjectName};
+use tenon_model::{Name, keys};
 use tracing::{debug, error, info, warn};
 
-use crate::message::{Command, CommandOutcome, Decision, Message, Outcome, Reason, Record};
+use crate::message::{
+    ClusterEffect, Command, CommandOutcome, Decision, Effect, Message, NewClaim, Outcome, Reason, Record,
+};
 
-/// A few pods by name, for a log line that may be about thousands.
-fn some(pods: &[ObjectName]) -> String {
+/// A few pods or types by name, for a log line that may be about thousands.
+fn some(pods: &[impl ToString]) -> String {
     const SHOWN: usize = 5;
     let names = pods.iter().take(SHOWN).map(ToString::to_string).collect::<Vec<_>>().join(", ");
     if pods.len() > SHOWN { format!("{names} and {} other(s)", pods.len() - SHOWN) } else { names }
@@ -36,7 +40,9 @@ fn log_command(message: &str, command: &Command) {
         })
     });
     let replacements: Value = replacements.collect();
+    let names: Vec<_> = command.nodes.iter().map(|node| &node.name).collect();
     info!(
+        command = format!("{}/{}: {}: {}", command.reason.as_str(), command.id, command.decision(), some(&names)),
         "command-id" = %command.id,
         reason = command.reason.as_str(),
         decision = command.decision(),
@@ -49,14 +55,33 @@ fn log_command(message: &str, command: &Command) {
     );
 }
 
+fn log_claim(NewClaim { claim, offering, .. }: &NewClaim) {
+    let types = claim.spec.requirements.iter().find(|it| &*it.key == keys::INSTANCE_TYPE).map(|it| some(&it.values));
+    let (pool, name) = (claim.pool().map(named).unwrap_or_default(), named(&claim.meta.name));
+    info!(NodePool = %pool, NodeClaim = %name, requests = %claim.requests, "instance-types" = types, %offering, "created nodeclaim");
+}
+
+/// The planner has answered this record. No record holds how long that took.
+pub(crate) fn log_planning(record: &Record, duration: Duration) {
+    if let Message::PlanRequested(request) = &record.message
+        && !request.pods.is_empty()
+    {
+        info!(Pods = %some(&request.pods), ?duration, "found provisionable pod(s)");
+    }
+}
+
 pub(crate) fn log(record: &Record) {
     if !tracing::enabled!(tracing::Level::ERROR) {
         return;
     }
     match &record.message {
         Message::EpochOpened { after_gap, .. } => info!(position = record.position, after_gap, "opened epoch"),
-        Message::PlanRequested(request) if !request.pods.is_empty() => {
-            info!(Pods = %some(&request.pods), "found provisionable pod(s)");
+        Message::Effect(_, effect) => {
+            if let Effect::Cluster(ClusterEffect::PatchNode(node, patch)) = &**effect
+                && patch.add_taints.iter().any(|taint| &*taint.key == keys::DISRUPTED_TAINT)
+            {
+                info!(Node = %named(&node.name.name), "taint.Key" = keys::DISRUPTED_TAINT, "tainted node");
+            }
         }
         Message::Decision(decision) => log_decision(decision),
         Message::Rejected { conflict, .. } => debug!(%conflict, "rejected an overtaken decision"),
@@ -71,15 +96,15 @@ fn log_decision(decision: &Decision) {
         Decision::Provisioned(provision) if !provision.claims.is_empty() => {
             let pods: usize = provision.nominations.iter().map(|(_, pods)| pods.len()).sum();
             info!(nodeclaims = provision.claims.len(), pods, "computed new nodeclaim(s) to fit pod(s)");
-            for new in &provision.claims {
-                let (pool, claim) = (new.claim.pool().map(named).unwrap_or_default(), named(&new.claim.meta.name));
-                info!(NodePool = %pool, NodeClaim = %claim, requests = %new.claim.requests, offering = %new.offering, "created nodeclaim");
-            }
+            provision.claims.iter().for_each(log_claim);
         }
         Decision::ClaimWithdrawn { claim, reason } => {
             error!(NodeClaim = %named(claim), error = %reason, "failed creating nodeclaim");
         }
-        Decision::PodsWaiting { pods, reason } => error!(Pods = %some(pods), error = %reason, "could not schedule pod"),
+        Decision::PodsWaiting { pods, reason } => {
+            let first = json!(pods.first());
+            error!(Pod = %first, Pods = %some(pods), error = %reason, "could not schedule pod");
+        }
         Decision::FloorUnmet { pool, reason } => {
             error!(NodePool = %named(pool), error = %reason, "could not reach the pool's minimum");
         }
@@ -121,7 +146,10 @@ fn log_decision(decision: &Decision) {
         Decision::NodeSpared(spared) | Decision::NodeRolledBack { spared, .. } => {
             info!(Node = %named(&spared.name), reason = %spared.reason, "spared node");
         }
-        Decision::CommandStarted(command) => log_command("disrupting node(s)", command),
+        Decision::CommandStarted(command) => {
+            log_command("disrupting node(s)", command);
+            command.provision.claims.iter().for_each(log_claim);
+        }
         Decision::CommandEnded(command) => match (command.outcome, command.reason) {
             (CommandOutcome::Succeeded, Reason::Expired)
                 if command.nodes.iter().all(|it| it.validated_since.is_none()) =>

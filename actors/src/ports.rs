@@ -1,8 +1,11 @@
 //! What adapters implement for a live controller.
 
-use futures::future::BoxFuture;
+use std::time::Duration;
 
-use crate::message::{CloudEffect, ClusterEffect, Outcome};
+use futures::future::BoxFuture;
+use tenon_model::{Change, ClusterView, Timestamp};
+
+use crate::message::{Author, CloudEffect, ClusterEffect, Outcome, Record};
 
 /// Effects on one object are never in flight together. An implementation bounds each call in time, and leaves
 /// retries to the actors, except those for a write conflict.
@@ -12,4 +15,28 @@ pub trait Cluster: Send + Sync {
 
 pub trait Cloud: Send + Sync {
     fn perform<'a>(&'a self, effect: &'a CloudEffect) -> BoxFuture<'a, Outcome>;
+}
+
+/// Looks on, for metrics, and has no say. It is called on the writer's and the actors' threads, so it must be quick.
+pub trait Observer: Send + Sync {
+    /// An object is about to change in the view. The first lists are not told.
+    fn changing(&self, _change: &Change, _before: &ClusterView, _now: Timestamp) {}
+    /// The view may be a few records further on.
+    fn appended(&self, _record: &Record, _view: &ClusterView) {}
+    /// An actor or a worker has answered a record.
+    fn stepped(&self, _author: Author, _record: &Record, _waited: Duration, _took: Duration) {}
+    /// Effects have waited this long for the disk.
+    fn flushed(&self, _took: Duration) {}
+    /// About once a second.
+    fn measured(&self, _journal: JournalState) {}
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct JournalState {
+    pub writable: bool,
+    pub bytes: u64,
+    /// What retention holds it to.
+    pub max_bytes: u64,
+    /// Those that retention has dropped since the start.
+    pub damaged_spans: u64,
 }

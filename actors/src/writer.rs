@@ -6,16 +6,14 @@ use std::sync::Arc;
 use tenon_journal::Reader;
 use tenon_model::{Catalog, ClusterView, Duration, Settings, Timestamp};
 
-use crate::audit::is_audited;
 use crate::format::{self, FORMAT_VERSION, Snapshot};
 use crate::index::{Chapter, Indexer};
 use crate::ledger::{Entry, Inheritance, Ledger};
 use crate::machine::{Machine, Seed};
 use crate::message::{ActorId, Author, ClusterEffect, Effect, Message, Order, Outcome, Position, Record};
+use crate::ports::JournalState;
+use crate::retention::{Retained, Retention};
 
-/// Small spans bound the memory that reading one takes, and let retention give disk back.
-const SPAN_BYTES: u64 = 32 << 20;
-const RETAINED_BYTES: u64 = 2 << 30;
 const RESUME_INTERVAL: Duration = Duration::seconds(30);
 
 pub struct Setup {
@@ -46,6 +44,11 @@ pub(crate) struct Writer {
     orders: Vec<Order>,
     next_resume: Timestamp,
     failure: Option<tenon_journal::Error>,
+    retention: Retention,
+    retained: Retained,
+    span_began: Timestamp,
+    /// The open span has reached its age or its size on disk.
+    span_is_due: bool,
 }
 
 /// Only the view of the last span is folded again. No decision of it is resumed.
@@ -73,7 +76,7 @@ fn indexer(ledger: &Ledger, first_position: Position) -> Indexer {
 
 impl Writer {
     /// Opens a new epoch, and gives the actors that start it.
-    pub fn open(setup: Setup, now: Timestamp) -> Result<(Self, [Machine; 5]), StartError> {
+    pub fn open(setup: Setup, retention: Retention, now: Timestamp) -> Result<(Self, [Machine; 5]), StartError> {
         let mut journal =
             setup.journal.map(|path| tenon_journal::Writer::open(&path, format::identity())).transpose()?;
         let inheritance = journal.as_mut().map(recover).transpose()?.unwrap_or_default();
@@ -82,8 +85,14 @@ impl Writer {
         // The same seed must not give the same names again after a restart.
         let seed = Seed::new(&[setup.seed, now.0.cast_unsigned()]).draw();
         let machines = Machine::all(seed);
+        let mut retained = Retained::default();
         if let Some(journal) = &mut journal {
-            journal.begin_span(&Snapshot::new(ledger.image(), &machines))?;
+            let snapshot = Snapshot::new(ledger.image(), &machines);
+            if let Err(error) = journal.begin_span(&snapshot) {
+                // The volume may be full.
+                retention.apply(journal, &mut retained).map_err(|_| error)?;
+                journal.begin_span(&snapshot)?;
+            }
         }
         let indexer = journal.is_some().then(|| indexer(&ledger, position + 1));
         let mut writer = Self {
@@ -95,6 +104,10 @@ impl Writer {
             orders: Vec::new(),
             next_resume: now,
             failure: None,
+            retention,
+            retained,
+            span_began: now,
+            span_is_due: false,
         };
         writer.observe(now, None, Message::EpochOpened { seed, after_gap: false });
         writer.drop_old_spans();
@@ -103,6 +116,10 @@ impl Writer {
 
     pub fn view(&self) -> &ClusterView {
         self.ledger.view()
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.ledger.is_synced()
     }
 
     pub fn observe(&mut self, now: Timestamp, cause: Option<Position>, message: Message) {
@@ -186,7 +203,7 @@ impl Writer {
     pub fn wants_snapshot(&self, now: Timestamp) -> bool {
         match &self.journal {
             Some(_) if self.ledger.journal_failed() => now >= self.next_resume,
-            Some(journal) => journal.span_bytes() >= SPAN_BYTES,
+            Some(journal) => self.span_is_due || journal.span_bytes() >= self.retention.span_record_bytes(),
             None => false,
         }
     }
@@ -204,7 +221,7 @@ impl Writer {
             self.failure = None;
             self.observe(now, None, Message::EpochOpened { seed: self.seed, after_gap: true });
         }
-        self.next_resume = now + RESUME_INTERVAL;
+        (self.next_resume, self.span_began, self.span_is_due) = (now + RESUME_INTERVAL, now, false);
         self.drop_old_spans();
     }
 
@@ -218,11 +235,22 @@ impl Writer {
         }
     }
 
+    /// Also while the journal cannot be written, since a lack of room may be why.
     fn drop_old_spans(&mut self) {
-        let journal = self.journal.as_mut().filter(|_| !self.ledger.journal_failed());
-        if let Some(Err(error)) = journal.map(|journal| journal.retain(RETAINED_BYTES, is_audited)) {
+        if let Some(Err(error)) = self.journal.as_mut().map(|it| self.retention.apply(it, &mut self.retained)) {
             tracing::warn!(%error, "could not drop old spans of the journal");
         }
+    }
+
+    /// Looks at the disk, and ends the open span if it is old or large. A simulation never does, so that its spans
+    /// depend on its records alone.
+    pub fn measure(&mut self, now: Timestamp) -> Option<JournalState> {
+        let Retained { disk, budget, damaged_spans } = self.retained;
+        let grown = self.journal.as_ref()?.span_disk_bytes().saturating_sub(disk.last_span);
+        let age = std::time::Duration::from_millis((now - self.span_began).0.unsigned_abs());
+        self.span_is_due = grown > self.retained.growth() || age >= self.retention.span_age();
+        let (writable, bytes) = (!self.ledger.journal_failed(), disk.journal.saturating_add(grown));
+        Some(JournalState { writable, bytes, max_bytes: budget, damaged_spans })
     }
 
     pub fn reader(&mut self) -> Result<Reader, String> {

@@ -1,76 +1,135 @@
 //! Retention. Every dropped span leaves an archive: its head and the records that were worth keeping.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 
-use crate::directory::{Directory, size};
+use crate::directory::{Directory, last_written, size};
 use crate::entry::{Checksum, Kind};
 use crate::error::IoContext;
-use crate::{Error, Reader, Span, codec};
+use crate::span::{Head, Mark};
+use crate::{Error, Identity, Reader, Span, codec};
 
-const MAX_ARCHIVE_BYTES: u64 = 256 << 20;
+/// How much of the spans, or of the archives, stays. The newest one always does.
+#[derive(Clone, Copy, Debug)]
+pub struct Limit {
+    pub bytes: u64,
+    /// Since it was last written to. An archive is as old as its span was.
+    pub age: Duration,
+}
 
+/// Gives the damage that it found in what it dropped.
 pub fn retain<R: DeserializeOwned>(
     directory: &Directory,
     reader: &Reader,
-    max_bytes: u64,
+    identity: &Identity,
+    [span_limit, archive_limit]: [Limit; 2],
     mut keep: impl FnMut(&R) -> bool,
-) -> Result<(), Error> {
-    let spans: Vec<_> = reader.span_numbers().map(|number| directory.span(number)).collect();
-    let mut loaded = reader.chained_spans();
-    let mut oldest = None;
-    for _ in 0..excess(&spans, max_bytes)? {
-        // Loading the next span is what shows that this one is whole.
-        let Some(span) = oldest.take().map(Ok).or_else(|| loaded.next()).transpose()? else { break };
-        oldest = loaded.next().transpose()?;
-        let path = directory.archive(span.number);
-        let bytes = distil(&span, reader.format(), &mut keep, &path)?;
-        directory.replace(&path, &bytes).cannot("write", &path)?;
+) -> Result<Vec<Error>, Error> {
+    let numbers: Vec<_> = reader.span_numbers().collect();
+    let spans: Vec<_> = numbers.iter().map(|number| directory.span(*number)).collect();
+    let dropped = &numbers[..excess(&spans, span_limit, |place| directory.index_size(numbers[place]))?];
+    let mut damage = Vec::new();
+    if let Some((oldest, last)) = dropped.first().zip(dropped.last()) {
+        // A span that has gone missing gets an archive too, so that their numbers have no gap.
+        let first = directory.archives()?.last().map_or(*oldest, |number| number + 1);
+        let mut next = reader.span(first);
+        for number in first..=*last {
+            let span = std::mem::replace(&mut next, reader.span(number + 1));
+            let head = span.as_ref().map_or_else(|_| lost_head(identity, number), |span| span.head.clone());
+            let mut archive = Archive::new(&head).cannot("write", &directory.archive(number))?;
+            let distilled = span.and_then(|span| {
+                archive.distil(&span, reader.format(), &mut keep)?;
+                // Only the next span shows whether this one is whole.
+                next.as_ref().map_or(Ok(()), |next| span.end(next.head.previous).map(drop))
+            });
+            match distilled {
+                Err(error @ Error::Damaged { .. }) => damage.push(error),
+                other => other?,
+            }
+            archive.store(directory, number).cannot("write", &directory.archive(number))?;
+        }
     }
 
     // Once its archive is there, a span no longer counts. This also finishes what a crash interrupted.
     let archives = directory.archives()?;
     for number in directory.spans()?.into_iter().filter(|number| Some(number) <= archives.last()) {
-        // A span need not have an index.
-        _ = fs::remove_file(directory.index(number));
         fs::remove_dir_all(directory.span(number)).cannot("remove", &directory.span(number))?;
     }
     let archives: Vec<_> = archives.into_iter().map(|number| directory.archive(number)).collect();
-    let excess = excess(&archives, MAX_ARCHIVE_BYTES)?;
-    archives.iter().take(excess).try_for_each(|path| fs::remove_file(path).cannot("remove", path))
+    for path in &archives[..excess(&archives, archive_limit, |_| 0)?] {
+        fs::remove_file(path).cannot("remove", path)?;
+    }
+    Ok(damage)
 }
 
-/// How many of the first must go for the rest to fit. The last always stays.
-fn excess(paths: &[PathBuf], max_bytes: u64) -> Result<usize, Error> {
+/// How many of the first must go for the rest to be within the limit. The last always stays.
+/// `beside` gives the size of what goes with each.
+fn excess(paths: &[PathBuf], limit: Limit, beside: impl Fn(usize) -> u64) -> Result<usize, Error> {
     let mut total = 0u64;
     for (index, path) in paths.iter().enumerate().rev() {
-        total = total.saturating_add(size(path).cannot("measure", path)?);
-        if total > max_bytes {
+        total = total.saturating_add(size(path).cannot("measure", path)?).saturating_add(beside(index));
+        let age = last_written(path).cannot("measure", path)?.elapsed().unwrap_or_default();
+        if total > limit.bytes || age > limit.age {
             return Ok((index + 1).min(paths.len() - 1));
         }
     }
     Ok(0)
 }
 
-fn distil<R: DeserializeOwned>(
-    span: &Span,
-    format: u32,
-    mut keep: impl FnMut(&R) -> bool,
-    path: &Path,
-) -> Result<Vec<u8>, Error> {
-    let (mut checksum, mut bytes) = (Checksum::default(), Vec::new());
-    checksum.write(Kind::Head, &codec::encode(&span.head).cannot("write", path)?, &mut bytes);
-    let mut cursor = span.cursor();
-    while cursor.next_record()? {
-        // Records of another format cannot be judged, so none of them is thrown away.
-        if span.identity().format != format || keep(&cursor.decode()?) {
-            checksum.write(Kind::Record, cursor.bytes(), &mut bytes);
-        }
+fn lost_head(identity: &Identity, number: u64) -> Head {
+    let previous = Mark { span: number.saturating_sub(1), ..Mark::origin() };
+    Head { identity: identity.clone(), first_position: previous.next_position, previous }
+}
+
+struct Archive {
+    checksum: Checksum,
+    bytes: Vec<u8>,
+}
+
+impl Archive {
+    fn new(head: &Head) -> io::Result<Self> {
+        let mut archive = Self { checksum: Checksum::default(), bytes: Vec::new() };
+        archive.checksum.write(Kind::Head, &codec::encode(head)?, &mut archive.bytes);
+        Ok(archive)
     }
-    checksum.write(Kind::End, &[], &mut bytes);
-    Ok(bytes)
+
+    /// What comes before any damage is kept.
+    fn distil<R: DeserializeOwned>(
+        &mut self,
+        span: &Span,
+        format: u32,
+        mut keep: impl FnMut(&R) -> bool,
+    ) -> Result<(), Error> {
+        let mut cursor = span.cursor();
+        while cursor.next_record()? {
+            // Records of another format cannot be judged, so none of them is thrown away.
+            if span.identity().format != format || keep(&cursor.decode()?) {
+                self.checksum.write(Kind::Record, cursor.bytes(), &mut self.bytes);
+            }
+        }
+        Ok(())
+    }
+
+    fn store(mut self, directory: &Directory, number: u64) -> io::Result<()> {
+        self.checksum.write(Kind::End, &[], &mut self.bytes);
+        let (span, path) = (directory.span(number), directory.archive(number));
+        let written = last_written(&span).unwrap_or_else(|_| SystemTime::now());
+        // A span need not have an index.
+        _ = fs::remove_file(directory.index(number));
+        match directory.replace(&path, &self.bytes) {
+            // The safe order needs room, and a full disk would never get any back.
+            Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+                fs::remove_dir_all(&span)?;
+                directory.replace(&path, &self.bytes)?;
+            }
+            other => other?,
+        }
+        File::options().write(true).open(&path)?.set_modified(written)
+    }
 }
 
 pub fn verify(archive: &Span, journal: &Path) -> Result<(), Error> {

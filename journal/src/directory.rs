@@ -3,7 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::entry::Checksum;
 use crate::error::IoContext;
@@ -42,6 +42,10 @@ impl Directory {
 
     pub fn index(&self, number: u64) -> PathBuf {
         self.0.join(format!("{INDEX}{number:08}"))
+    }
+
+    pub fn index_size(&self, number: u64) -> u64 {
+        size(&self.index(number)).unwrap_or(0)
     }
 
     pub fn spans(&self) -> Result<Vec<u64>, Error> {
@@ -165,4 +169,13 @@ pub fn sync(path: &Path) -> io::Result<()> {
 pub fn size(path: &Path) -> io::Result<u64> {
     let metadata = fs::symlink_metadata(path)?;
     if metadata.is_dir() { fs::read_dir(path)?.map(|entry| size(&entry?.path())).sum() } else { Ok(metadata.len()) }
+}
+
+/// Of a file, or of the newest file in a span.
+pub fn last_written(path: &Path) -> io::Result<SystemTime> {
+    let metadata = fs::symlink_metadata(path)?;
+    if !metadata.is_dir() {
+        return metadata.modified();
+    }
+    fs::read_dir(path)?.try_fold(SystemTime::UNIX_EPOCH, |newest, entry| Ok(newest.max(last_written(&entry?.path())?)))
 }

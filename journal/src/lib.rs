@@ -16,8 +16,9 @@ mod span;
 mod store;
 mod writer;
 
+pub use archive::Limit;
 pub use error::Error;
 pub use export::Composer;
 pub use reader::Reader;
 pub use span::{Identity, Span};
-pub use writer::Writer;
+pub use writer::{DiskUse, Writer};

@@ -189,6 +189,12 @@ impl Reader {
         self.contents.spans.iter().map(|part| part.number)
     }
 
+    /// One span, not yet verified.
+    pub(crate) fn span(&self, number: u64) -> Result<Span, Error> {
+        let part = self.contents.spans.iter().find(|part| part.number == number);
+        self.load(part.ok_or_else(|| Error::damaged(&self.path, None, format!("span {number} is missing")))?)
+    }
+
     /// The last span, verified, and the point where it ends.
     pub(crate) fn last(&self) -> Result<(Option<Span>, Mark), Error> {
         let span = self.contents.spans.last().map(|part| self.load(part)).transpose()?;

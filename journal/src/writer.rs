@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::directory::{Directory, Lock, sync};
+use crate::directory::{Directory, Lock, size, sync};
 use crate::entry::{Checksum, Kind};
 use crate::error::IoContext;
 use crate::header::Header;
@@ -15,9 +15,18 @@ use crate::index::{Extent, Index, fingerprint};
 use crate::reader::Source;
 use crate::span::{Head, Mark};
 use crate::store::{self, Store, VALUE_BYTES};
-use crate::{Error, Identity, Reader, Span, archive, codec};
+use crate::{Error, Identity, Limit, Reader, Span, archive, codec};
 
 const SNAPSHOT_CHUNK_BYTES: usize = 64 << 10;
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DiskUse {
+    pub journal: u64,
+    pub last_span: u64,
+    /// What the volume has left.
+    pub available: u64,
+}
 
 /// The one writer of a journal. After opening, and after a failed write, it takes records only once a span has begun.
 pub struct Writer {
@@ -180,11 +189,34 @@ impl Writer {
         self.directory.advance_tip(self.durable).cannot("write", &self.directory.0)
     }
 
-    /// Drops the oldest spans until the rest take at most `max_bytes` of disk, but never the last one. The records that
-    /// `keep` picks from them stay, in the archive.
-    pub fn retain<R: DeserializeOwned>(&mut self, max_bytes: u64, keep: impl FnMut(&R) -> bool) -> Result<(), Error> {
+    /// Drops the oldest spans until the rest are within `spans`, but never the last one. The records that `keep` picks
+    /// from them stay, in archives, for as long as those are within `archives`. A damaged span goes like any other,
+    /// and its damage is returned.
+    pub fn retain<R: DeserializeOwned>(
+        &mut self,
+        spans: Limit,
+        archives: Limit,
+        keep: impl FnMut(&R) -> bool,
+    ) -> Result<Vec<Error>, Error> {
         self.flush_if_open()?;
-        archive::retain(&self.directory, &self.listing()?, max_bytes, keep)
+        archive::retain(&self.directory, &self.listing()?, &self.identity, [spans, archives], keep)
+    }
+
+    /// Visits every file.
+    pub fn disk_use(&self) -> Result<DiskUse, Error> {
+        let dir = &self.directory;
+        let entries = fs::read_dir(&dir.0).cannot("list", &dir.0)?;
+        // `lost+found` may not be readable, and is no part of the journal.
+        let journal = entries.flatten().map(|entry| size(&entry.path()).unwrap_or(0)).sum();
+        let volume = rustix::fs::statvfs(&dir.0).map_err(io::Error::from).cannot("measure", &dir.0)?;
+        // Some network file systems report no size at all.
+        let available = if volume.f_blocks == 0 { u64::MAX } else { volume.f_bavail.saturating_mul(volume.f_frsize) };
+        Ok(DiskUse { journal, last_span: self.span_disk_bytes(), available })
+    }
+
+    /// What the last span takes on disk, or 0 if that cannot be told.
+    pub fn span_disk_bytes(&self) -> u64 {
+        size(&self.directory.span(self.durable.span)).unwrap_or(0)
     }
 
     /// The journal as it is now, for another thread to read or export while this one writes on. It fails on a span

@@ -4,13 +4,13 @@ use std::io::{self, Write};
 
 use super::Answer;
 
-const OWN: [&str; 1] = [include_str!("../../deploy/crds/nodepolicies.yaml")];
+const OWN: [&str; 1] = [include_str!("../../deploy/chart/crds/nodepolicies.yaml")];
 const SHARED_WITH_KARPENTER: [&str; 5] = [
-    include_str!("../../deploy/crds/nodepools.yaml"),
-    include_str!("../../deploy/crds/nodeclaims.yaml"),
-    include_str!("../../deploy/crds/ec2nodeclasses.yaml"),
-    include_str!("../../deploy/crds/nodeoverlays.yaml"),
-    include_str!("../../deploy/crds/capacitybuffers.yaml"),
+    include_str!("../../deploy/chart/crds/nodepools.yaml"),
+    include_str!("../../deploy/chart/crds/nodeclaims.yaml"),
+    include_str!("../../deploy/chart/crds/ec2nodeclasses.yaml"),
+    include_str!("../../deploy/chart/crds/nodeoverlays.yaml"),
+    include_str!("../../deploy/chart/crds/capacitybuffers.yaml"),
 ];
 
 #[derive(clap::Args)]

@@ -10,6 +10,7 @@ mod moment;
 pub mod plan;
 pub mod replay;
 pub mod run;
+pub mod shadow;
 pub mod simulate;
 pub mod ui;
 

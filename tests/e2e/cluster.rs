@@ -8,8 +8,9 @@ use kube::api::WatchParams;
 use kube::core::Request;
 use serde_json::{Value, json};
 
+use crate::release::Release;
 use crate::support::{ControlPlane, Options, shared, wait_for, wait_until};
-use crate::{rbac, tenon};
+use crate::tenon;
 
 pub const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
 pub const POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
@@ -19,6 +20,7 @@ pub const INSTANCES: &str = "/api/v1/namespaces/tenon-sim/configmaps?labelSelect
 
 pub struct Cluster {
     pub plane: ControlPlane,
+    /// The chart's ServiceAccount with every optional right, for tests of single adapters.
     pub controller_kubeconfig: PathBuf,
 }
 
@@ -52,7 +54,8 @@ impl Cluster {
     }
 
     async fn on(plane: ControlPlane) -> Self {
-        Self { controller_kubeconfig: rbac::grant(&plane).await, plane }
+        let values = "--set=settings.clusterName=test,rbac.binding=true,rbac.surge=true".to_owned();
+        Self { controller_kubeconfig: Release::grant(&plane, &[values]).kubeconfig, plane }
     }
 
     pub fn install_crds(&self) {

@@ -5,16 +5,21 @@ mod support;
 
 mod cluster;
 mod manifests;
-mod rbac;
+mod release;
 mod tenon;
 
 mod adapters;
+mod chart;
 mod disruption;
+mod failover;
 mod features;
 mod landed;
 mod lifecycle;
 mod live_plan;
+mod monitoring;
 mod moves;
 mod operation;
+mod staleness;
+mod switching;
 mod termination;
 mod what_if;

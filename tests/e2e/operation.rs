@@ -23,6 +23,10 @@ fn bad_usage_exits_2_and_creates_no_journal() {
         (["--cloud", "aws", "--dry-run"], "no AWS provider"),
         (["--cloud", "sim", "--dry-run"], "absent"),
         (["--cloud", "sim", "--sim-boot-time=soon"], "--sim-boot-time"),
+        (["--cloud", "sim", "--journal-max-size=5"], "at least 16Mi"),
+        (["--cloud", "sim", "--journal-max-age=7d"], "such as 168h"),
+        (["--cloud", "sim", "--kube-client-qps=0"], "--kube-client-qps"),
+        (["--cloud", "sim", "--log-output-paths=/"], "cannot open /"),
         (["--cloud", "sim", "--disable-leader-election=perhaps"], "true or false"),
     ] {
         let output =
@@ -91,7 +95,8 @@ async fn a_standby_waits_for_the_lease_and_a_leader_without_it_exits() {
     assert!(standby.http("health-probe", "/readyz").starts_with("HTTP/1.1 200"));
     cluster.put(&[class(), small_pool("general"), deployment("web", 1, "1500m")]);
     cluster.await_running("web", 1).await;
-    assert!(standby.http("metrics", "/metrics").contains("\nkarpenter_cluster_state_synced 0\n"));
+    let metrics = standby.http("metrics", "/metrics");
+    assert!(metrics.contains("role=\"standby\"") && !metrics.contains("\nkarpenter_cluster_state_synced"));
 
     let before = cluster.version(LEASES).await;
     leader.stop_and_replay().await;

@@ -10,6 +10,7 @@ use std::thread;
 use serde_json::Value;
 
 use crate::cluster::{Cluster, text};
+use crate::release::Release;
 use crate::support::{Process, wait_for};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tenon");
@@ -45,10 +46,12 @@ pub fn sim_kubelet(cluster: &Cluster) -> Process {
     Process::spawn(kubelet, &cluster.dir().join("sim-kubelet.log"))
 }
 
-/// A running `tenon run --cloud sim`.
+/// A running `tenon run --cloud sim`, as the chart configures it.
 pub struct Tenon {
     pub process: Process,
     pub journal: PathBuf,
+    /// The ServiceAccount that it runs as.
+    pub account: String,
 }
 
 impl Tenon {
@@ -67,12 +70,13 @@ impl Tenon {
         static RUNS: AtomicU32 = AtomicU32::new(0);
         let journal = cluster.dir().join(journal);
         let mut run = command(binary);
-        run.args(["run", "--cloud", "sim", "--journal"]).arg(&journal);
-        run.arg("--kubeconfig").arg(&cluster.controller_kubeconfig).arg("--sim-kubeconfig").arg(&cluster.kubeconfig);
+        let (release, flags) = Release::for_flags(cluster, flags);
+        release.configure(&mut run);
+        run.arg("--journal").arg(&journal).arg("--sim-kubeconfig").arg(&cluster.kubeconfig);
         run.args(["--bind-address=127.0.0.1", "--metrics-port=0", "--health-probe-port=0", "--admin-port=0"]);
-        run.args(BRISK.iter().filter(|[flag, _]| !flags.contains(flag)).flatten()).args(flags);
+        run.args(BRISK.iter().flatten()).args(flags);
         let log = cluster.dir().join(format!("tenon-{}.log", RUNS.fetch_add(1, Ordering::Relaxed)));
-        Self { process: Process::spawn(run, &log), journal }
+        Self { process: Process::spawn(run, &log), journal, account: release.name }
     }
 
     /// Fails if a whole line is not JSON.

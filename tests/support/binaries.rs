@@ -25,7 +25,7 @@ pub fn command(name: &str) -> Command {
     Command::new(find(directories, name).unwrap_or_else(|| panic!("{name} is not in {directories:?}")))
 }
 
-fn find(directories: &[PathBuf], name: &str) -> Option<PathBuf> {
+pub(super) fn find(directories: &[PathBuf], name: &str) -> Option<PathBuf> {
     let file = directories.iter().map(|directory| directory.join(name)).find(|file| file.is_file())?;
     // The programs start in another directory.
     std::path::absolute(file).ok()
@@ -38,17 +38,36 @@ fn complete(directories: Vec<PathBuf>) -> Result<Vec<PathBuf>, String> {
     }
 }
 
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+pub(super) fn path() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect()
+}
+
+pub(super) fn cache() -> Result<PathBuf, &'static str> {
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    Ok(cache.ok_or("neither XDG_CACHE_HOME nor HOME is set")?.join("tenon"))
+}
+
+pub(super) fn architecture() -> io::Result<&'static str> {
+    match (env::consts::OS, env::consts::ARCH) {
+        ("linux", "x86_64") => Ok("amd64"),
+        ("linux", "aarch64") => Ok("arm64"),
+        (os, arch) => Err(io::Error::other(format!("these tests have no binaries for {os} on {arch}"))),
+    }
+}
+
 fn locate() -> Result<Vec<PathBuf>, String> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     if let Some(directory) = variable("K8S_BIN") {
         return complete(vec![directory]);
     }
-    let path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    let path = path();
     if let Ok(found) = complete(path.clone()) {
         return Ok(found);
     }
-    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-    let cache = cache.ok_or("neither XDG_CACHE_HOME nor HOME is set")?.join("tenon");
+    let cache = cache()?;
     install(&cache, find(&path, "micromamba")).map_err(|error| format!("cannot install into {cache:?}: {error}"))?;
     complete(vec![cache.join("k8s/bin")])
 }
@@ -72,11 +91,7 @@ fn install(cache: &Path, micromamba: Option<PathBuf>) -> io::Result<()> {
 }
 
 fn download(cache: &Path, prefix: &Path) -> io::Result<()> {
-    let arch = match (env::consts::OS, env::consts::ARCH) {
-        ("linux", "x86_64") => "amd64",
-        ("linux", "aarch64") => "arm64",
-        (os, arch) => return Err(io::Error::other(format!("Kubernetes has no server release for {os} on {arch}"))),
-    };
+    let arch = architecture()?;
     let staging = tempfile::tempdir_in(cache)?;
     let bin = staging.path().join("bin");
     fs::create_dir(&bin)?;
@@ -100,7 +115,7 @@ fn download(cache: &Path, prefix: &Path) -> io::Result<()> {
 }
 
 /// `checksum` starts with the file's SHA-256.
-fn fetch(url: &str, checksum: &str, to: &Path) -> io::Result<()> {
+pub(super) fn fetch(url: &str, checksum: &str, to: &Path) -> io::Result<()> {
     run(curl().arg(url).arg("-o").arg(to))?;
     let actual = run(Command::new("sha256sum").arg(to))?;
     match (checksum.split_whitespace().next(), actual.split_whitespace().next()) {
@@ -109,13 +124,13 @@ fn fetch(url: &str, checksum: &str, to: &Path) -> io::Result<()> {
     }
 }
 
-fn curl() -> Command {
+pub(super) fn curl() -> Command {
     let mut curl = Command::new("curl");
     curl.args(["--fail", "--silent", "--show-error", "--location", "--retry", "3"]);
     curl
 }
 
-fn run(command: &mut Command) -> io::Result<String> {
+pub(super) fn run(command: &mut Command) -> io::Result<String> {
     let output = command.output().map_err(|error| io::Error::other(format!("{command:?}: {error}")))?;
     if !output.status.success() {
         return Err(io::Error::other(format!("{command:?} failed: {}", String::from_utf8_lossy(&output.stderr))));

@@ -100,13 +100,22 @@ impl ControlPlane {
     }
 
     fn start_api_server(&mut self, port: u16, etcd: u16, options: &Options) {
+        let writes = json!({
+            "level": "Metadata",
+            "userGroups": ["system:serviceaccounts:default"],
+            "verbs": ["create", "update", "patch", "delete", "deletecollection"],
+            "omitStages": ["ResponseComplete"],
+        });
+        let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [writes]});
+        fs::write(self.dir().join("audit-policy.json"), policy.to_string()).unwrap();
         let mut flags = format!(
             "--bind-address=127.0.0.1 --secure-port={port} --tls-cert-file=tls.crt --tls-private-key-file=tls.key \
              --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 \
              --etcd-servers=https://127.0.0.1:{etcd} --etcd-cafile=ca.crt --etcd-certfile=tls.crt \
              --etcd-keyfile=tls.key --client-ca-file=ca.crt --authorization-mode=Node,RBAC --allow-privileged \
              --service-account-issuer=https://127.0.0.1:{port} --service-account-key-file=tls.pub \
-             --service-account-signing-key-file=tls.key"
+             --service-account-signing-key-file=tls.key --audit-policy-file=audit-policy.json \
+             --audit-log-path=audit.log"
         );
         if !options.controller_manager {
             flags += " --disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection";
@@ -125,6 +134,16 @@ impl ControlPlane {
         });
         fs::write(self.dir().join("scheduler.json"), config.to_string()).unwrap();
         self.spawn("kube-scheduler", SCHEDULER_FLAGS);
+    }
+
+    /// The verb and path of each write that a ServiceAccount of the namespace `default` has tried, allowed or not.
+    pub fn writes_by(&self, account: &str) -> Vec<String> {
+        let log = fs::read_to_string(self.dir().join("audit.log")).unwrap_or_default();
+        let events = log.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+        let own =
+            events.filter(|event| event["user"]["username"] == format!("system:serviceaccount:default:{account}"));
+        let path = |event: &serde_json::Value| event["requestURI"].as_str().unwrap().trim_end_matches('?').to_owned();
+        own.map(|event| format!("{} {}", event["verb"].as_str().unwrap(), path(&event))).collect()
     }
 
     pub fn restart_scheduler(&mut self) {

@@ -8,6 +8,7 @@ mod binaries;
 mod control_plane;
 mod credentials;
 mod process;
+pub mod tools;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

@@ -1,13 +1,17 @@
 //! The writer's loop in a live controller: everything comes in here, and goes out in position order.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver};
 
 use super::dispatch::Dispatcher;
 use super::hosting::Hosts;
+use super::vitals::Pulse;
 use super::{Inbound, now};
 use crate::message::{Fact, Message, Order, Outcome};
+use crate::ports::Observer;
 use crate::writer::Writer;
 
 /// Facts wait while the actors are this many records behind.
@@ -16,6 +20,7 @@ const MOST_UNANSWERED: usize = 4096;
 const MOST_PER_TURN: usize = 512;
 /// Records that start no effect reach the disk within this time.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
+const MEASURE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Bus {
     pub writer: Writer,
@@ -23,6 +28,8 @@ pub(super) struct Bus {
     pub dispatcher: Dispatcher,
     pub inbound: UnboundedReceiver<Inbound>,
     pub facts: Receiver<Fact>,
+    pub pulse: Arc<Pulse>,
+    pub observer: Arc<dyn Observer>,
 }
 
 #[derive(Default)]
@@ -44,28 +51,39 @@ impl Flow {
 impl Bus {
     pub async fn run(mut self) {
         let mut flow = Flow::default();
-        let mut flushed = Instant::now();
+        let (mut flushed, mut measured) = (Instant::now(), None::<Instant>);
         while !flow.broken {
             let alarm = self.writer.next_alarm().filter(|_| !flow.pausing).map(|alarm| alarm - now());
             let wait = alarm.map_or(FLUSH_INTERVAL, |wait| Duration::from_millis(wait.0.max(0).unsigned_abs()));
+            self.pulse.depth.store(self.inbound.len() + self.facts.len(), Ordering::Relaxed);
+            self.pulse.set_busy(false);
             tokio::select! {
                 biased;
                 Some(inbound) = self.inbound.recv() => self.receive(inbound, &mut flow),
                 Some(fact) = self.facts.recv(), if flow.takes_facts() => self.observe(fact, &mut flow),
                 () = tokio::time::sleep(wait.min(FLUSH_INTERVAL)) => {}
             }
+            self.pulse.set_busy(true);
             self.take_what_waits(&mut flow);
             if !flow.pausing {
                 self.writer.ring_alarms(now());
             }
             if self.writer.has_orders() || flushed.elapsed() >= FLUSH_INTERVAL {
+                let started = Instant::now();
                 self.writer.flush(now());
                 flushed = Instant::now();
+                if self.writer.has_orders() {
+                    self.observer.flushed(flushed - started);
+                }
                 let orders = self.writer.take_orders(now());
                 orders.into_iter().filter(|_| !flow.stopping).for_each(|order| self.dispatcher.start(order));
             }
             self.deliver(&mut flow);
 
+            if measured.is_none_or(|last| last.elapsed() >= MEASURE_INTERVAL) {
+                self.writer.measure(now()).inspect(|journal| self.observer.measured(*journal));
+                measured = Some(Instant::now());
+            }
             flow.pausing |= self.writer.wants_snapshot(now());
             if flow.pausing && flow.unanswered == 0 {
                 if flow.stopping {
@@ -81,6 +99,7 @@ impl Bus {
 
     fn take_what_waits(&mut self, flow: &mut Flow) {
         for _ in 0..MOST_PER_TURN {
+            flow.pausing |= self.writer.wants_snapshot(now());
             let inbound = self.inbound.try_recv().ok().map(|inbound| self.receive(inbound, flow));
             let fact = flow.takes_facts().then(|| self.facts.try_recv().ok()).flatten();
             if fact.map(|fact| self.observe(fact, flow)).or(inbound).is_none() {
@@ -90,6 +109,11 @@ impl Bus {
     }
 
     fn observe(&mut self, fact: Fact, flow: &mut Flow) {
+        if let Fact::Observed(change) = &fact
+            && self.writer.is_synced()
+        {
+            self.observer.changing(change, self.writer.view(), now());
+        }
         self.writer.observe(now(), None, Message::Fact(fact));
         self.deliver(flow);
     }
@@ -107,6 +131,7 @@ impl Bus {
             }
             Inbound::Read(reply) => _ = reply.send(self.writer.reader()),
             Inbound::Chapters(reply) => _ = reply.send(self.writer.chapters()),
+            Inbound::View(reply) => _ = reply.send(self.writer.is_synced().then(|| self.writer.view().clone())),
             Inbound::Stop => (flow.pausing, flow.stopping) = (true, true),
             Inbound::Lost(author) => {
                 tracing::error!(actor = author.name(), "an actor has died, so the controller stops");
@@ -117,7 +142,10 @@ impl Bus {
     }
 
     fn deliver(&mut self, flow: &mut Flow) {
-        flow.unanswered += self.writer.take_entries().iter().map(|entry| self.hosts.deliver(entry)).sum::<usize>();
+        for entry in self.writer.take_entries() {
+            flow.unanswered += self.hosts.deliver(&entry);
+            self.observer.appended(&entry.record, self.writer.view());
+        }
     }
 
     async fn snapshot(&mut self, flow: &mut Flow) {

@@ -3,22 +3,26 @@
 mod bus;
 mod dispatch;
 mod hosting;
+mod vitals;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tenon_journal::Reader;
-use tenon_model::Timestamp;
+use tenon_model::{ClusterView, Timestamp};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::index::{Chapter, Chapters};
 use crate::message::{Author, Fact, Message, Order, Outcome, Position};
-use crate::ports::{Cloud, Cluster};
+use crate::ports::{Cloud, Cluster, Observer};
+use crate::retention::Retention;
 use crate::writer::{Setup, StartError, Writer};
 use bus::Bus;
 use dispatch::Dispatcher;
 use hosting::Hosts;
+pub use vitals::Mailbox;
+use vitals::Vitals;
 
 const FACT_QUEUE: usize = 1024;
 
@@ -28,6 +32,7 @@ enum Inbound {
     Outcome(Order, Outcome),
     Read(oneshot::Sender<Result<Reader, String>>),
     Chapters(oneshot::Sender<Result<(Reader, Chapter), String>>),
+    View(oneshot::Sender<Option<ClusterView>>),
     Stop,
     Lost(Author),
 }
@@ -47,31 +52,41 @@ pub struct ControllerHandle {
     inbound: mpsc::UnboundedSender<Inbound>,
     /// Closes when the writer has let go of the journal.
     running: watch::Receiver<()>,
+    vitals: Vitals,
 }
 
 impl Controller {
     /// Opens the journal and an epoch. Effects run on the tokio runtime that this is called in.
     /// Nothing is decided before [`Fact::Synced`].
-    pub fn start(setup: Setup, cluster: Arc<dyn Cluster>, cloud: Arc<dyn Cloud>) -> Result<Self, StartError> {
+    pub fn start(
+        setup: Setup,
+        retention: Retention,
+        cluster: Arc<dyn Cluster>,
+        cloud: Arc<dyn Cloud>,
+        observer: Arc<dyn Observer>,
+    ) -> Result<Self, StartError> {
         let dry_run = setup.settings.dry_run;
-        let (writer, machines) = Writer::open(setup, now())?;
+        let (writer, machines) = Writer::open(setup, retention, now())?;
         let (facts, fact_queue) = mpsc::channel(FACT_QUEUE);
         let (inbound, inbox) = mpsc::unbounded_channel();
         let (alive, running) = watch::channel(());
         let dispatcher = Dispatcher::new(tokio::runtime::Handle::current(), cluster, cloud, inbound.clone(), dry_run);
-        let answers = inbound.clone();
+        let (answers, vitals) = (inbound.clone(), Vitals::new());
+        let handle = ControllerHandle { inbound, running, vitals: vitals.clone() };
         let run = move || {
             let system = actix::System::new();
             system.block_on(async move {
-                let hosts = Hosts::start(machines, &answers);
-                Bus { writer, hosts, dispatcher, inbound: inbox, facts: fact_queue }.run().await;
+                let hosts = Hosts::start(machines, &answers, &vitals, &observer);
+                Bus { writer, hosts, dispatcher, inbound: inbox, facts: fact_queue, pulse: vitals.writer, observer }
+                    .run()
+                    .await;
                 actix::System::current().stop();
             });
             _ = system.run();
             drop(alive);
         };
         std::thread::Builder::new().name("writer".to_owned()).spawn(run).map_err(StartError::Threads)?;
-        Ok(Self { facts, handle: ControllerHandle { inbound, running } })
+        Ok(Self { facts, handle })
     }
 
     /// Sending waits while the actors are far behind.
@@ -113,6 +128,28 @@ impl ControllerHandle {
         verdict.map_err(|error| error.to_string())?;
         chapters.push(open);
         Ok(chapters)
+    }
+
+    /// `None` until the first lists are whole.
+    pub async fn view(&self) -> Option<ClusterView> {
+        let (reply, view) = oneshot::channel();
+        _ = self.inbound.send(Inbound::View(reply));
+        view.await.ok()?
+    }
+
+    pub fn mailboxes(&self) -> Vec<Mailbox> {
+        self.vitals.mailboxes()
+    }
+
+    /// What is wrong, if the controller has stopped or a part of it has spent longer than `patience` on one message.
+    pub fn fault(&self, patience: Duration) -> Option<String> {
+        if self.running.has_changed().is_err() {
+            return Some("the controller has stopped".to_owned());
+        }
+        self.mailboxes().into_iter().find_map(|Mailbox { owner, busy_for, .. }| {
+            let seconds = busy_for.filter(|busy| *busy > patience)?.as_secs();
+            Some(format!("the {owner} has been stuck for {seconds} s"))
+        })
     }
 
     /// Ends when the controller has stopped, whether it was asked to or an actor died.

@@ -44,7 +44,7 @@ fn a_journal_replays_across_snapshots_taken_in_the_middle_of_everything() {
     let decided = world.decisions.len() as u64;
     world.close();
     let replay = replay(journal.path());
-    assert_eq!((replay.divergence, replay.skipped_spans), (None, 0));
+    assert_eq!((replay.divergence, replay.previewed_spans), (None, 0));
     assert!(replay.decisions > decided);
 }
 

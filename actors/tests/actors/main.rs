@@ -1,6 +1,7 @@
 //! The five actors together, against a world that each test scripts instant by instant.
 
 mod emptiness;
+mod hosting;
 mod journal;
 mod lifecycle;
 mod provider;

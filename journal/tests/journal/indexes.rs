@@ -101,6 +101,6 @@ fn a_damaged_index_loses_nothing_and_goes_with_its_span() {
     assert!(verdict.unwrap_err().to_string().contains("the index of span 1"));
     assert_eq!(positions(&exported(dir.path()).1).unwrap(), up_to(10));
 
-    Writer::open(dir.path(), identity()).unwrap().retain(0, |_: &Record| false).unwrap();
+    Writer::open(dir.path(), identity()).unwrap().retain(at_most(0), at_most(u64::MAX), |_: &Record| false).unwrap();
     assert!(!index.exists());
 }

@@ -12,7 +12,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use tenon_journal::{Error, Identity, Reader, Writer};
+use tenon_journal::{Error, Identity, Limit, Reader, Writer};
 
 const FORMAT: u32 = 3;
 
@@ -20,6 +20,10 @@ type Record = (u64, String);
 
 fn identity() -> Identity {
     Identity { format: FORMAT, logic: 7, schema: "(u64, String)".into() }
+}
+
+fn at_most(bytes: u64) -> Limit {
+    Limit { bytes, age: std::time::Duration::MAX }
 }
 
 fn record(position: u64) -> Record {

@@ -1,7 +1,15 @@
+use std::time::{Duration, SystemTime};
+
 use crate::*;
 
-fn retain_tens(dir: &Path, max_bytes: u64) -> Result<(), Error> {
-    Writer::open(dir, identity())?.retain(max_bytes, |record: &Record| record.0.is_multiple_of(10))
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn retain_within(dir: &Path, spans: Limit, archives: Limit) -> Result<Vec<Error>, Error> {
+    Writer::open(dir, identity())?.retain(spans, archives, |record: &Record| record.0.is_multiple_of(10))
+}
+
+fn retain_tens(dir: &Path, max_bytes: u64) -> Result<Vec<Error>, Error> {
+    retain_within(dir, at_most(max_bytes), at_most(u64::MAX))
 }
 
 #[test]
@@ -31,12 +39,54 @@ fn a_span_that_was_half_removed_is_not_read_twice() {
 }
 
 #[test]
-fn a_damaged_span_is_not_dropped() {
-    let dir = journal(&[10, 1]);
-    damage::spoil(&span_path(dir.path(), 1).join("db"), 5);
-    let before = files(dir.path());
-    assert!(matches!(retain_tens(dir.path(), 0), Err(Error::Damaged { .. })));
-    assert!(files(dir.path()) == before);
+fn spans_go_by_their_age_and_their_archives_later() {
+    let dir = journal(&[10, 10, 10, 2, 1]);
+    for (number, hours) in [(1, 9), (2, 5), (3, 3)] {
+        for file in files(&span_path(dir.path(), number)).keys() {
+            fs::File::open(file).unwrap().set_modified(SystemTime::now() - hours * HOUR).unwrap();
+        }
+    }
+    let [spans, archives] = [2, 8].map(|hours| Limit { bytes: u64::MAX, age: hours * HOUR });
+    retain_within(dir.path(), spans, archives).unwrap();
+    assert_eq!(positions(dir.path()).unwrap(), [20, 30, 31, 32, 33]);
+    retain_within(dir.path(), spans, at_most(0)).unwrap();
+    assert_eq!(positions(dir.path()).unwrap(), [30, 31, 32, 33]);
+}
+
+#[test]
+fn no_kind_of_damage_blocks_retention_and_each_is_reported() {
+    let harms: [fn(&Path); 4] = [
+        |span| damage::spoil(&span.join("db"), 15),
+        |span| fs::write(span.join("db"), "").unwrap(),
+        |span| fs::write(span.join("conf"), "nonsense").unwrap(),
+        |span| fs::remove_dir_all(span).unwrap(),
+    ];
+    for harm in harms {
+        let dir = journal(&[10, 10, 10, 1]);
+        harm(&span_path(dir.path(), 2));
+        assert!(matches!(positions(dir.path()), Err(Error::Damaged { .. })));
+        assert!(matches!(retain_tens(dir.path(), 0).unwrap()[..], [Error::Damaged { .. }]));
+        assert_eq!(positions(dir.path()).unwrap(), [10, 30, 31]);
+    }
+}
+
+#[test]
+fn the_disk_gets_back_all_that_a_dropped_span_took() {
+    let dir = TempDir::new().unwrap();
+    let mut writer = Writer::open(dir.path(), identity()).unwrap();
+    for _ in 0..3 {
+        writer.begin_span(&()).unwrap();
+        append(&mut writer, 20_000).unwrap();
+    }
+    writer.begin_span(&()).unwrap();
+    let before = writer.disk_use().unwrap();
+    writer.retain(at_most(0), at_most(u64::MAX), |_: &Record| false).unwrap();
+    let after = writer.disk_use().unwrap();
+    assert!(before.journal > 1 << 20 && after.journal < after.last_span + 1024, "{before:?} {after:?}");
+    // A file that is deleted while it is open still takes its room.
+    let open = fs::read_dir("/proc/self/fd").into_iter().flatten().filter_map(|fd| fs::read_link(fd.ok()?.path()).ok());
+    let held = |file: &PathBuf| (1..=3).any(|number| file.starts_with(span_path(dir.path(), number)));
+    assert_eq!(open.filter(held).collect::<Vec<_>>(), [] as [PathBuf; 0]);
 }
 
 #[test]
@@ -59,7 +109,7 @@ fn records_of_an_older_format_are_kept_and_never_misread() {
     let dir = journal(&[3]);
     let mut writer = Writer::open(dir.path(), Identity { format: FORMAT + 1, ..identity() }).unwrap();
     writer.begin_span(&()).unwrap();
-    writer.retain(0, |_: &bool| false).unwrap();
+    writer.retain(at_most(0), at_most(u64::MAX), |_: &bool| false).unwrap();
     let first = writer.reader().unwrap().archived::<bool>().next();
     assert!(matches!(first, Some(Err(Error::Older { found: FORMAT, .. }))));
 }

@@ -1,6 +1,7 @@
 //! `tenon journal export`.
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -22,7 +23,7 @@ const EXAMPLES: &str = "Examples:
 pub struct Args {
     #[arg(help = journal_source::HELP)]
     journal: PathBuf,
-    /// The file to write. One that exists is replaced
+    /// The file to write. One that exists is replaced, and `-` is stdout
     #[arg(long, value_name = "FILE")]
     to: PathBuf,
     /// Start at this position or time
@@ -38,7 +39,13 @@ pub struct Args {
     output: Format,
 }
 
-pub fn run(args: Args) -> anyhow::Result<Answer> {
+pub fn run(mut args: Args) -> anyhow::Result<Answer> {
+    let to_stdout = args.to.as_os_str() == "-";
+    anyhow::ensure!(!(to_stdout && io::stdout().is_terminal()), "an export is binary: redirect stdout, or name a file");
+    let scratch = to_stdout.then(tempfile::tempdir).transpose()?;
+    if let Some(scratch) = &scratch {
+        args.to = scratch.path().join("export");
+    }
     let reader = journal_source::open(&args.journal)?;
     super::refuse_to_overwrite(&args.journal, &args.to)?;
     let spinner = progress("exporting", None);
@@ -52,6 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<Answer> {
         warn(&format!("a replay of the export diverges at position {position}; see if one of the journal does too"));
     }
     match args.output {
+        _ if to_stdout => _ = io::copy(&mut File::open(&args.to)?, &mut io::stdout().lock())?,
         Format::Json => print_document(&args, &exported)?,
         Format::Table => print(&args, &exported)?,
     }

@@ -1,10 +1,12 @@
 //! The flags of `tenon run`. Each of Karpenter's is also read from its variable.
 
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::{ArgAction, ValueEnum};
-use tenon_model::{Duration, Settings};
+use tenon_actors::Retention;
+use tenon_model::{Duration, Settings, parse_units};
 
 use super::logs::LogLevel;
 use crate::options::{Disruption, Options};
@@ -22,7 +24,7 @@ pub enum CloudName {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLE)]
+#[command(after_help = EXAMPLE, args_override_self = true)]
 pub struct Args {
     /// Where nodes come from
     #[arg(long)]
@@ -48,9 +50,25 @@ pub struct Args {
     /// The least important logs to write
     #[arg(long, env = "LOG_LEVEL", default_value = "info", ignore_case = true)]
     pub log_level: LogLevel,
+    /// Where logs go: any of stdout, stderr and files, with commas between
+    #[arg(long, env = "LOG_OUTPUT_PATHS", value_name = "PATHS", default_value = "stderr")]
+    pub log_output_paths: String,
+    /// Leave out the metrics of single pods and nodes, and the metrics and events about conditions
+    #[arg(long, env = "DISABLE_CLUSTER_STATE_OBSERVABILITY", value_name = "BOOL", value_parser = go_bool)]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "false", default_missing_value = "true")]
+    pub disable_cluster_state_observability: bool,
+    /// The most calls a second to the API server, watches and the Lease aside [default: no limit]
+    #[arg(long, env = "KUBE_CLIENT_QPS", value_name = "N")]
+    pub kube_client_qps: Option<NonZeroU32>,
+    /// How many calls may run ahead of that rate
+    #[arg(long, env = "KUBE_CLIENT_BURST", value_name = "N", default_value = "300")]
+    pub kube_client_burst: NonZeroU32,
 
     #[command(flatten)]
     settings: Options,
+    #[command(flatten, next_help_heading = "Retention")]
+    retention: RetentionFlags,
     #[command(flatten, next_help_heading = "Simulated cloud")]
     pub sim: Sim,
     #[command(flatten, next_help_heading = "Ports (0 is any free one)")]
@@ -59,6 +77,19 @@ pub struct Args {
     pub election: LeaderElection,
     #[command(flatten, next_help_heading = "Accepted for Karpenter's sake, with no effect")]
     _inert: Inert,
+}
+
+#[derive(clap::Args)]
+struct RetentionFlags {
+    /// The most disk that the journal takes. It also leaves a fifth of a smaller volume free
+    #[arg(long, value_name = "SIZE", default_value = "2Gi", value_parser = journal_size)]
+    journal_max_size: u64,
+    /// How long records are kept
+    #[arg(long, value_name = "DURATION", default_value = "168h", value_parser = journal_age)]
+    journal_max_age: std::time::Duration,
+    /// How long disruption decisions are kept
+    #[arg(long, value_name = "DURATION", default_value = "2160h", value_parser = journal_age)]
+    journal_max_decision_age: std::time::Duration,
 }
 
 #[derive(clap::Args)]
@@ -113,12 +144,6 @@ pub struct LeaderElection {
 
 #[derive(clap::Args)]
 struct Inert {
-    #[arg(long, env = "KUBE_CLIENT_QPS", value_name = "N")]
-    kube_client_qps: Option<String>,
-    #[arg(long, env = "KUBE_CLIENT_BURST", value_name = "N")]
-    kube_client_burst: Option<String>,
-    #[arg(long, env = "LOG_OUTPUT_PATHS", value_name = "PATHS")]
-    log_output_paths: Option<String>,
     #[arg(long, env = "LOG_ERROR_OUTPUT_PATHS", value_name = "PATHS")]
     log_error_output_paths: Option<String>,
     #[arg(long, env = "CPU_REQUESTS", value_name = "N")]
@@ -133,12 +158,18 @@ struct Inert {
     enable_profiling: Option<String>,
     #[arg(long, env = "DISABLE_CONTROLLER_WARMUP", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     disable_controller_warmup: Option<String>,
-    #[arg(long, env = "DISABLE_CLUSTER_STATE_OBSERVABILITY", value_name = "BOOL")]
-    #[arg(num_args = 0..=1, require_equals = true)]
-    disable_cluster_state_observability: Option<String>,
 }
 
 impl Args {
+    pub fn retention(&self) -> Retention {
+        let flags = &self.retention;
+        Retention {
+            max_bytes: flags.journal_max_size,
+            max_age: flags.journal_max_age,
+            max_decision_age: flags.journal_max_decision_age,
+        }
+    }
+
     pub fn settings(&self) -> Settings {
         Settings {
             disruption: self.disruption.into(),
@@ -148,6 +179,17 @@ impl Args {
             ..self.settings.settings()
         }
     }
+}
+
+fn journal_size(text: &str) -> Result<u64, &'static str> {
+    let bytes = parse_units(text).ok().and_then(|bytes| u64::try_from(bytes).ok());
+    bytes.filter(|bytes| *bytes >= 16 << 20).ok_or("must be a size of at least 16Mi, such as 500Mi or 2Gi")
+}
+
+fn journal_age(text: &str) -> Result<std::time::Duration, &'static str> {
+    let age = text.parse::<Duration>().ok().filter(|age| *age >= Duration::seconds(1));
+    let age = age.ok_or("must be a duration of at least 1s, in hours, minutes and seconds, such as 168h")?;
+    Ok(std::time::Duration::from_millis(age.0.unsigned_abs()))
 }
 
 fn go_bool(text: &str) -> Result<bool, &'static str> {

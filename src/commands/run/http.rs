@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use axum::Router;
@@ -18,28 +19,43 @@ use tokio::net::TcpListener;
 use tokio::sync::{Mutex, watch};
 
 use super::args::Ports;
+use super::metrics::Metrics;
 
 const EXPORT_CHUNK: u64 = 256 << 10;
+/// Far more than the largest plan or snapshot takes.
+const STUCK_AFTER: Duration = Duration::from_secs(120);
+/// A scrape of a stuck writer goes without the view, and still shows the mailboxes.
+const VIEW_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Starting,
     /// It counts as ready, or a rolling update could never replace the leader.
     Standby,
+    /// It leads, and its lists are not whole yet.
+    Listing,
     Synced,
 }
 
+#[derive(Clone)]
+pub struct Sources {
+    pub stage: watch::Receiver<Stage>,
+    pub controller: ControllerHandle,
+    pub metrics: Arc<Metrics>,
+}
+
 /// Binds the ports, and serves them in the background.
-pub async fn serve(ports: &Ports, stage: watch::Receiver<Stage>, controller: ControllerHandle) -> anyhow::Result<()> {
-    let health = Router::new().route("/healthz", get("ok")).route("/readyz", get(readiness)).with_state(stage.clone());
+pub async fn serve(ports: &Ports, sources: Sources) -> anyhow::Result<()> {
+    let health =
+        Router::new().route("/healthz", get(liveness)).route("/readyz", get(readiness)).with_state(sources.clone());
     listen("health-probe", (ports.bind_address, ports.health_probe_port).into(), health).await?;
-    let metrics = Router::new().route("/metrics", get(metrics)).with_state(stage);
+    let metrics = Router::new().route("/metrics", get(metrics)).with_state((sources.clone(), Arc::default()));
     listen("metrics", (ports.bind_address, ports.metrics_port).into(), metrics).await?;
     if let Some(port) = ports.admin_port {
         let admin = Router::new()
             .route("/journal", get(journal))
             .route("/journal/index", get(index))
-            .with_state(Arc::new(Mutex::new(controller)));
+            .with_state(Arc::new(Mutex::new(sources.controller)));
         listen("admin", (ports.admin_address, port).into(), admin).await?;
     }
     Ok(())
@@ -53,25 +69,35 @@ async fn listen(server: &str, address: SocketAddr, routes: Router) -> anyhow::Re
     Ok(())
 }
 
-async fn readiness(State(stage): State<watch::Receiver<Stage>>) -> (StatusCode, &'static str) {
-    match *stage.borrow() {
+async fn liveness(State(sources): State<Sources>) -> (StatusCode, String) {
+    match sources.controller.fault(STUCK_AFTER) {
+        Some(fault) => (StatusCode::INTERNAL_SERVER_ERROR, fault),
+        None => (StatusCode::OK, "ok".to_owned()),
+    }
+}
+
+async fn readiness(State(sources): State<Sources>) -> (StatusCode, &'static str) {
+    match *sources.stage.borrow() {
         Stage::Starting => (StatusCode::SERVICE_UNAVAILABLE, "starting"),
+        Stage::Listing => (StatusCode::SERVICE_UNAVAILABLE, "listing the cluster"),
         Stage::Standby => (StatusCode::OK, "standing by"),
         Stage::Synced => (StatusCode::OK, "ok"),
     }
 }
 
-async fn metrics(State(stage): State<watch::Receiver<Stage>>) -> impl IntoResponse {
-    let (version, synced) = (env!("CARGO_PKG_VERSION"), u8::from(*stage.borrow() == Stage::Synced));
-    let text = format!(
-        "# HELP karpenter_build_info The version of Tenon.\n\
-         # TYPE karpenter_build_info gauge\n\
-         karpenter_build_info{{version=\"{version}\"}} 1\n\
-         # HELP karpenter_cluster_state_synced Whether this replica has listed the whole cluster.\n\
-         # TYPE karpenter_cluster_state_synced gauge\n\
-         karpenter_cluster_state_synced {synced}\n"
-    );
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text)
+/// One page is made at a time, also for scrapers that have given up.
+async fn metrics(State((sources, turn)): State<(Sources, Arc<Mutex<()>>)>) -> Response {
+    let (turn, Sources { stage, controller, metrics }) = (turn.lock_owned().await, sources);
+    let view = tokio::time::timeout(VIEW_PATIENCE, controller.view()).await.ok().flatten();
+    let stage = *stage.borrow();
+    let render = move || {
+        let _turn = turn;
+        metrics.render(stage, view.as_ref(), &controller.mailboxes())
+    };
+    match tokio::task::spawn_blocking(render).await {
+        Ok(text) => ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
 }
 
 /// One export is packed at a time, so that readers cannot crowd out the controller.

@@ -1,18 +1,32 @@
-//! JSON lines on stderr, in Karpenter's shape.
+//! JSON lines, in Karpenter's shape.
 
 use std::fmt;
+use std::fs::File;
 use std::io::{self, Write};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::{Mutex, PoisonError};
 
+use anyhow::Context as _;
 use serde_json::{Map, Value};
-use tenon_model::Timestamp;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
+pub const COMMIT: &str = match option_env!("TENON_COMMIT") {
+    Some(commit) => commit,
+    None => "unknown",
+};
+
+/// The part of Karpenter that writes each of its messages, which users' queries select by.
+const CONTROLLERS: [(&str, &[&str]); 4] = [
+    ("provisioner", &["found provisionable", "computed new", "created nodeclaim", "could not ", "failed creating"]),
+    ("nodeclaim.lifecycle", &["launched ", "registered ", "initialized ", "failed launching", "deleted nodeclaim"]),
+    ("disruption", &["disrupting ", "validating ", "keeping ", "spared ", "command "]),
+    ("node.termination", &["tainted node", "deleted node", "removing node", "draining "]),
+];
+
 /// Fields whose text is JSON.
-const EMBEDDED: [&str; 5] = ["disrupted-nodes", "replacement-nodes", "Node", "NodeClaim", "NodePool"];
+const EMBEDDED: [&str; 6] = ["disrupted-nodes", "replacement-nodes", "Node", "NodeClaim", "NodePool", "Pod"];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum LogLevel {
@@ -22,30 +36,52 @@ pub enum LogLevel {
     Error,
 }
 
-pub fn init(level: LogLevel) {
+/// `paths` lists `stdout`, `stderr` or files, with commas between.
+pub fn init(level: LogLevel, paths: &str) -> anyhow::Result<()> {
+    let paths = if paths.trim().is_empty() { "stderr" } else { paths };
+    let sinks = paths.split(',').map(str::trim).filter(|path| !path.is_empty()).map(|path| -> anyhow::Result<Sink> {
+        Ok(match path {
+            "stdout" => Box::new(io::stdout()),
+            "stderr" => Box::new(io::stderr()),
+            path => {
+                let file = File::options().create(true).append(true).open(path);
+                Box::new(file.with_context(|| format!("--log-output-paths: cannot open {path}"))?)
+            }
+        })
+    });
+    let lines = JsonLines(Mutex::new(sinks.collect::<anyhow::Result<_>>()?));
     let level = match level {
         LogLevel::Debug => Level::DEBUG,
         LogLevel::Info => Level::INFO,
         LogLevel::Error => Level::ERROR,
     };
     // kube's own logs can quote whole objects, env values included. Its errors reach ours.
-    let layer = JsonLines.with_filter(Targets::new().with_target("tenon", level));
+    let layer = lines.with_filter(Targets::new().with_target("tenon", level));
     _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer));
+    Ok(())
 }
 
-struct JsonLines;
+type Sink = Box<dyn Write + Send>;
+
+struct JsonLines(Mutex<Vec<Sink>>);
 
 impl<S: Subscriber> Layer<S> for JsonLines {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let millis = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-        let time = Timestamp(i64::try_from(millis).unwrap_or(i64::MAX));
         let mut line = Line(Map::new());
         line.set("level", event.metadata().level().as_str());
-        line.set("time", time.to_string());
+        line.set("time", super::now().to_string());
         line.set("logger", "controller");
         line.set("message", "");
+        line.set("commit", COMMIT);
+        line.set("controller", "");
         event.record(&mut line);
-        _ = io::stderr().write_all(format!("{}\n", Value::Object(line.0)).as_bytes());
+        let message = line.0.get("message").and_then(Value::as_str).unwrap_or_default();
+        let known = CONTROLLERS.iter().find(|(_, starts)| starts.iter().any(|start| message.starts_with(start)));
+        line.set("controller", known.map_or("tenon", |(controller, _)| controller));
+        let text = format!("{}\n", Value::Object(line.0));
+        for sink in self.0.lock().unwrap_or_else(PoisonError::into_inner).iter_mut() {
+            _ = sink.write_all(text.as_bytes());
+        }
     }
 }
 

@@ -1,28 +1,39 @@
 //! `tenon run`: the controller, on a real API server.
 
 mod args;
+mod events;
 mod http;
 mod identity;
+mod leadership;
 mod logs;
+mod metrics;
+mod onlookers;
 pub mod sim_kubelet;
 
 use std::future::pending;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::bail;
 use tenon_actors::{Controller, Setup};
-use tenon_kube::live::{self, Api, Election, KubeCluster, SimCloud};
-use tenon_model::{Catalog, ObjectName, Settings};
+use tenon_kube::live::{self, Api, Fence, KubeCluster, PodDetails, SimCloud};
+use tenon_model::{Catalog, Settings, Timestamp};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use super::Answer;
 pub use args::Args;
 use args::CloudName;
-use http::Stage;
-use identity::Identity;
+use events::Events;
+use http::{Sources, Stage};
+use leadership::LeadersCloud;
+use metrics::Metrics;
+use onlookers::Onlookers;
+
+/// How long the lease is kept for the journal to close. A slow search must not hold up the next leader.
+const CLOSING_TIME: Duration = Duration::from_secs(1);
 
 pub fn run(args: &Args) -> anyhow::Result<Answer> {
     if args.cloud == CloudName::Aws {
@@ -30,33 +41,55 @@ pub fn run(args: &Args) -> anyhow::Result<Answer> {
     }
     let settings = args.settings();
     let catalog = Arc::new(load_catalog(args.sim.catalog.as_deref())?);
-    logs::init(args.log_level);
-    let runtime = tokio::runtime::Runtime::new()?;
-    let answer = runtime.block_on(control(args, settings, catalog));
+    logs::init(args.log_level, &args.log_output_paths)?;
+    let fence = Fence::default();
+    let runtime = leadership::runtime(fence.clone())?;
+    let answer = runtime.block_on(control(args, settings, catalog, fence));
     // Calls in flight end here, and are decided again by whoever leads next.
     runtime.shutdown_background();
     answer
 }
 
-async fn control(args: &Args, settings: Settings, catalog: Arc<Catalog>) -> anyhow::Result<Answer> {
+async fn control(args: &Args, settings: Settings, catalog: Arc<Catalog>, fence: Fence) -> anyhow::Result<Answer> {
     let mut stop = Box::pin(stop_signal()?);
-    let api = Api::connect(args.kubeconfig.as_deref()).await?;
+    let plain_api = Api::connect(args.kubeconfig.as_deref()).await?;
     let sim_api = match &args.sim.sim_kubeconfig {
         Some(path) => Api::connect(Some(path)).await?,
-        None => api.clone(),
+        None => plain_api.clone(),
     };
+    let pods = (!args.disable_cluster_state_observability && !args.dry_run).then(PodDetails::default);
+    let metrics = Arc::new(Metrics::new(metrics::Options {
+        dry_run: args.dry_run,
+        cloud: if args.cloud == CloudName::Aws { "aws" } else { "sim" },
+        lease: args.election.leader_election_name.clone(),
+        pods: pods.clone(),
+    }));
+    let meter = metrics.clone();
+    let lease_api = plain_api.metered(move |call| meter.api_call(call));
+    let mut api = lease_api.clone().fenced(fence.clone());
+    if let Some(per_second) = args.kube_client_qps {
+        api = api.paced(per_second, args.kube_client_burst);
+    }
 
     // The journal comes first: nothing may touch the cluster unless it can be opened.
     let journal = Some(args.journal.clone());
     let setup = Setup { settings: settings.clone(), catalog: catalog.clone(), seed: random(), journal };
     let cloud = SimCloud::new(&sim_api, catalog.clone(), args.sim.sim_boot_time);
-    let controller = Controller::start(setup, Arc::new(KubeCluster::new(&api)), Arc::new(cloud))?;
+    let cloud = Arc::new(LeadersCloud { cloud: Arc::new(cloud), fence: fence.clone(), metrics: metrics.clone() });
+    let cluster = Arc::new(KubeCluster::new(&api));
+    let events = (!args.dry_run).then(|| Events::start(cluster.clone()));
+    let onlookers = Arc::new(Onlookers { metrics: metrics.clone(), events, pods: pods.clone() });
+    let controller = Controller::start(setup, args.retention(), cluster, cloud, onlookers)?;
     let (stage, stage_reader) = watch::channel(Stage::Starting);
 
     let start = async {
-        http::serve(&args.ports, stage_reader, controller.handle()).await?;
+        http::serve(
+            &args.ports,
+            Sources { stage: stage_reader, controller: controller.handle(), metrics: metrics.clone() },
+        )
+        .await?;
         live::check_access(&api, &settings).await?;
-        anyhow::Ok(win_election(args, &api, &stage).await)
+        anyhow::Ok(leadership::win(args, &lease_api, &fence, &stage).await)
     };
     let started = tokio::select! {
         started = start => started.map(Some),
@@ -67,6 +100,8 @@ async fn control(args: &Args, settings: Settings, catalog: Arc<Catalog>) -> anyh
         return started.map(|_| Answer::Yes);
     };
 
+    stage.send_replace(Stage::Listing);
+    metrics.begin_leading();
     let synced = || {
         stage.send_replace(Stage::Synced);
         tracing::info!("dry-run" = args.dry_run, "cluster state synced");
@@ -86,37 +121,25 @@ async fn control(args: &Args, settings: Settings, catalog: Arc<Catalog>) -> anyh
     let handle = controller.handle();
     let answer = tokio::select! {
         biased;
-        error = hold => {
-            // Another leader may be about to act, so there is no time for an orderly end.
-            tracing::error!(%error, "leader election lost");
-            std::process::exit(1);
-        }
+        error = hold => leadership::abdicate(&error),
         () = stop => Answer::Yes,
         _ = handle.stopped() => failure("the controller stopped"),
-        () = live::watch(&api, &settings, controller.facts(), synced) => failure("watching the cluster stopped"),
+        () = live::watch(&api, &settings, controller.facts(), pods, synced) => failure("watching the cluster stopped"),
         () = kubelets => failure("the simulated kubelets stopped"),
     };
 
     tracing::info!("shutting down");
-    controller.shutdown().await;
+    fence.close();
+    _ = tokio::time::timeout(CLOSING_TIME, controller.shutdown()).await;
     if let Some(election) = election {
         election.release().await;
     }
+    handle.stopped().await;
     Ok(answer)
 }
 
-/// `None` when there is no election. A dry run holds none, since it must not keep the real controller out.
-async fn win_election(args: &Args, api: &Api, stage: &watch::Sender<Stage>) -> Option<Election> {
-    let flags = &args.election;
-    if flags.disable_leader_election || args.dry_run {
-        return None;
-    }
-    let namespace = flags.leader_election_namespace.as_deref().filter(|it| !it.is_empty());
-    let lease = ObjectName::new(namespace.unwrap_or(api.own_namespace()), flags.leader_election_name.as_str());
-    let identity = Identity::take_over(&args.journal, random());
-    let mut election = Election::new(api, lease, identity.own);
-    election.acquire(identity.predecessor.as_deref(), || _ = stage.send_replace(Stage::Standby)).await;
-    Some(election)
+fn now() -> Timestamp {
+    Timestamp(i64::try_from(UNIX_EPOCH.elapsed().unwrap_or_default().as_millis()).unwrap_or(i64::MAX))
 }
 
 fn load_catalog(source: Option<&str>) -> anyhow::Result<Catalog> {

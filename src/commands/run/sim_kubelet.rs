@@ -23,7 +23,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Answer> {
     let catalog = Arc::new(super::load_catalog(args.catalog.as_deref())?);
-    logs::init(LogLevel::Info);
+    logs::init(LogLevel::Info, "stderr")?;
     tokio::runtime::Runtime::new()?.block_on(async {
         let stop = super::stop_signal()?;
         let api = Api::connect(args.kubeconfig.as_deref()).await?;

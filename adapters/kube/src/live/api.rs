@@ -1,9 +1,10 @@
 //! Calls to the API server, bounded in time and in number.
 
 use std::error::Error;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -17,6 +18,8 @@ use tenon_actors::message::Outcome;
 use tenon_model::ObjectName;
 use tokio::sync::Semaphore;
 
+use super::fence::Fence;
+use super::pace::Pace;
 use super::raw::{Raw, Resource};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
@@ -81,11 +84,25 @@ pub(super) fn with_root_cause(error: &(dyn Error + 'static)) -> String {
     if message.contains(&root) { message } else { format!("{message}: {root}") }
 }
 
+/// A call that has ended.
+pub struct Call<'a> {
+    pub method: &'a str,
+    pub kind: &'a str,
+    /// `None` when there was no answer.
+    pub code: Option<u16>,
+    pub took: Duration,
+}
+
+type Meter = dyn Fn(Call<'_>) + Send + Sync;
+
 /// A connection to one cluster.
 #[derive(Clone)]
 pub struct Api {
     client: Client,
     calls: Arc<Semaphore>,
+    fence: Fence,
+    pace: Option<Arc<Pace>>,
+    meter: Option<Arc<Meter>>,
 }
 
 impl Api {
@@ -106,7 +123,21 @@ impl Api {
             Some(path) => ConnectError::Kubeconfig { path: path.into(), reason: with_root_cause(&*error) },
             None => ConnectError::NoCluster(with_root_cause(&*error)),
         })?;
-        Ok(Self { client, calls: Arc::new(Semaphore::new(32)) })
+        Ok(Self { client, calls: Arc::new(Semaphore::new(32)), fence: Fence::default(), pace: None, meter: None })
+    }
+
+    /// Its calls stop, those under way too, when this process no longer leads.
+    pub fn fenced(self, fence: Fence) -> Self {
+        Self { fence, ..self }
+    }
+
+    pub fn paced(self, per_second: NonZeroU32, burst: NonZeroU32) -> Self {
+        Self { pace: Some(Arc::new(Pace::new(per_second, burst))), ..self }
+    }
+
+    /// Tells `meter` of every call but those of watches.
+    pub fn metered(self, meter: impl Fn(Call<'_>) + Send + Sync + 'static) -> Self {
+        Self { meter: Some(Arc::new(meter)), ..self }
     }
 
     /// The namespace of the pod or of the kubeconfig's context.
@@ -116,12 +147,12 @@ impl Api {
 
     /// The same connection with a queue of its own, so that a burst elsewhere cannot hold these calls up.
     pub(super) fn lane(&self, calls_at_once: usize) -> Self {
-        Self { client: self.client.clone(), calls: Arc::new(Semaphore::new(calls_at_once)) }
+        Self { calls: Arc::new(Semaphore::new(calls_at_once)), ..self.clone() }
     }
 
     pub(super) async fn get(&self, resource: Resource, name: &ObjectName) -> Result<Value, ApiError> {
         let request = collection(resource, name).get(&name.name, &GetParams::default())?;
-        self.call(self.client.request_text(request)).await
+        self.call(resource, request).await
     }
 
     /// One page, which is everything unless `params` has a limit.
@@ -132,7 +163,7 @@ impl Api {
         params: &ListParams,
     ) -> Result<Vec<Value>, ApiError> {
         let request = Request::new(resource.path(namespace)).list(params)?;
-        match self.call(self.client.request_text(request)).await?.get_mut("items").map(Value::take) {
+        match self.call(resource, request).await?.get_mut("items").map(Value::take) {
             Some(Value::Array(items)) => Ok(items),
             _ => Err(ApiError::NoAnswer(format!("the {} list has no items", resource.kind()))),
         }
@@ -143,7 +174,7 @@ impl Api {
         object["kind"] = resource.kind().into();
         let collection = collection(resource, &super::raw::name_of(&object));
         let request = collection.create(&PostParams::default(), object.to_string().into())?;
-        self.call(self.client.request_text(request)).await
+        self.call(resource, request).await
     }
 
     /// Does nothing where the name is taken.
@@ -163,7 +194,7 @@ impl Api {
     ) -> Result<Value, ApiError> {
         let (params, body) = (PostParams::default(), body.to_string().into());
         let request = collection(resource, name).create_subresource(subresource, &name.name, &params, body)?;
-        self.call(self.client.request_text(request)).await
+        self.call(resource, request).await
     }
 
     pub(super) async fn patch(
@@ -178,7 +209,7 @@ impl Api {
             Part::Main => collection.patch(&name.name, &params, patch)?,
             Part::Status => collection.patch_subresource("status", &name.name, &params, patch)?,
         };
-        self.call(self.client.request_text(request)).await
+        self.call(resource, request).await
     }
 
     pub(super) async fn delete(
@@ -194,7 +225,7 @@ impl Api {
             ..Default::default()
         };
         let request = collection(resource, name).delete(&name.name, &params)?;
-        match self.call(self.client.request_text(request)).await {
+        match self.call(resource, request).await {
             Err(error) if error.is_conflict() => self.get_exactly(resource, name, uid).await.and(Err(error)),
             other => other.map(drop),
         }
@@ -224,10 +255,24 @@ impl Api {
         watcher(api, config).default_backoff().boxed()
     }
 
-    async fn call(&self, call: impl Future<Output = kube::Result<String>>) -> Result<Value, ApiError> {
+    async fn call(&self, resource: Resource, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
         let _turn = self.calls.acquire().await;
-        let answer = within(CALL_TIMEOUT, async { Ok(call.await?) }).await?;
-        serde_json::from_str(&answer).map_err(|error| ApiError::NoAnswer(format!("the answer is not JSON: {error}")))
+        if let Some(pace) = &self.pace {
+            tokio::time::sleep(pace.book(Instant::now())).await;
+        }
+        let (method, started) = (request.method().clone(), Instant::now());
+        let call = within(CALL_TIMEOUT, async { Ok(self.client.request_text(request).await?) });
+        let answer = self.fence.guard(call).await.ok_or_else(|| ApiError::NoAnswer("no longer the leader".into()))?;
+        if let Some(meter) = &self.meter {
+            let code = match &answer {
+                Ok(_) => Some(if method == http::Method::POST { 201 } else { 200 }),
+                Err(ApiError::NotFound) => Some(404),
+                Err(ApiError::Status(status)) => Some(status.code),
+                Err(ApiError::NoAnswer(_)) => None,
+            };
+            meter(Call { method: method.as_str(), kind: &resource.kind(), code, took: started.elapsed() });
+        }
+        serde_json::from_str(&answer?).map_err(|error| ApiError::NoAnswer(format!("the answer is not JSON: {error}")))
     }
 }
 

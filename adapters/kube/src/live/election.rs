@@ -1,6 +1,6 @@
 //! Leader election on a Lease, with client-go's rules and times, so that Tenon and Karpenter exclude each other.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use kube::api::Patch;
 use serde_json::{Value, json};
@@ -8,13 +8,16 @@ use tenon_model::ObjectName;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::api::{Api, ApiError, Part};
+use super::fence::Fence;
 use super::raw::{Resource, text};
 use super::{now, render};
 
 const LEASE_SECONDS: u64 = 15;
 /// Shorter than the lease, so that a leader stops before another can start.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
-const RETRY_PERIOD: Duration = Duration::from_secs(2);
+const RENEW_PERIOD: Duration = Duration::from_secs(2);
+/// How often a standby looks, which is most of the time that a takeover after SIGTERM needs.
+const RETRY_PERIOD: Duration = Duration::from_millis(400);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +35,7 @@ pub struct Election {
     /// The lease as somebody else last wrote it, and when that was first seen. Others' clocks are not trusted.
     observed: Option<(Value, Instant)>,
     renewed: Instant,
+    fence: Fence,
 }
 
 enum Attempt {
@@ -40,8 +44,9 @@ enum Attempt {
 }
 
 impl Election {
-    pub fn new(api: &Api, lease: ObjectName, identity: String) -> Self {
-        Self { api: api.lane(1), lease, identity, observed: None, renewed: Instant::now() }
+    /// Once the lease is won, `fence` is open for as long as it is renewed.
+    pub fn new(api: &Api, lease: ObjectName, identity: String, fence: Fence) -> Self {
+        Self { api: api.lane(1), lease, identity, observed: None, renewed: Instant::now(), fence }
     }
 
     /// Waits for the lease, except that it takes it at once from `dead`, a holder that is known to have ended.
@@ -49,7 +54,9 @@ impl Election {
     pub async fn acquire(&mut self, dead: Option<&str>, mut standing_by: impl FnMut()) {
         let mut leader = None;
         loop {
-            match self.attempt(dead).await {
+            let attempt = self.attempt(dead).await;
+            let pause = if attempt.is_some() { RETRY_PERIOD } else { RENEW_PERIOD };
+            match attempt {
                 Some(Attempt::Won) => return tracing::info!(lease = %self.lease, "acquired lease"),
                 Some(Attempt::HeldBy(holder)) if leader.as_ref() != Some(&holder) => {
                     standing_by();
@@ -58,21 +65,22 @@ impl Election {
                 }
                 _ => {}
             }
-            sleep(RETRY_PERIOD).await;
+            sleep(pause).await;
         }
     }
 
     /// Renews the lease for as long as it can.
     pub async fn hold(&mut self) -> LeadershipLost {
+        let fence = self.fence.clone();
         loop {
             let deadline = self.renewed + RENEW_DEADLINE;
             let renewal = async {
-                sleep(RETRY_PERIOD).await;
+                sleep(RENEW_PERIOD).await;
                 self.attempt(None).await
             };
-            match timeout_at(deadline, renewal).await {
-                Ok(Some(Attempt::HeldBy(holder))) => return LeadershipLost::Taken(holder),
-                Ok(_) if Instant::now() < deadline => {}
+            match timeout_at(deadline, fence.guard(renewal)).await {
+                Ok(Some(Some(Attempt::HeldBy(holder)))) => return LeadershipLost::Taken(holder),
+                Ok(Some(_)) if Instant::now() < deadline => {}
                 _ => return LeadershipLost::NotRenewed,
             }
         }
@@ -80,6 +88,7 @@ impl Election {
 
     /// Lets a standby take over without waiting for the lease to run out.
     pub async fn release(self) {
+        self.fence.close();
         let release = async {
             let lease = self.api.get(Resource::Lease, &self.lease).await?;
             let give_up = |lease: &mut Value| {
@@ -95,10 +104,11 @@ impl Election {
     }
 
     async fn attempt(&mut self, dead: Option<&str>) -> Option<Attempt> {
-        let started = Instant::now();
+        let (started, wall_clock) = (Instant::now(), SystemTime::now());
         match timeout(ATTEMPT_TIMEOUT, self.write(dead)).await {
             Ok(Ok(Attempt::Won)) => {
                 self.renewed = started;
+                self.fence.extend((started.into_std(), wall_clock), RENEW_DEADLINE);
                 return Some(Attempt::Won);
             }
             Ok(Ok(held)) => return Some(held),
@@ -129,7 +139,8 @@ impl Election {
                 return Ok(Attempt::HeldBy(holder.into()));
             }
             spec["acquireTime"] = time;
-            spec["leaseTransitions"] = lease["spec"]["leaseTransitions"].as_i64().map_or(1, |n| n + 1).into();
+            spec["leaseTransitions"] =
+                lease["spec"]["leaseTransitions"].as_i64().map_or(1, |n| n.saturating_add(1)).into();
         }
         let patch = json!({"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": spec});
         self.api.patch(Resource::Lease, &self.lease, Part::Main, &Patch::Merge(patch)).await?;

@@ -4,6 +4,8 @@ mod api;
 mod edit;
 mod effects;
 mod election;
+mod fence;
+mod pace;
 mod raw;
 mod render;
 mod sim;
@@ -13,11 +15,12 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use tenon_model::Timestamp;
 
-pub use api::{Api, ApiError, ConnectError};
+pub use api::{Api, ApiError, Call, ConnectError};
 pub use effects::KubeCluster;
 pub use election::{Election, LeadershipLost};
+pub use fence::Fence;
 pub use sim::{SimCloud, play_kubelets};
-pub use watch::{AccessError, check_access, watch};
+pub use watch::{AccessError, PodDetails, check_access, watch};
 
 fn now() -> Timestamp {
     let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();

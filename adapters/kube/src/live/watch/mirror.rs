@@ -30,6 +30,10 @@ impl Mirror {
         Self { kind, known: BTreeMap::new(), listing: BTreeMap::new(), shapes: HashSet::new(), shapes_after_sweep: 0 }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.known.is_empty()
+    }
+
     pub fn put(&mut self, json: &Value) -> Vec<Change> {
         let Some((name, entry)) = self.read(json) else { return Vec::new() };
         let changes = self.differences(&name, self.known.get(&name), Some(&entry));

@@ -1,24 +1,20 @@
 //! Turns the API server's watches into facts.
 
+mod details;
+mod follow;
 mod mirror;
 
-use std::time::Duration;
-
-use futures::StreamExt;
 use futures::future::join_all;
 use kube::api::ListParams;
-use kube::runtime::watcher::{self, Event};
 use tenon_actors::message::Fact;
-use tenon_model::{Change, Kind, Settings};
+use tenon_model::{Kind, Settings};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use super::api::{Api, ApiError, with_root_cause};
+use super::api::{Api, ApiError};
 use super::raw::Resource;
-use mirror::Mirror;
-
-/// How often a CRD that is not installed is looked for.
-const CRD_POLL: Duration = Duration::from_secs(3);
+pub use details::PodDetails;
+use follow::Follower;
 
 #[derive(Debug, thiserror::Error)]
 pub enum AccessError {
@@ -67,92 +63,24 @@ pub async fn check_access(api: &Api, settings: &Settings) -> Result<(), AccessEr
 
 /// Reports the cluster, and calls `synced` after [`Fact::Synced`]. It ends as soon as the watch of any kind does,
 /// since a view that is partly frozen is not safe to act on.
-pub async fn watch(api: &Api, settings: &Settings, facts: mpsc::Sender<Fact>, synced: impl FnOnce()) {
+pub async fn watch(
+    api: &Api,
+    settings: &Settings,
+    facts: mpsc::Sender<Fact>,
+    details: Option<PodDetails>,
+    synced: impl FnOnce(),
+) {
     let mut watches = JoinSet::new();
     let mut first_lists = Vec::new();
     for kind in watched_kinds(settings) {
         let (listed, first_list) = oneshot::channel();
         first_lists.push(first_list);
-        watches.spawn(
-            Watch { kind, mirror: Mirror::new(kind), facts: facts.clone(), listed: Some(listed) }
-                .run(api.clone(), may_be_forbidden(kind, settings)),
-        );
+        let details = details.clone().filter(|_| kind == Kind::Pod);
+        let follower = Follower::new(kind, facts.clone(), details, listed);
+        watches.spawn(follower.run(api.clone(), may_be_forbidden(kind, settings)));
     }
     if join_all(first_lists).await.iter().all(Result::is_ok) && facts.send(Fact::Synced).await.is_ok() {
         synced();
         watches.join_next().await;
-    }
-}
-
-struct Watch {
-    kind: Kind,
-    mirror: Mirror,
-    facts: mpsc::Sender<Fact>,
-    listed: Option<oneshot::Sender<()>>,
-}
-
-impl Watch {
-    /// Ends when nobody takes facts any more.
-    async fn run(mut self, api: Api, may_be_forbidden: bool) -> Option<()> {
-        let kind = self.kind;
-        let (mut installed, mut forbidden) = (true, false);
-        loop {
-            let mut events = api.watch(Resource::Of(kind), None, watcher::Config::default());
-            loop {
-                match events.next().await? {
-                    Ok(Event::Init) => self.mirror.begin_list(),
-                    Ok(Event::InitApply(object)) => self.mirror.list(&object.json),
-                    Ok(Event::InitDone) => {
-                        (installed, forbidden) = (true, false);
-                        self.end_list().await?;
-                    }
-                    Ok(Event::Apply(object)) => Self::report(&self.facts, self.mirror.put(&object.json)).await?,
-                    Ok(Event::Delete(object)) => Self::report(&self.facts, self.mirror.remove(&object.json)).await?,
-                    Err(error) if code(&error) == Some(404) => break,
-                    Err(error) if code(&error) == Some(403) && may_be_forbidden => {
-                        if !std::mem::replace(&mut forbidden, true) {
-                            tracing::warn!(%kind, "may not watch this kind, so surgeSingleReplicas has no effect");
-                            self.mirror.begin_list();
-                            self.end_list().await?;
-                        }
-                    }
-                    // The watch fell too far behind, and lists again by itself.
-                    Err(error) if code(&error) == Some(410) => tracing::debug!(%kind, "watch expired"),
-                    Err(error) => tracing::error!(%kind, error = with_root_cause(&error), "failed watching"),
-                }
-            }
-            // An API server that is starting may not serve a CRD yet. Only a list that succeeds removes objects.
-            if is_optional(kind) && self.listed.is_some() {
-                self.mirror.begin_list();
-                self.end_list().await?;
-            } else if !is_optional(kind) && installed {
-                tracing::error!(%kind, error = %AccessError::MissingCrd(kind), "failed watching");
-            }
-            installed = false;
-            tokio::time::sleep(CRD_POLL).await;
-        }
-    }
-
-    async fn end_list(&mut self) -> Option<()> {
-        Self::report(&self.facts, self.mirror.end_list()).await?;
-        self.facts.send(Fact::Listed(self.kind)).await.ok()?;
-        self.listed.take().map(|listed| listed.send(()));
-        Some(())
-    }
-
-    async fn report(facts: &mpsc::Sender<Fact>, changes: Vec<Change>) -> Option<()> {
-        for change in changes {
-            facts.send(Fact::Observed(change)).await.ok()?;
-        }
-        Some(())
-    }
-}
-
-fn code(error: &watcher::Error) -> Option<u16> {
-    match error {
-        watcher::Error::InitialListFailed(kube::Error::Api(status))
-        | watcher::Error::WatchStartFailed(kube::Error::Api(status))
-        | watcher::Error::WatchError(status) => Some(status.code),
-        _ => None,
     }
 }

@@ -1,0 +1,175 @@
+{{- $name := include "tenon.fullname" . -}}
+{{- $metadata := include "tenon.metadata" (dict "root" .) -}}
+{{- $gates := .Values.settings.featureGates -}}
+{{- $spreads := .Values.settings.schedulerConfig -}}
+{{- range .Values.controller.env }}
+{{- $spreads = or $spreads (eq .name "SCHEDULER_CONFIG") }}
+{{- end }}
+{{- if .Values.serviceAccount.create }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "tenon.serviceAccount" . }}
+  namespace: {{ .Release.Namespace }}
+  {{- include "tenon.metadata" (dict "root" . "annotations" .Values.serviceAccount.annotations) | nindent 2 }}
+automountServiceAccountToken: false
+---
+{{- end }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  {{- $metadata | nindent 2 }}
+rules:
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools, nodeclaims]
+    verbs: [get, list, watch]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [tenon.sh]
+    resources: [nodepolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [namespaces, persistentvolumes, persistentvolumeclaims]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, volumeattachments]
+    verbs: [list, watch]
+  {{- if $gates.nodeOverlay }}
+  - apiGroups: [karpenter.sh]
+    resources: [nodeoverlays]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- if $gates.capacityBuffer }}
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if or $gates.capacityBuffer .Values.rbac.surge }}
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if $spreads }}
+  - apiGroups: [""]
+    resources: [services, replicationcontrollers]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if or $spreads $gates.capacityBuffer }}
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if not .Values.dryRun }}
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [create, patch, delete]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools, nodepools/status, nodeclaims/status]
+    verbs: [patch]
+  # For owner references, where an admission plugin polices them.
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools/finalizers, nodeclaims/finalizers]
+    verbs: [update]
+  - apiGroups: [tenon.sh]
+    resources: [nodepolicies/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch, delete]
+  - apiGroups: [""]
+    resources: [pods/eviction, events]
+    verbs: [create]
+  # For pods that are still there at the end of a node's terminationGracePeriod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  {{- if eq .Values.cloud "aws" }}
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses, ec2nodeclasses/status]
+    verbs: [patch]
+  {{- end }}
+  {{- if $gates.nodeOverlay }}
+  - apiGroups: [karpenter.sh]
+    resources: [nodeoverlays/status]
+    verbs: [patch]
+  {{- end }}
+  {{- if $gates.capacityBuffer }}
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers/status]
+    verbs: [patch]
+  {{- end }}
+  {{- if or .Values.rbac.binding (eq .Values.placement "bind") }}
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
+  {{- end }}
+  {{- if .Values.rbac.surge }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  {{- end }}
+  {{- end }}
+  {{- with .Values.additionalClusterRoleRules }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  {{- $metadata | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "tenon.serviceAccount" . }}
+    namespace: {{ .Release.Namespace }}
+{{- if not .Values.dryRun }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-lease
+  namespace: {{ include "tenon.leaseNamespace" . }}
+  {{- $metadata | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote .Values.leaderElection.name }}]
+    verbs: [get, patch]
+  # Kubernetes cannot limit `create` by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-lease
+  namespace: {{ include "tenon.leaseNamespace" . }}
+  {{- $metadata | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ $name }}-lease
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "tenon.serviceAccount" . }}
+    namespace: {{ .Release.Namespace }}
+{{- end }}

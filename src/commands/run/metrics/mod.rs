@@ -1,0 +1,159 @@
+//! Metrics. Counters are folded from the records and gauges read from the view, so no state machine knows of them.
+
+mod changes;
+mod conditions;
+mod gauges;
+mod names;
+mod records;
+mod text;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tenon_actors::Mailbox;
+use tenon_actors::message::{Author, CloudEffect, Event, Outcome, Reason, Record};
+use tenon_actors::ports::JournalState;
+use tenon_kube::live::{Call, PodDetails};
+use tenon_model::{Change, ClusterView, Name, ObjectName, Timestamp};
+
+use super::http::Stage;
+use super::logs::COMMIT;
+use names::*;
+use text::{Page, Registry};
+
+pub struct Options {
+    /// Only Tenon's own metrics are shown then, so that Karpenter's dashboards count nothing twice.
+    pub dry_run: bool,
+    pub cloud: &'static str,
+    pub lease: String,
+    /// `None` leaves out what is about single pods, nodes and conditions.
+    pub pods: Option<PodDetails>,
+}
+
+pub struct Metrics {
+    options: Options,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    registry: Registry,
+    /// Claims that are decided and not seen yet, with what they replace a node for.
+    replacements: HashMap<Name, Reason>,
+    /// Pods that have been Pending and never Ready.
+    starting: HashSet<ObjectName>,
+    /// Each Node's readiness changed at this time. The view does not say.
+    ready_since: HashMap<Name, Timestamp>,
+    unsynced_since: Option<Instant>,
+}
+
+impl Metrics {
+    pub fn new(options: Options) -> Self {
+        Self { options, state: Mutex::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn begin_leading(&self) {
+        self.state().unsynced_since = Some(Instant::now());
+        records::start_at_zero(&mut self.state().registry);
+    }
+
+    pub fn api_call(&self, Call { method, kind, code, took }: Call) {
+        let code = code.map_or("<error>".to_owned(), |code| code.to_string());
+        let registry = &mut self.state().registry;
+        registry.count(API_CALLS, &[("code", &code), ("method", method)]);
+        registry.observe(API_DURATION, &[("verb", method), ("kind", kind)], took.as_secs_f64());
+    }
+
+    pub fn cloud_call(&self, effect: &CloudEffect, outcome: &Outcome, took: Duration) {
+        records::cloud_call(&mut self.state().registry, self.options.cloud, effect, outcome, took);
+    }
+
+    /// It visits every pod, so it belongs on a thread that may block.
+    pub fn render(&self, stage: Stage, view: Option<&ClusterView>, mailboxes: &[Mailbox]) -> String {
+        let (mut page, options) = (Page::default(), &self.options);
+        let (registry, ready_since, unsynced_since) = {
+            let state = self.state();
+            (state.registry.clone(), state.ready_since.clone(), state.unsynced_since)
+        };
+        registry.write(&mut page);
+
+        let leads = matches!(stage, Stage::Listing | Stage::Synced);
+        let role = match stage {
+            _ if options.dry_run => "shadow",
+            Stage::Starting => "starting",
+            Stage::Standby => "standby",
+            Stage::Listing | Stage::Synced => "leader",
+        };
+        let build = [("version", env!("CARGO_PKG_VERSION")), ("commit", COMMIT)];
+        let arch = match std::env::consts::ARCH {
+            "x86_64" => "amd64",
+            "aarch64" => "arm64",
+            other => other,
+        };
+        page.put(BUILD, &[build[0], build[1], ("goarch", arch)], 1.);
+        page.put(INFO, &[build[0], build[1], ("role", role)], 1.);
+        page.put(LEADER, &[("name", &options.lease)], f64::from(leads));
+        // As in Karpenter, a standby has no such series, which would set off alerts on them.
+        if leads {
+            page.put(SYNCED, &[], f64::from(unsynced_since.is_none()));
+            page.put(UNSYNCED, &[], unsynced_since.map_or(0., |since| since.elapsed().as_secs_f64()));
+        }
+        gauges::mailboxes(mailboxes, &mut page);
+        if let Some(view) = view {
+            let now = super::now();
+            gauges::fleet(view, now, &mut page);
+            if !options.dry_run {
+                gauges::catalog(view, &mut page);
+            }
+            if let Some(pods) = &options.pods {
+                gauges::nodes(view, pods, &mut page);
+                gauges::pods(view, pods, &mut page);
+                conditions::gauges(view, &ready_since, now, &mut page);
+            }
+        }
+        page.finish(all().filter(|metric| !options.dry_run || metric.name.starts_with("tenon_")))
+    }
+
+    /// Gives an event for each condition that changes its status.
+    pub fn changing(&self, change: &Change, before: &ClusterView, now: Timestamp) -> Vec<Event> {
+        let (state, mut events) = (&mut *self.state(), Vec::new());
+        changes::count(state, change, before, now);
+        if self.options.pods.is_some() {
+            conditions::count(state, change, before, now, &mut events);
+        }
+        events
+    }
+
+    pub fn appended(&self, record: &Record, view: &ClusterView) {
+        records::count(&mut self.state(), record, view);
+    }
+
+    pub fn stepped(&self, author: Author, record: &Record, waited: Duration, took: Duration) {
+        records::step(&mut self.state().registry, author, record, waited, took);
+    }
+
+    pub fn flushed(&self, took: Duration) {
+        self.state().registry.observe(FLUSH, &[], took.as_secs_f64());
+    }
+
+    pub fn measured(&self, journal: JournalState) {
+        let registry = &mut self.state().registry;
+        registry.set(JOURNAL_WRITABLE, &[], f64::from(journal.writable));
+        registry.set(JOURNAL_BYTES, &[], journal.bytes as f64);
+        registry.set(JOURNAL_LIMIT, &[], journal.max_bytes as f64);
+        registry.set(JOURNAL_DAMAGE, &[], journal.damaged_spans as f64);
+    }
+}
+
+fn seconds(from: Timestamp, to: Timestamp) -> f64 {
+    (to - from).0.max(0) as f64 / 1000.
+}
+
+fn flag(value: bool) -> &'static str {
+    if value { "true" } else { "false" }
+}

@@ -1,0 +1,137 @@
+//! Every metric. All but those that start with `tenon_` are Karpenter's, with its labels.
+
+use tenon_model::Kind;
+
+use super::text::Metric;
+use super::text::Type::{Counter, Gauge, Histogram, Summary, Untyped};
+
+macro_rules! metrics {
+    ($($constant:ident: $kind:ident $name:literal $help:literal;)*) => {
+        $(pub const $constant: &Metric = &Metric { name: $name, kind: $kind, help: $help };)*
+        const PLAIN: &[&Metric] = &[$($constant),*];
+    };
+}
+
+metrics! {
+    BUILD: Gauge "karpenter_build_info" "The version of Tenon.";
+    SYNCED: Gauge "karpenter_cluster_state_synced" "Whether the leader's lists are whole and its watches work.";
+    UNSYNCED: Gauge "karpenter_cluster_state_unsynced_time_seconds" "For how long they have not.";
+    NODE_COUNT: Untyped "karpenter_cluster_state_node_count" "Nodes, and claims that have none yet.";
+
+    CLAIMS_CREATED: Counter "karpenter_nodeclaims_created_total" "Claims created.";
+    CLAIMS_DISRUPTED: Counter "karpenter_nodeclaims_disrupted_total" "Claims that Tenon deleted.";
+    CLAIMS_TERMINATED: Counter "karpenter_nodeclaims_terminated_total" "Claims that are gone.";
+    CLAIM_TERMINATION: Histogram "karpenter_nodeclaims_termination_duration_seconds" "From a claim's deletion to its end.";
+    INSTANCE_TERMINATION: Histogram "karpenter_nodeclaims_instance_termination_duration_seconds"
+        "From the call to terminate an instance to its end.";
+    POOL_USAGE: Gauge "karpenter_nodepools_usage" "The capacity of a pool's claims.";
+    POOL_LIMIT: Gauge "karpenter_nodepools_limit" "A pool's limits.";
+
+    NODES_CREATED: Counter "karpenter_nodes_created_total" "Nodes registered.";
+    NODES_TERMINATED: Counter "karpenter_nodes_terminated_total" "Nodes of pools that are gone.";
+    NODE_TERMINATION: Summary "karpenter_nodes_termination_duration_seconds" "From a Node's deletion to its end.";
+    ALLOCATABLE: Gauge "karpenter_nodes_allocatable" "A Node's allocatable resources.";
+    OVERHEAD: Gauge "karpenter_nodes_system_overhead" "A Node's capacity less its allocatable resources.";
+    POD_REQUESTS: Gauge "karpenter_nodes_total_pod_requests" "The requests of a Node's pods, daemons included.";
+    POD_LIMITS: Gauge "karpenter_nodes_total_pod_limits" "The limits of a Node's pods, daemons included.";
+    DAEMON_REQUESTS: Gauge "karpenter_nodes_total_daemon_requests" "The requests of a Node's DaemonSet pods.";
+    DAEMON_LIMITS: Gauge "karpenter_nodes_total_daemon_limits" "The limits of a Node's DaemonSet pods.";
+    POD_STATE: Gauge "karpenter_pods_state" "One for each pod.";
+    POD_STARTUP: Summary "karpenter_pods_startup_duration_seconds" "From a pod's creation until it is Ready.";
+
+    SCHEDULING: Histogram "karpenter_scheduler_scheduling_duration_seconds" "The time of one plan or search.";
+    QUEUE_DEPTH: Gauge "karpenter_scheduler_queue_depth" "Pods in the plan that is being made.";
+    DECISIONS: Counter "karpenter_voluntary_disruption_decisions_total" "Voluntary commands started.";
+    COMMAND_FAILURES: Counter "karpenter_voluntary_disruption_queue_failures_total" "Commands rolled back.";
+    ELIGIBLE: Gauge "karpenter_voluntary_disruption_eligible_nodes" "Nodes that may be considered for disruption.";
+    EVALUATION: Histogram "karpenter_voluntary_disruption_decision_evaluation_duration_seconds" "The time of one search.";
+    SEARCH_TIMEOUTS: Counter "karpenter_voluntary_disruption_consolidation_timeouts_total"
+        "Always 0, because the search has no time limit: it goes on where it stopped.";
+
+    CLOUD_DURATION: Histogram "karpenter_cloudprovider_duration_seconds" "The time of a launch, termination or list.";
+    CLOUD_ERRORS: Counter "karpenter_cloudprovider_errors_total" "Those that failed.";
+    LAUNCH_FAILURES: Counter "karpenter_cloudprovider_instance_launch_failures_total" "Offerings found to have no capacity.";
+    TERMINATION_FAILURES: Counter "karpenter_cloudprovider_instance_termination_failures_total" "Failed terminations.";
+    TYPE_CPU: Gauge "karpenter_cloudprovider_instance_type_cpu_cores" "An instance type's cores.";
+    TYPE_MEMORY: Gauge "karpenter_cloudprovider_instance_type_memory_bytes" "An instance type's memory.";
+    OFFERING_AVAILABLE: Gauge "karpenter_cloudprovider_instance_type_offering_available" "0 after a capacity error.";
+    OFFERING_PRICE: Gauge "karpenter_cloudprovider_instance_type_offering_price_estimate" "Dollars an hour.";
+    INTERRUPTIONS: Counter "karpenter_interruption_received_messages_total" "Notices about instances.";
+
+    LEADER: Gauge "leader_election_master_status" "Whether this replica holds the Lease.";
+    API_CALLS: Counter "client_go_request_total" "Calls to the API server, watches aside.";
+    API_DURATION: Histogram "client_go_request_duration_seconds" "The time of those calls.";
+    RECONCILES: Counter "controller_runtime_reconcile_total" "Records that an actor has answered.";
+    RECONCILE_TIME: Histogram "controller_runtime_reconcile_time_seconds" "The time of one answer.";
+    RECONCILE_ERRORS: Counter "controller_runtime_reconcile_errors_total" "An actor's calls that failed.";
+    ACTIVE_WORKERS: Gauge "controller_runtime_active_workers" "Whether an actor is at work.";
+    MOST_WORKERS: Gauge "controller_runtime_max_concurrent_reconciles" "An actor answers one record at a time.";
+    WORK_DEPTH: Gauge "workqueue_depth" "Records in an actor's mailbox.";
+    WORK_ADDS: Counter "workqueue_adds_total" "Records that have passed through it.";
+    WORK_RETRIES: Counter "workqueue_retries_total" "An actor's calls that failed or were refused.";
+    WORK_WAIT: Histogram "workqueue_queue_duration_seconds" "The time that a record waited in the mailbox.";
+    WORK_TIME: Histogram "workqueue_work_duration_seconds" "The time of one answer.";
+    WORK_UNFINISHED: Gauge "workqueue_unfinished_work_seconds" "How long an actor has been at its present record.";
+    WORK_LONGEST: Gauge "workqueue_longest_running_processor_seconds" "The same, since it has one at a time.";
+
+    INFO: Gauge "tenon_info" "The version, and the role of this replica: starting, standby, leader or shadow.";
+    COST: Gauge "tenon_fleet_hourly_cost_dollars" "The list prices of the launched claims.";
+    FLEET: Gauge "tenon_fleet_nodes" "Launched claims.";
+    UNPRICED: Gauge "tenon_fleet_unpriced_nodes" "Those that the catalogue has no price for.";
+    SAVINGS: Counter "tenon_hourly_savings_dollars_total" "Prices of consolidated nodes, less those of their replacements.";
+    PENDING: Gauge "tenon_pending_pods" "Pods that need a node, by whether one is planned for them.";
+    COMMANDS: Counter "tenon_commands_total" "Disruption commands that have ended.";
+    KEPT: Counter "tenon_nodes_kept_total" "Decisions to keep a node.";
+    SPARED: Counter "tenon_nodes_spared_total" "Nodes that dropped out of a validation or a command.";
+    EVICTIONS: Counter "tenon_evictions_total" "Calls to evict or delete a pod, with repeats.";
+    STALE: Gauge "tenon_stale_watches" "Kinds whose watch is broken. Voluntary disruption stops while there is one.";
+    MAILBOX: Gauge "tenon_mailbox_depth" "Messages that an actor, a worker or the writer has not finished with.";
+    RECORDS: Counter "tenon_journal_records_total" "Records appended.";
+    JOURNAL_BYTES: Gauge "tenon_journal_size_bytes" "What the journal takes on disk.";
+    JOURNAL_LIMIT: Gauge "tenon_journal_max_size_bytes" "What retention holds it to.";
+    JOURNAL_WRITABLE: Gauge "tenon_journal_writable" "Voluntary disruption stops while this is 0.";
+    JOURNAL_DAMAGE: Counter "tenon_journal_damaged_spans_total" "Spans that were damaged when retention dropped them.";
+    FLUSH: Histogram "tenon_journal_flush_duration_seconds" "How long effects waited for the disk.";
+}
+
+/// What Karpenter has for each kind that has conditions.
+pub struct Lifecycle {
+    pub kind: Kind,
+    pub count: Metric,
+    pub current: Metric,
+    pub transitions: Metric,
+    pub transition_time: Metric,
+    pub termination: Metric,
+    pub terminating: Metric,
+}
+
+macro_rules! lifecycle {
+    ($kind:ident, $word:literal) => {
+        Lifecycle {
+            kind: Kind::$kind,
+            count: lifecycle!($word, Untyped "status_condition_count" "One for each condition."),
+            current: lifecycle!($word, Gauge "status_condition_current_status_seconds" "Since its status changed."),
+            transitions: lifecycle!($word, Counter "status_condition_transitions_total" "Changes to this status."),
+            transition_time: lifecycle!($word, Histogram "status_condition_transition_seconds" "Time in this status."),
+            termination: lifecycle!($word, Histogram "termination_duration_seconds" "From deletion to the end."),
+            terminating: lifecycle!($word, Gauge "termination_current_time_seconds" "Since deletion."),
+        }
+    };
+    ($word:literal, $kind:ident $name:literal $help:literal) => {
+        Metric { name: concat!("operator_", $word, "_", $name), kind: $kind, help: $help }
+    };
+}
+
+pub static LIFECYCLES: [Lifecycle; 4] = [
+    lifecycle!(NodeClaim, "nodeclaim"),
+    lifecycle!(NodePool, "nodepool"),
+    lifecycle!(Node, "node"),
+    lifecycle!(EC2NodeClass, "ec2nodeclass"),
+];
+
+pub fn all() -> impl Iterator<Item = &'static Metric> {
+    let lifecycles = LIFECYCLES.iter().flat_map(|it| {
+        [&it.count, &it.current, &it.transitions, &it.transition_time, &it.termination, &it.terminating]
+    });
+    PLAIN.iter().copied().chain(lifecycles)
+}

@@ -1,0 +1,186 @@
+//! What is counted from records, steps and calls.
+
+use std::time::{Duration, Instant};
+
+use tenon_actors::message::{
+    Author, CloudEffect, ClusterEffect, Command, CommandOutcome, Decision, Effect, Fact, Interruption, Message,
+    Outcome, Reason, Record,
+};
+use tenon_model::{ClusterView, Goal, Money, Name};
+
+use super::State;
+use super::changes::{capacity_type, pool, zone};
+use super::names::*;
+use super::text::Registry;
+
+const PROVISIONER: (&str, &str) = ("controller", "provisioner");
+
+/// `rate` and `increase` miss the first event of a series that is not there before it.
+pub fn start_at_zero(registry: &mut Registry) {
+    let kinds = [
+        ("delete", "empty", "empty"),
+        ("delete", "underutilized", "single"),
+        ("delete", "underutilized", "multi"),
+        ("replace", "underutilized", "single"),
+        ("replace", "underutilized", "multi"),
+        ("delete", "drifted", ""),
+        ("replace", "drifted", ""),
+    ];
+    for (decision, reason, kind) in kinds {
+        let labels = [("decision", decision), ("reason", reason), ("consolidation_type", kind)];
+        registry.add(DECISIONS, &labels, 0.);
+        registry.add(COMMAND_FAILURES, &labels, 0.);
+    }
+    ["single", "multi"].iter().for_each(|kind| registry.add(SEARCH_TIMEOUTS, &[("consolidation_type", kind)], 0.));
+    ["empty", "underutilized"].iter().for_each(|reason| registry.add(SAVINGS, &[("reason", reason)], 0.));
+    [SPARED, EVICTIONS].iter().for_each(|metric| registry.add(metric, &[], 0.));
+    registry.set(QUEUE_DEPTH, &[PROVISIONER], 0.);
+}
+
+pub fn count(state: &mut State, record: &Record, view: &ClusterView) {
+    let registry = &mut state.registry;
+    registry.count(RECORDS, &[("author", record.author.name())]);
+    match &record.message {
+        Message::Decision(decision) => decided(state, decision, view),
+        Message::PlanRequested(request) => registry.set(QUEUE_DEPTH, &[PROVISIONER], request.pods.len() as f64),
+        Message::Planned(_) => registry.set(QUEUE_DEPTH, &[PROVISIONER], 0.),
+        Message::Fact(Fact::Stale(_)) => _ = state.unsynced_since.get_or_insert_with(Instant::now),
+        Message::Fact(Fact::Synced) | Message::Fact(Fact::Fresh(_)) if view.stale.is_empty() => {
+            state.unsynced_since = None;
+        }
+        Message::Fact(Fact::Interrupted { kind, .. }) => {
+            registry.count(INTERRUPTIONS, &[("message_type", message_type(*kind))]);
+        }
+        Message::Effect(_, effect) => {
+            if matches!(**effect, Effect::Cluster(ClusterEffect::Evict(_) | ClusterEffect::DeletePod { .. })) {
+                registry.count(EVICTIONS, &[]);
+            }
+        }
+        Message::Outcome(ticket, outcome @ (Outcome::Failed(_) | Outcome::Refused(_))) => {
+            let actor = Author::Actor(ticket.actor).name();
+            registry.count(WORK_RETRIES, &[("name", actor), ("controller", actor)]);
+            registry.add(RECONCILE_ERRORS, &[("controller", actor)], f64::from(matches!(outcome, Outcome::Failed(_))));
+        }
+        _ => {}
+    }
+}
+
+fn message_type(kind: Interruption) -> &'static str {
+    match kind {
+        Interruption::Spot => "spot_interrupted",
+        Interruption::Rebalance => "rebalance_recommendation",
+        Interruption::Stopping => "instance_stopped",
+        Interruption::Terminating => "instance_terminated",
+        Interruption::ReservationEnding => "capacity_reservation_interrupted",
+        Interruption::ScheduledChange => "scheduled_change",
+        Interruption::StatusCheckFailed => "instance_status_failure",
+    }
+}
+
+fn decided(state: &mut State, decision: &Decision, view: &ClusterView) {
+    let registry = &mut state.registry;
+    let meta_of = |claim: &Name| view.claims.get(claim).map(|claim| &claim.meta);
+    match decision {
+        Decision::Registered { claim, .. } => {
+            meta_of(claim).inspect(|meta| registry.count(NODES_CREATED, &[pool(meta), zone(meta)]));
+        }
+        Decision::GaveUp { claim, .. } => {
+            let reason = ("reason", "launch_failed");
+            meta_of(claim).inspect(|meta| registry.count(CLAIMS_DISRUPTED, &[reason, pool(meta), capacity_type(meta)]));
+        }
+        Decision::ClaimWithdrawn { claim, .. } => _ = state.replacements.remove(claim),
+        Decision::OfferingsOut(offerings) => {
+            for offering in offerings {
+                let zone_id = view.catalog.zones.get(&offering.zone).map_or("", |id| id);
+                let place = [("zone", &*offering.zone), ("zone_id", zone_id)];
+                let why = [("capacity_type", offering.capacity_type.as_str()), ("reason", "insufficient_capacity")];
+                registry.count(LAUNCH_FAILURES, &[place, why].concat());
+            }
+        }
+        Decision::NodeKept { wanted, cause, .. } => {
+            registry.count(KEPT, &[("reason", wanted.as_str()), ("cause", &format!("{cause:?}").to_lowercase())]);
+        }
+        Decision::NodeSpared(_) | Decision::NodeRolledBack { .. } => registry.count(SPARED, &[]),
+        Decision::CommandStarted(command) => {
+            registry.count(DECISIONS, &labels_of(command));
+            let claims = command.provision.claims.iter();
+            state.replacements.extend(claims.map(|new| (new.claim.meta.name.clone(), command.reason)));
+        }
+        Decision::CommandEnded(command) => ended(registry, command, view),
+        _ => {}
+    }
+}
+
+fn labels_of(command: &Command) -> [(&'static str, &'static str); 3] {
+    let kind = match command.reason {
+        Reason::Empty => "empty",
+        Reason::Underutilized if command.nodes.len() > 1 => "multi",
+        Reason::Underutilized => "single",
+        _ => "",
+    };
+    [("decision", command.decision()), ("reason", command.reason.as_str()), ("consolidation_type", kind)]
+}
+
+fn ended(registry: &mut Registry, command: &Command, view: &ClusterView) {
+    let reason = ("reason", command.reason.as_str());
+    registry.count(COMMANDS, &[reason, ("outcome", command.outcome.as_str())]);
+    if command.outcome == CommandOutcome::RolledBack {
+        registry.count(COMMAND_FAILURES, &labels_of(command));
+    }
+    if command.outcome != CommandOutcome::Succeeded || command.reason == Reason::Deleted {
+        return;
+    }
+    for node in &command.nodes {
+        let capacity_type = node.offering.as_ref().map_or("", |offering| offering.capacity_type.as_str());
+        let policy = view.pools.get(&node.pool).map(|pool| format!("{:?}", pool.consolidation_policy));
+        let policy = ("consolidation_policy", policy.as_deref().unwrap_or_default());
+        registry.count(CLAIMS_DISRUPTED, &[reason, ("nodepool", &node.pool), ("capacity_type", capacity_type), policy]);
+    }
+    if matches!(command.reason, Reason::Empty | Reason::Underutilized) {
+        let before: Money = command.nodes.iter().map(|node| node.price).sum();
+        let after: Money = command.provision.claims.iter().map(|new| new.price).sum();
+        registry.add(SAVINGS, &[reason], (before.dollars() - after.dollars()).max(0.));
+    }
+}
+
+pub fn step(registry: &mut Registry, author: Author, record: &Record, waited: Duration, took: Duration) {
+    let (controller, took) = (("controller", author.name()), took.as_secs_f64());
+    let queue = [("name", author.name()), controller];
+    registry.count(RECONCILES, &[controller, ("result", "success")]);
+    registry.observe(RECONCILE_TIME, &[controller], took);
+    registry.count(WORK_ADDS, &queue);
+    registry.observe(WORK_WAIT, &queue, waited.as_secs_f64());
+    registry.observe(WORK_TIME, &queue, took);
+    match (&record.message, author) {
+        (_, Author::Planner) => registry.observe(SCHEDULING, &[PROVISIONER], took),
+        (Message::SearchRequested(request), Author::Search) => {
+            registry.observe(SCHEDULING, &[("controller", "disruption")], took);
+            let (reason, kind) = match request.goal {
+                Goal::Save => (Reason::Underutilized, "multi"),
+                Goal::Replace => (Reason::Drifted, ""),
+                Goal::Shrink => (Reason::OverMax, ""),
+            };
+            registry.observe(EVALUATION, &[("reason", reason.as_str()), ("consolidation_type", kind)], took);
+        }
+        _ => {}
+    }
+}
+
+pub fn cloud_call(registry: &mut Registry, provider: &str, effect: &CloudEffect, outcome: &Outcome, took: Duration) {
+    let (controller, method) = match effect {
+        CloudEffect::Launch(_) => ("nodeclaim.lifecycle", "Create"),
+        CloudEffect::Terminate { .. } => ("node.termination", "Delete"),
+        _ => ("nodeclaim.garbagecollection", "List"),
+    };
+    let labels = [("controller", controller), ("method", method), ("provider", provider)];
+    registry.observe(CLOUD_DURATION, &labels, took.as_secs_f64());
+    let error = match outcome {
+        Outcome::NoCapacity { .. } => "InsufficientCapacityError",
+        Outcome::Failed(_) | Outcome::Refused(_) => "",
+        _ => return,
+    };
+    registry.count(CLOUD_ERRORS, &[&labels[..], &[("error", error)]].concat());
+    if let CloudEffect::Terminate { provider_id } = effect {
+        registry.count(TERMINATION_FAILURES, &[("zone", provider_id.rsplit('/').nth(1).unwrap_or_default())]);
+    }
+}
