@@ -11,10 +11,10 @@ use crate::tenon::{self, Tenon};
 async fn a_what_if_with_nothing_changed_gives_the_recorded_bill() {
     let cluster = Cluster::start().await;
     let mut tenon = Tenon::start(&cluster, &[]).await;
-    let pool = with(small_pool("quokka"), "spec.disruption.consolidateAfter", "10s".into());
+    let pool = with(small_pool("quokka"), "spec.disruption.consolidateAfter", "25s".into());
     cluster.put(&[class(), pool, deployment("wombat", 3, "1500m"), pdb("wombat", 1), daemon_set("numbat", "50m")]);
     cluster.await_running("wombat", 3).await;
-    // Each round lasts until an instance is gone, so those that stay are billed for more than the shortest minute.
+    // The rounds take long enough for the first instances to be billed by the second, and not the shortest minute.
     for replicas in [2, 5, 4] {
         cluster.scale("wombat", replicas).await;
         cluster.await_running("wombat", replicas).await;
@@ -32,6 +32,8 @@ async fn a_what_if_with_nothing_changed_gives_the_recorded_bill() {
     assert!((bill(what_if) / bill(recorded) - 1.0).abs() <= 0.03, "{both:#}");
     assert_eq!([&recorded["launches"], &recorded["terminations"]], [6, 2]);
     assert_eq!([&what_if["launches"], &what_if["terminations"]], [6, 2]);
+    let patient = tenon::json(&["replay", journal, "--set", "consolidateAfter=10m"]);
+    assert_eq!([&patient["what_if"]["launches"], &patient["what_if"]["terminations"]], [5, 0]);
 
     let check = tenon::json(&["audit", journal, "--check"]);
     assert_eq!((&check["passed"], &check["commands"]), (&json!(true), &json!(2)));

@@ -124,6 +124,8 @@ pub struct Ec2 {
     catalog: Arc<Catalog>,
     seed: u64,
     boot_time: Duration,
+    /// At most [`SHUTDOWN`].
+    pub(crate) shutdown: Duration,
     /// By provider id.
     instances: BTreeMap<Name, SimInstance>,
     provider_of_token: BTreeMap<String, Name>,
@@ -136,13 +138,14 @@ impl Ec2 {
     /// `boot_time` is from launch to Ready. Each instance varies from it by up to a quarter.
     pub fn new(catalog: Arc<Catalog>, seed: u64, boot_time: Duration) -> Self {
         let (instances, provider_of_token, shortages, missing_memory) = Default::default();
-        Self { catalog, seed, boot_time, instances, provider_of_token, shortages, missing_memory }
+        Self { catalog, seed, boot_time, shutdown: SHUTDOWN, instances, provider_of_token, shortages, missing_memory }
     }
 
     pub fn perform(&mut self, now: Timestamp, effect: &CloudEffect) -> Outcome {
         match effect {
             CloudEffect::Launch(launch) => self.launch(now, launch),
-            CloudEffect::Terminate { provider_id } => self.end(now, provider_id, now),
+            // A shorter shutdown is one that is dated back.
+            CloudEffect::Terminate { provider_id } => self.end(now, provider_id, now + self.shutdown - SHUTDOWN),
             CloudEffect::ListInstances => {
                 let live = self.instances().filter(|instance| instance.phase(now) != Phase::Gone);
                 Outcome::Instances(live.map(|instance| instance.describe(now)).collect())

@@ -132,7 +132,7 @@ impl Visitor for Census {
         }
         match place {
             ("InstanceType", "name" | "labels")
-            | ("Catalog", "region" | "zones")
+            | ("Catalog" | "CatalogChange", "region" | "zones")
             | ("Offering" | "OfferingKey", "zone" | "instance_type") => _ = self.published.insert(shared.clone()),
             ("ObjectName", _) | ("Meta", "name") => _ = self.objects.insert(shared.clone()),
             _ => {}

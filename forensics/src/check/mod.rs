@@ -10,6 +10,7 @@ mod min_values;
 mod protection;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use tenon_actors::SpanStart;
 use tenon_actors::message::{
@@ -86,7 +87,7 @@ struct Checker {
     facts: Facts,
     takings: Takings,
     /// Those under way, by id.
-    commands: BTreeMap<Name, std::sync::Arc<Command>>,
+    commands: BTreeMap<Name, Arc<Command>>,
     check: Check,
 }
 
@@ -130,6 +131,7 @@ impl Checker {
                 }
                 _ => {}
             },
+            Message::Fact(Fact::CatalogChanged(change)) => Arc::make_mut(&mut self.facts.catalog).apply(change),
             Message::Fact(Fact::Interrupted { provider_id, .. }) => self.facts.note_interruption(provider_id),
             _ => {}
         }

@@ -165,11 +165,12 @@ pub fn apply(
                 let known = exists(Kind::EC2NodeClass, class);
                 ensure!(known, "NodePool {pool} names EC2NodeClass {class}, which is neither given nor in the journal");
             }
-            // A file has no status, which says where a class has subnets.
+            // A file has no status, which says what its selectors have found.
             Object::NodeClass(class) if class.zones.is_empty() => {
                 let own = |it: &&Object| matches!(it, Object::NodeClass(it) if it.meta.name == class.meta.name);
                 if let Some(Object::NodeClass(last)) = recording.objects().filter(own).last() {
-                    Arc::make_mut(class).zones.clone_from(&last.zones);
+                    let class = Arc::make_mut(class);
+                    (class.zones, class.status) = (last.zones.clone(), last.status.clone());
                 }
             }
             _ => {}

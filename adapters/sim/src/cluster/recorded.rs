@@ -34,6 +34,7 @@ impl Cluster {
             Recorded::Scale(name, replicas) => _ = self.scale(name, *replicas),
             Recorded::End(kind, name) => _ = self.delete_controller(*kind, name),
             Recorded::Times(workload, times) => _ = self.pod_times.insert(workload.clone(), *times),
+            Recorded::Shutdown(time) => self.ec2.shutdown = *time,
             Recorded::Shortage(shortage) => self.ec2.add_shortage(shortage.clone()),
             Recorded::Interruption(..) => {}
         }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use tenon_actors::message::{ClusterEffect, Decision, Effect, Message, Outcome, Position, Record};
 use tenon_model::{ClusterView, Duration, Name, ObjectName, Owner, OwnerKind, Pod, PodShape, Timestamp};
 
-use super::{Recorded, median};
+use super::Recorded;
 use crate::report::{PendingPod, Percentiles, Report};
-use crate::scenario::{Controller, PodTimes};
+use crate::scenario::Controller;
 
 /// A controller replaces a pod within this time of its being gone, or was scaling down anyway.
 const REPLACED_WITHIN: Duration = Duration::seconds(60);
@@ -21,9 +21,6 @@ struct Life {
     pod: Arc<Pod>,
     born: Timestamp,
     bound: Option<Timestamp>,
-    ready: Option<Timestamp>,
-    /// When it began to terminate.
-    deleted: Option<Timestamp>,
     /// When its controller stopped counting it.
     ended: Option<Timestamp>,
     gone: Option<Timestamp>,
@@ -68,15 +65,13 @@ impl Demand {
                 self.shapes.insert(shape.clone());
                 self.current.insert(pod.name.clone(), self.lives.len());
                 let (pod, bound) = (Arc::new(Pod { shape, ..Pod::clone(pod) }), pod.node.as_ref().map(|_| now));
-                let (ready, deleted, ended, gone, displaced, evicted) = Default::default();
-                self.lives.push(Life { pod, born: now, bound, ready, deleted, ended, gone, displaced, evicted });
+                let (ended, gone, displaced, evicted) = Default::default();
+                self.lives.push(Life { pod, born: now, bound, ended, gone, displaced, evicted });
             }
             return;
         };
         let life = &mut self.lives[index];
         life.bound = life.bound.or(pod.node.as_ref().map(|_| now));
-        life.ready = life.ready.or((pod.ready && !life.pod.ready).then_some(now));
-        life.deleted = life.deleted.or(pod.deleted.map(|_| now));
         if counts {
             // A surge may be undone.
             (life.ended, life.displaced) = (None, false);
@@ -126,22 +121,6 @@ impl Demand {
                 report.pending.push(PendingPod { pod: name.to_string(), reason: reason.to_owned() });
             }
         }
-    }
-
-    /// The medians of each workload.
-    pub fn times(&self) -> Vec<(Timestamp, Recorded)> {
-        let mut workloads = BTreeMap::<ObjectName, (Vec<Duration>, Vec<Duration>)>::new();
-        for life in &self.lives {
-            let (starts, stops) = workloads.entry(life.pod.workload()).or_default();
-            starts.extend(life.ready.zip(life.bound).map(|(ready, bound)| ready - bound));
-            stops.extend(life.gone.zip(life.deleted).map(|(gone, deleted)| gone - deleted));
-        }
-        let usual = PodTimes::default();
-        let times = |(workload, (starts, stops))| {
-            let (start, stop) = (median(starts).unwrap_or(usual.start), median(stops).unwrap_or(usual.stop));
-            (self.start, Recorded::Times(workload, PodTimes { start, stop }))
-        };
-        workloads.into_iter().map(times).collect()
     }
 
     /// Also gives the number of pods that were replacements.

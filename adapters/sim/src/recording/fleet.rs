@@ -23,6 +23,8 @@ struct Instance {
     options: Vec<Name>,
     launched: Timestamp,
     ready: Option<Timestamp>,
+    /// When Tenon first told the cloud to terminate it.
+    terminated: Option<Timestamp>,
     gone: Option<Timestamp>,
     interrupted: bool,
 }
@@ -106,8 +108,13 @@ impl Fleet {
             Message::Outcome(_, Outcome::NoCapacity { unavailable }) => self.note_shortages(now, unavailable),
             Message::Outcome(_, outcome) => {
                 match (record.cause.and_then(|it| self.terminations.remove(&it)), outcome) {
-                    // Tenon learns only by polling when it was gone, so the simulator's time is the fairer measure.
-                    (Some((provider_id, called)), Outcome::Done) => self.end(&provider_id, called + SHUTDOWN),
+                    (Some((provider_id, called)), Outcome::Done) => {
+                        self.instances
+                            .entry(provider_id.clone())
+                            .and_modify(|it| _ = it.terminated.get_or_insert(called));
+                        // Tenon learns only by polling when it is gone. A simulation bills no longer than this.
+                        self.end(&provider_id, called + SHUTDOWN);
+                    }
                     (Some((provider_id, called)), Outcome::Gone) => self.end(&provider_id, called),
                     _ => {}
                 }
@@ -178,7 +185,9 @@ impl Fleet {
         }
     }
 
-    pub fn into_events(self) -> Vec<(Timestamp, Recorded)> {
+    pub fn into_events(mut self) -> Vec<(Timestamp, Recorded)> {
+        let shutdown = median(self.instances.values().filter_map(|it| Some(it.gone? - it.terminated?)).collect());
+        self.events.extend(shutdown.map(|time| (self.start, Recorded::Shutdown(time.max(Duration::ZERO)))));
         self.events
     }
 }

@@ -2,6 +2,7 @@
 
 mod demand;
 mod fleet;
+mod paces;
 mod surroundings;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ use crate::{Report, Simulation};
 use demand::Demand;
 pub(crate) use demand::unplaced;
 use fleet::Fleet;
+use paces::Paces;
 use surroundings::Surroundings;
 
 /// Something that a journal shows, for the simulated cluster to repeat.
@@ -39,6 +41,8 @@ pub enum Recorded {
     /// It hits a node of this capacity type if there is one, and by preference of this pool.
     Interruption(Interruption, CapacityType, Option<Name>),
     Shortage(Shortage),
+    /// How long an instance takes from a terminate call until it is gone.
+    Shutdown(Duration),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -127,6 +131,10 @@ impl Recording {
     }
 }
 
+fn as_pod(object: &Object) -> Option<&Pod> {
+    if let Object::Pod(pod) = object { Some(pod) } else { None }
+}
+
 fn median(mut times: Vec<Duration>) -> Option<Duration> {
     times.sort_unstable();
     times.get(times.len() / 2).copied()
@@ -143,6 +151,7 @@ struct Recorder {
     known: BTreeMap<(Kind, ObjectName), Object>,
     demand: Demand,
     fleet: Fleet,
+    paces: Paces,
     surroundings: Surroundings,
 }
 
@@ -194,6 +203,7 @@ impl Recorder {
             known: BTreeMap::new(),
             demand: Demand::new(start),
             fleet: Fleet::new(start, view),
+            paces: Paces::default(),
             surroundings: Surroundings::default(),
         }
     }
@@ -215,6 +225,7 @@ impl Recorder {
         self.now = self.now.max(record.time);
         match &record.message {
             Message::Fact(Fact::Observed(change)) => self.observe(change, fold.view()),
+            Message::Fact(Fact::CatalogChanged(_)) => self.setup_changed = true,
             _ => {
                 self.demand.hear(record, fold.view());
                 self.fleet.hear(self.now, record, fold.view());
@@ -228,6 +239,7 @@ impl Recorder {
             Change::Put(object) => (self.known.insert(key.clone(), object.clone()), Some(object)),
             Change::Removed(..) => (self.known.remove(&key), None),
         };
+        self.paces.observe(self.now, old.as_ref().and_then(as_pod), new.and_then(as_pod));
         match (old.as_ref(), new) {
             (old, new) if old == new => {}
             (_, Some(Object::Pod(pod))) if !pod.belongs_to_node() => self.demand.put(self.now, pod, view),
@@ -242,7 +254,7 @@ impl Recorder {
     fn finish(self, damage: Option<Error>) -> Recording {
         let mut report = self.fleet.report(self.now, &self.catalog, &self.known);
         self.demand.complete(&mut report, self.settings.dry_run);
-        let times = self.demand.times();
+        let times = self.paces.into_events().map(|times| (self.start, times));
         let (workloads, replacements) = self.demand.into_events(self.now);
         let (boot_time, interruptions) = (self.fleet.boot_time(), self.fleet.interruptions());
         let (mut events, daemons) = self.surroundings.into_events(&self.fleet);

@@ -115,11 +115,32 @@ pub fn class(class: &NodeClass) -> Value {
                 "evictionHard": map(evictions.into_iter().filter_map(|(signal, it)| Some((signal, threshold(it?))))),
             },
             "blockDeviceMappings": list(&class.volumes, volume),
+            "networkInterfaces": class.efa_only_interfaces.map(interfaces),
             "instanceStorePolicy": class.instance_store_raid0.then_some("RAID0"),
             "capacityReservationSelectorTerms": class.uses_reservations.then(|| json!([{"id": "unknown"}])),
         },
-        "status": {"subnets": list(&class.zones, |zone| json!({"zone": zone})), "conditions": conditions(&class.conditions)},
+        "status": class_status(class),
     })
+}
+
+fn class_status(class: &NodeClass) -> Value {
+    let status = &class.status;
+    let subnets = status.subnets.iter().map(|(id, zone)| json!({"id": id, "zone": zone}));
+    let unnamed = class.zones.iter().filter(|zone| !status.subnets.values().any(|own| own == *zone));
+    json!({
+        "subnets": list(subnets.chain(unnamed.map(|zone| json!({"zone": zone}))), |subnet| subnet),
+        "securityGroups": list(status.security_groups.split_terminator(','), |id| json!({"id": id})),
+        "amis": list(&status.images, |it| json!({"id": it.id, "requirements": list(&it.requirements, requirement)})),
+        "capacityReservations": list(&status.reservations, |id| json!({"id": id})),
+        "conditions": conditions(&class.conditions),
+    })
+}
+
+/// The model counts only those that carry no IP traffic.
+fn interfaces((efa_only, on_first_card): (i64, i64)) -> Vec<Value> {
+    let interface = |kind, card: i64| json!({"interfaceType": kind, "networkCardIndex": card});
+    let others = (0..efa_only).map(|index| interface("efa-only", (index + 1 - on_first_card).max(0)));
+    [interface("interface", 0)].into_iter().chain(others).collect()
 }
 
 fn volume(volume: &VolumeSpec) -> Value {

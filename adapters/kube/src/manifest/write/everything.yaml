@@ -108,7 +108,16 @@ spec:
   - {deviceName: /dev/xvda, rootVolume: true, ebs: {volumeSize: 100G, volumeType: gp3, iops: 4000, throughput: 200}}
   - {deviceName: /dev/xvdb, ebs: {volumeSize: 1Ti}}
   - {deviceName: /dev/xvdc, ebs: {snapshotID: snap-1}}
-status: {subnets: [{zone: us-east-1a}], conditions: [{type: Ready, status: "True"}]}
+  networkInterfaces:
+  - {interfaceType: interface, networkCardIndex: 0}
+  - {interfaceType: efa-only, networkCardIndex: 0}
+  - {interfaceType: efa-only, networkCardIndex: 3}
+status:
+  subnets: [{zone: us-east-1a}, {id: subnet-1, zone: us-east-1b}]
+  securityGroups: [{id: sg-2}, {id: sg-1}]
+  amis: [{id: ami-1, requirements: [{key: kubernetes.io/arch, operator: In, values: [arm64]}]}]
+  capacityReservations: [{id: cr-1}]
+  conditions: [{type: Ready, status: "True"}]
 ---
 apiVersion: tenon.sh/v1alpha1
 kind: NodePolicy

@@ -9,7 +9,14 @@ const EVERYTHING: &str = include_str!("everything.yaml");
 fn load(text: &[u8]) -> Vec<Object> {
     let mut loader = Loader::beside_a_cluster();
     loader.read("manifests", text).unwrap_or_else(|error| panic!("{error}\n{}", String::from_utf8_lossy(text)));
-    loader.finish().objects
+    let mut objects = loader.finish().objects;
+    for object in &mut objects {
+        // It covers fields that the model does not keep, and no plan depends on it.
+        if let Object::NodeClass(class) = object {
+            std::sync::Arc::make_mut(class).hash = Default::default();
+        }
+    }
+    objects
 }
 
 #[test]
