@@ -23,7 +23,8 @@ fn launches(run: &Run) -> Vec<i64> {
 /// <https://github.com/kubernetes-sigs/karpenter/issues/1019>
 #[test]
 fn a_merge_onto_a_type_that_is_smaller_than_predicted_is_tried_once() {
-    let manifests = [pool_of(&["m5.large"]), hungry(2), policy(json!({"paybackTime": "24h"}))];
+    let pool_of = |types| with(pool_of(types), "spec.disruption.budgets", json!([{"nodes": "100%"}]));
+    let manifests = [pool_of(&["m5.large"][..]), hungry(2), policy(json!({"paybackTime": "24h"}))];
     let widen = json!({"at": "5m", "apply": pool_of(&["m5.large", "m5.xlarge", "m5a.xlarge"])});
     let types = |run: &Run| {
         Vec::from_iter(run.report["nodes"].as_array().unwrap().iter().map(|it| it["instance_type"].clone()))
