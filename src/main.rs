@@ -30,6 +30,10 @@ enum Command {
     Shadow(commands::shadow::Args),
     /// Play the kubelets of `run --cloud sim` in a process of their own
     SimKubelet(commands::run::sim_kubelet::Args),
+    /// Check that a cluster and its AWS account are fit for the controller, and say how to mend them
+    Doctor(Box<commands::doctor::Args>),
+    /// Write a region's instance types and prices to a file
+    Catalog(commands::catalog::Args),
     /// Print the CRDs that Tenon needs
     Crds(commands::crds::Args),
     /// Decide everything in a journal again, or see what other pools would have cost
@@ -55,6 +59,8 @@ fn main() -> ExitCode {
         Command::Run(args) => commands::run::run(&args),
         Command::Shadow(args) => commands::shadow::run(&args),
         Command::SimKubelet(args) => commands::run::sim_kubelet::run(&args),
+        Command::Doctor(args) => commands::doctor::run(&args),
+        Command::Catalog(args) => commands::catalog::run(&args),
         Command::Crds(args) => commands::crds::run(&args),
         Command::Replay(args) => commands::replay::run(args),
         Command::Audit(args) => commands::audit::run(args),

@@ -2,8 +2,10 @@
 
 pub mod audit;
 pub mod bench;
+pub mod catalog;
 pub mod completions;
 pub mod crds;
+pub mod doctor;
 pub mod explain;
 pub mod journal;
 mod moment;

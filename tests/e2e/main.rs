@@ -9,6 +9,8 @@ mod release;
 mod tenon;
 
 mod adapters;
+#[cfg(feature = "aws")]
+mod aws;
 mod chart;
 mod disruption;
 mod failover;

@@ -20,7 +20,7 @@ fn bad_usage_exits_2_and_creates_no_journal() {
     let dir = tempfile::tempdir().unwrap();
     let [journal, kubeconfig] = ["journal", "absent"].map(|name| dir.path().join(name).display().to_string());
     for (flags, complaint) in [
-        (["--cloud", "aws", "--dry-run"], "no AWS provider"),
+        (["--cloud", "aws", "--dry-run"], if cfg!(feature = "aws") { "--cluster-name" } else { "no AWS provider" }),
         (["--cloud", "sim", "--dry-run"], "absent"),
         (["--cloud", "sim", "--sim-boot-time=soon"], "--sim-boot-time"),
         (["--cloud", "sim", "--journal-max-size=5"], "at least 16Mi"),

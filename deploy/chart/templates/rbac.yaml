@@ -45,6 +45,13 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, volumeattachments]
     verbs: [list, watch]
+  {{- if eq .Values.cloud "aws" }}
+  # Nodes are told the address of the cluster's DNS.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [kube-dns]
+    verbs: [get]
+  {{- end }}
   {{- if $gates.nodeOverlay }}
   - apiGroups: [karpenter.sh]
     resources: [nodeoverlays]

@@ -69,6 +69,8 @@ pub struct Args {
     settings: Options,
     #[command(flatten, next_help_heading = "Retention")]
     retention: RetentionFlags,
+    #[command(flatten, next_help_heading = "AWS")]
+    pub aws: super::aws::Flags,
     #[command(flatten, next_help_heading = "Simulated cloud")]
     pub sim: Sim,
     #[command(flatten, next_help_heading = "Ports (0 is any free one)")]
@@ -192,7 +194,7 @@ fn journal_age(text: &str) -> Result<std::time::Duration, &'static str> {
     Ok(std::time::Duration::from_millis(age.0.unsigned_abs()))
 }
 
-fn go_bool(text: &str) -> Result<bool, &'static str> {
+pub fn go_bool(text: &str) -> Result<bool, &'static str> {
     match text {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
         "" | "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),

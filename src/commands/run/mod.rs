@@ -1,6 +1,7 @@
 //! `tenon run`: the controller, on a real API server.
 
 mod args;
+pub mod aws;
 mod events;
 mod http;
 mod identity;
@@ -16,7 +17,6 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::bail;
 use tenon_actors::{Controller, Setup};
 use tenon_kube::live::{self, Api, Fence, KubeCluster, PodDetails, SimCloud};
 use tenon_model::{Catalog, Settings, Timestamp};
@@ -24,8 +24,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use super::Answer;
-pub use args::Args;
-use args::CloudName;
+pub use args::{Args, CloudName};
+use aws::Aws;
 use events::Events;
 use http::{Sources, Stage};
 use leadership::LeadersCloud;
@@ -37,7 +37,7 @@ const CLOSING_TIME: Duration = Duration::from_secs(1);
 
 pub fn run(args: &Args) -> anyhow::Result<Answer> {
     if args.cloud == CloudName::Aws {
-        bail!("this build has no AWS provider; `--cloud sim` runs against a simulated EC2");
+        args.aws.check()?;
     }
     let settings = args.settings();
     let catalog = Arc::new(load_catalog(args.sim.catalog.as_deref())?);
@@ -71,11 +71,20 @@ async fn control(args: &Args, settings: Settings, catalog: Arc<Catalog>, fence: 
         api = api.paced(per_second, args.kube_client_burst);
     }
 
+    let aws = match args.cloud {
+        CloudName::Aws => Some(Aws::connect(&args.aws, &api, &settings).await?),
+        CloudName::Sim => None,
+    };
+    let catalog = aws.as_ref().map_or(catalog, Aws::catalog);
+
     // The journal comes first: nothing may touch the cluster unless it can be opened.
     let journal = Some(args.journal.clone());
     let setup = Setup { settings: settings.clone(), catalog: catalog.clone(), seed: random(), journal };
-    let cloud = SimCloud::new(&sim_api, catalog.clone(), args.sim.sim_boot_time);
-    let cloud = Arc::new(LeadersCloud { cloud: Arc::new(cloud), fence: fence.clone(), metrics: metrics.clone() });
+    let cloud = match &aws {
+        Some(aws) => aws.cloud(),
+        None => Arc::new(SimCloud::new(&sim_api, catalog.clone(), args.sim.sim_boot_time)),
+    };
+    let cloud = Arc::new(LeadersCloud { cloud, fence: fence.clone(), metrics: metrics.clone() });
     let cluster = Arc::new(KubeCluster::new(&api));
     let events = (!args.dry_run).then(|| Events::start(cluster.clone()));
     let onlookers = Arc::new(Onlookers { metrics: metrics.clone(), events, pods: pods.clone() });
@@ -106,7 +115,11 @@ async fn control(args: &Args, settings: Settings, catalog: Arc<Catalog>, fence: 
         stage.send_replace(Stage::Synced);
         tracing::info!("dry-run" = args.dry_run, "cluster state synced");
     };
-    let kubelets = async {
+    let provider = async {
+        if let Some(aws) = &aws {
+            _ = stage.subscribe().wait_for(|stage| matches!(stage, Stage::Synced)).await;
+            return aws.lead(controller.facts()).await;
+        }
         if !args.dry_run && !args.sim.sim_no_kubelet {
             live::play_kubelets(&sim_api, catalog).await;
         }
@@ -125,7 +138,7 @@ async fn control(args: &Args, settings: Settings, catalog: Arc<Catalog>, fence: 
         () = stop => Answer::Yes,
         _ = handle.stopped() => failure("the controller stopped"),
         () = live::watch(&api, &settings, controller.facts(), pods, synced) => failure("watching the cluster stopped"),
-        () = kubelets => failure("the simulated kubelets stopped"),
+        () = provider => failure("the cloud provider stopped"),
     };
 
     tracing::info!("shutting down");

@@ -145,6 +145,12 @@ impl Api {
         self.client.default_namespace()
     }
 
+    /// Such as `1.34`, which EKS spells `1.34+`.
+    pub async fn version(&self) -> Result<String, ApiError> {
+        let info = within(CALL_TIMEOUT, async { Ok(self.client.apiserver_version().await?) }).await?;
+        Ok(format!("{}.{}", info.major, info.minor.trim_end_matches('+')))
+    }
+
     /// The same connection with a queue of its own, so that a burst elsewhere cannot hold these calls up.
     pub(super) fn lane(&self, calls_at_once: usize) -> Self {
         Self { calls: Arc::new(Semaphore::new(calls_at_once)), ..self.clone() }

@@ -6,9 +6,11 @@ mod effects;
 mod election;
 mod fence;
 mod pace;
+mod provider;
 mod raw;
 mod render;
 mod sim;
+mod survey;
 mod watch;
 
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -19,7 +21,9 @@ pub use api::{Api, ApiError, Call, ConnectError};
 pub use effects::KubeCluster;
 pub use election::{Election, LeadershipLost};
 pub use fence::Fence;
+pub use provider::ProviderApi;
 pub use sim::{SimCloud, play_kubelets};
+pub use survey::Permission;
 pub use watch::{AccessError, PodDetails, check_access, watch};
 
 fn now() -> Timestamp {

@@ -16,6 +16,9 @@ pub(super) enum Resource {
     ConfigMap,
     Event,
     Lease,
+    CustomResourceDefinition,
+    SelfSubjectAccessReview,
+    SubjectAccessReview,
 }
 
 impl Resource {
@@ -35,6 +38,9 @@ impl Resource {
             Self::ConfigMap => ("", "v1", "configmaps"),
             Self::Event => ("", "v1", "events"),
             Self::Lease => ("coordination.k8s.io", "v1", "leases"),
+            Self::CustomResourceDefinition => ("apiextensions.k8s.io", "v1", "customresourcedefinitions"),
+            Self::SelfSubjectAccessReview => ("authorization.k8s.io", "v1", "selfsubjectaccessreviews"),
+            Self::SubjectAccessReview => ("authorization.k8s.io", "v1", "subjectaccessreviews"),
         }
     }
 

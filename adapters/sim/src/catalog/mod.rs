@@ -3,11 +3,14 @@
 mod json_lines;
 mod row;
 mod text;
+mod write;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_model::{Catalog, Name, Offering};
+
+pub use write::write;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {column}: {problem}")]

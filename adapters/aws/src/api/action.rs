@@ -1,0 +1,114 @@
+//! Every AWS action that the provider calls, with the pace that AWS allows for it.
+
+/// A token bucket: how many calls at once, and how many more each second.
+#[derive(Clone, Copy)]
+pub(super) struct Allowance {
+    pub burst: u32,
+    pub per_second: u32,
+}
+
+const fn allowance(burst: u32, per_second: u32) -> Allowance {
+    Allowance { burst, per_second }
+}
+
+// EC2's figures are its documented defaults. The other services publish none, or far higher ones.
+const DESCRIBE: Allowance = allowance(50, 10);
+const MUTATE: Allowance = allowance(50, 5);
+const IAM: Allowance = allowance(10, 5);
+const QUEUE: Allowance = allowance(200, 200);
+
+macro_rules! actions {
+    ($($service:literal $name:ident $allowance:expr, $writes:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Action {
+            $($name,)*
+        }
+
+        impl Action {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+
+            /// As an IAM policy spells it.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$name => concat!($service, ":", stringify!($name)),)*
+                }
+            }
+
+            pub(super) fn allowance(self) -> Allowance {
+                match self {
+                    $(Self::$name => $allowance,)*
+                }
+            }
+
+            /// Whether it changes anything, as receiving a message does.
+            pub(super) fn writes(self) -> bool {
+                match self {
+                    $(Self::$name => $writes,)*
+                }
+            }
+        }
+    };
+}
+
+actions! {
+    "ec2" CreateFleet MUTATE, true;
+    "ec2" CreateLaunchTemplate MUTATE, true;
+    "ec2" CreateTags allowance(100, 10), true;
+    "ec2" DeleteLaunchTemplate MUTATE, true;
+    "ec2" RunInstances allowance(5, 2), true;
+    "ec2" TerminateInstances allowance(100, 5), true;
+    "ec2" DescribeCapacityReservations DESCRIBE, false;
+    "ec2" DescribeImages DESCRIBE, false;
+    "ec2" DescribeInstances DESCRIBE, false;
+    "ec2" DescribeInstanceStatus DESCRIBE, false;
+    "ec2" DescribeInstanceTypeOfferings DESCRIBE, false;
+    "ec2" DescribeInstanceTypes DESCRIBE, false;
+    "ec2" DescribeLaunchTemplates DESCRIBE, false;
+    "ec2" DescribePlacementGroups DESCRIBE, false;
+    "ec2" DescribeSecurityGroups DESCRIBE, false;
+    "ec2" DescribeSpotPriceHistory DESCRIBE, false;
+    "ec2" DescribeSubnets DESCRIBE, false;
+    "eks" DescribeCluster allowance(10, 5), false;
+    "iam" AddRoleToInstanceProfile IAM, true;
+    "iam" CreateInstanceProfile IAM, true;
+    "iam" DeleteInstanceProfile IAM, true;
+    "iam" GetInstanceProfile IAM, false;
+    "iam" ListInstanceProfiles IAM, false;
+    "iam" RemoveRoleFromInstanceProfile IAM, true;
+    "pricing" GetProducts allowance(10, 5), false;
+    "sqs" DeleteMessage QUEUE, true;
+    "sqs" GetQueueUrl QUEUE, false;
+    "sqs" ReceiveMessage QUEUE, true;
+    "ssm" GetParameter allowance(40, 20), false;
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use serde_json::Value;
+
+    use super::Action;
+
+    /// The actions of the controller policy in Karpenter's getting-started template, at 1d92708.
+    const KARPENTERS: &str = "ec2:CreateFleet ec2:RunInstances ec2:CreateLaunchTemplate ec2:CreateTags \
+        ec2:TerminateInstances ec2:DeleteLaunchTemplate ec2:DescribeCapacityReservations ec2:DescribeImages \
+        ec2:DescribeInstances ec2:DescribeInstanceStatus ec2:DescribeInstanceTypeOfferings ec2:DescribeInstanceTypes \
+        ec2:DescribeLaunchTemplates ec2:DescribePlacementGroups ec2:DescribeSecurityGroups \
+        ec2:DescribeSpotPriceHistory ec2:DescribeSubnets iam:PassRole iam:CreateInstanceProfile \
+        iam:TagInstanceProfile iam:GetInstanceProfile iam:DeleteInstanceProfile iam:ListInstanceProfiles \
+        iam:AddRoleToInstanceProfile iam:RemoveRoleFromInstanceProfile sqs:GetQueueUrl sqs:ReceiveMessage \
+        sqs:DeleteMessage ssm:GetParameter pricing:GetProducts eks:DescribeCluster arc-zonal-shift:GetManagedResource";
+
+    #[test]
+    fn the_iam_policy_allows_exactly_the_actions_that_are_called_and_none_beyond_karpenters() {
+        let policy: Value = serde_json::from_str(include_str!("../../../../deploy/iam-policy.json")).unwrap();
+        let statements = policy["Statement"].as_array().unwrap().iter();
+        let allowed = statements.flat_map(|it| it["Action"].as_array().unwrap()).map(|it| it.as_str().unwrap());
+        let allowed: BTreeSet<_> = allowed.collect();
+        // IAM checks these two during other calls.
+        let implied = ["iam:PassRole", "iam:TagInstanceProfile"];
+        assert_eq!(allowed, Action::ALL.iter().map(|action| action.name()).chain(implied).collect());
+        assert!(allowed.is_subset(&KARPENTERS.split_whitespace().collect()));
+    }
+}

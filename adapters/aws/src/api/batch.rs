@@ -1,0 +1,49 @@
+//! Turns requests about single instances into calls about many.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+
+/// How long the first request waits for company.
+const GATHERING: Duration = Duration::from_millis(100);
+
+pub(crate) struct Batcher<T> {
+    requests: mpsc::UnboundedSender<(String, oneshot::Sender<T>)>,
+}
+
+impl<T: Clone + Send + 'static> Batcher<T> {
+    /// `serve` is given at most `most` distinct keys, and answers by key.
+    pub fn start<F>(most: usize, serve: impl Fn(Vec<String>) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = BTreeMap<String, T>> + Send + 'static,
+    {
+        let (requests, mut queue) = mpsc::unbounded_channel::<(String, oneshot::Sender<T>)>();
+        tokio::spawn(async move {
+            while let Some(first) = queue.recv().await {
+                if queue.len() + 1 < most {
+                    tokio::time::sleep(GATHERING).await;
+                }
+                let others = std::iter::from_fn(|| queue.try_recv().ok());
+                let mut waiting = BTreeMap::<_, Vec<_>>::new();
+                for (key, reply) in std::iter::once(first).chain(others).take(most) {
+                    waiting.entry(key).or_default().push(reply);
+                }
+                let answers = serve(waiting.keys().cloned().collect());
+                tokio::spawn(async move {
+                    for (key, answer) in answers.await {
+                        waiting.remove(&key).into_iter().flatten().for_each(|reply| _ = reply.send(answer.clone()));
+                    }
+                });
+            }
+        });
+        Self { requests }
+    }
+
+    /// `None` if the batch gave no answer for this key.
+    pub async fn ask(&self, key: &str) -> Option<T> {
+        let (reply, answer) = oneshot::channel();
+        self.requests.send((key.to_owned(), reply)).ok()?;
+        answer.await.ok()
+    }
+}

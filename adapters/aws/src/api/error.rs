@@ -1,0 +1,119 @@
+//! What a failed call says about whether it took effect.
+
+use std::error::Error;
+
+use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+
+use super::Action;
+
+const THROTTLED: [&str; 7] = [
+    "RequestLimitExceeded",
+    "RequestResourceCountExceeded",
+    "EC2ThrottledException",
+    "Throttling",
+    "ThrottlingException",
+    "RequestThrottled",
+    "TooManyRequestsException",
+];
+const DENIED: [&str; 3] = ["UnauthorizedOperation", "AccessDenied", "AccessDeniedException"];
+const BAD_CREDENTIALS: [&str; 7] = [
+    "AuthFailure",
+    "ExpiredToken",
+    "ExpiredTokenException",
+    "InvalidClientTokenId",
+    "InvalidSignatureException",
+    "SignatureDoesNotMatch",
+    "UnrecognizedClientException",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Credentials,
+    Denied,
+    Throttled,
+    /// Any other clear no.
+    Rejected,
+    /// A time-out, a broken connection or a server error. The call may have taken effect.
+    Unknown,
+}
+
+/// A call to AWS that failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}: {code}{}{message}", .action.name(), if .code.is_empty() { "" } else { ": " })]
+pub struct AwsError {
+    action: Action,
+    pub(crate) cause: Cause,
+    pub(crate) code: String,
+    message: String,
+}
+
+impl AwsError {
+    pub(crate) fn new(action: Action, cause: Cause, message: impl Into<String>) -> Self {
+        Self { action, cause, code: String::new(), message: message.into() }
+    }
+
+    pub(super) fn from_sdk<E: ProvideErrorMetadata + Error + 'static>(action: Action, error: &SdkError<E>) -> Self {
+        match error {
+            SdkError::ServiceError(reply) => {
+                Self::from_reply(action, reply.raw().status().as_u16(), reply.err().code(), reply.err().message())
+            }
+            SdkError::ConstructionFailure(_) => Self::new(action, Cause::Rejected, root_cause(error)),
+            SdkError::DispatchFailure(failure) if failure.is_other() && concerns_credentials(error) => {
+                Self::new(action, Cause::Credentials, format!("found no AWS credentials: {}", root_cause(error)))
+            }
+            _ => Self::new(action, Cause::Unknown, format!("no answer: {}", root_cause(error))),
+        }
+    }
+
+    fn from_reply(action: Action, status: u16, code: Option<&str>, message: Option<&str>) -> Self {
+        let code = code.unwrap_or_default();
+        let cause = match status {
+            _ if THROTTLED.contains(&code) || status == 429 => Cause::Throttled,
+            _ if DENIED.contains(&code) => Cause::Denied,
+            _ if BAD_CREDENTIALS.contains(&code) => Cause::Credentials,
+            // With no code it may be a proxy that speaks, and not AWS.
+            400..500 if !code.is_empty() && status != 408 => Cause::Rejected,
+            _ => Cause::Unknown,
+        };
+        // The encoded part is long, and differs every time.
+        let message = message.and_then(|text| text.split(" Encoded authorization failure message").next());
+        let message = message.map_or_else(|| format!("HTTP status {status}"), str::to_owned);
+        Self { action, cause, code: code.to_owned(), message }
+    }
+
+    /// Whether asking again later may well work.
+    pub(crate) fn is_passing(&self) -> bool {
+        matches!(self.cause, Cause::Throttled | Cause::Unknown)
+    }
+
+    pub(crate) fn is_unauthorized(&self) -> bool {
+        matches!(self.cause, Cause::Denied | Cause::Credentials)
+    }
+
+    /// What a user can do about it.
+    pub(crate) fn remedy(&self) -> String {
+        match self.cause {
+            Cause::Credentials => {
+                "give Tenon's service account a role by Pod Identity or IRSA, or set AWS_PROFILE".into()
+            }
+            Cause::Denied => {
+                format!("allow {} in the controller's role, as deploy/iam-policy.json does", self.action.name())
+            }
+            Cause::Throttled => "try again when the account makes fewer calls".into(),
+            Cause::Rejected => "correct what AWS names".into(),
+            Cause::Unknown => "check the region, and the route or VPC endpoint to this service".into(),
+        }
+    }
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+fn concerns_credentials(error: &(dyn Error + 'static)) -> bool {
+    causes(error).any(|cause| cause.to_string().contains("credential"))
+}

@@ -1,0 +1,240 @@
+//! A region's instance types, offerings and prices.
+//!
+//! What is learned only accumulates, so a reply that is empty or cut short takes nothing away.
+
+mod instance_type;
+mod prices;
+mod publish;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+
+use aws_sdk_ec2::types::{InstanceTypeInfo, LocationType, UsageClassType};
+use tenon_model::{CapacityType, Catalog, InstanceType, Money, Name, Offering};
+
+use crate::api::{Action, Api, AwsError, Cause, NoRegion, filter};
+use crate::config::Sizing;
+use crate::lock;
+pub(crate) use publish::Publisher;
+
+/// A spot price is followed once it has moved by more than one part in this many.
+const SPOT_STEP: i64 = 50;
+
+pub(crate) struct Record {
+    pub info: InstanceTypeInfo,
+    pub instance_type: InstanceType,
+}
+
+#[derive(Default)]
+struct Known {
+    records: BTreeMap<Name, Arc<Record>>,
+    /// The types of the latest listing.
+    listed: BTreeSet<Name>,
+    /// Types that EC2, asked by name, said do not exist.
+    retired: BTreeSet<Name>,
+    /// Zones by type.
+    offered: BTreeMap<Name, BTreeSet<Name>>,
+    zone_ids: BTreeMap<Name, Name>,
+    on_demand: BTreeMap<Name, Money>,
+    /// By type and zone.
+    spot: BTreeMap<(Name, Name), Money>,
+    failure: Option<AwsError>,
+}
+
+pub(crate) struct Market {
+    api: Arc<Api>,
+    builtin: Catalog,
+    sizing: Sizing,
+    known: Mutex<Known>,
+}
+
+impl Market {
+    pub fn new(api: Arc<Api>, builtin: Catalog, sizing: Sizing) -> Self {
+        Self { api, builtin, sizing, known: Mutex::default() }
+    }
+
+    pub async fn read_types(&self) -> Result<(), AwsError> {
+        let result = self.try_read_types().await;
+        lock(&self.known).failure = result.clone().err();
+        result
+    }
+
+    async fn try_read_types(&self) -> Result<(), AwsError> {
+        let api = &self.api;
+        let request = api.ec2.describe_instance_types().max_results(100);
+        let request = request
+            .filters(filter("supported-virtualization-type", ["hvm"]))
+            .filters(filter("processor-info.supported-architecture", ["x86_64", "arm64"]));
+        let send = |token| request.clone().set_next_token(token).send();
+        let infos = api.pages(Action::DescribeInstanceTypes, send, |page| (page.instance_types, page.next_token));
+        let request = api.ec2.describe_instance_type_offerings();
+        let request = request.location_type(LocationType::AvailabilityZone).max_results(1000);
+        let send = |token| request.clone().set_next_token(token).send();
+        let action = Action::DescribeInstanceTypeOfferings;
+        let offerings = api.pages(action, send, |page| (page.instance_type_offerings, page.next_token));
+        let (infos, offerings) = futures::try_join!(infos, offerings)?;
+        if infos.is_empty() || offerings.is_empty() {
+            let action = if infos.is_empty() { Action::DescribeInstanceTypes } else { action };
+            return Err(AwsError::new(action, Cause::Unknown, "the reply is empty"));
+        }
+
+        let known = &mut *lock(&self.known);
+        known.listed.clear();
+        for info in infos {
+            let Some(instance_type) = instance_type::read(&info, &self.builtin, self.sizing) else { continue };
+            known.listed.insert(instance_type.name.clone());
+            known.retired.remove(&instance_type.name);
+            known.records.insert(instance_type.name.clone(), Arc::new(Record { info, instance_type }));
+        }
+        for (name, zone) in offerings.iter().filter_map(|it| it.instance_type().zip(it.location())) {
+            known.offered.entry(name.as_str().into()).or_default().insert(zone.into());
+        }
+        Ok(())
+    }
+
+    /// Whether this region has a Price List API.
+    pub fn has_price_list(&self) -> bool {
+        !self.api.region.starts_with("us-gov-") && !self.api.region.contains("-iso")
+    }
+
+    pub async fn read_on_demand_prices(&self) -> Result<(), AwsError> {
+        let prices = prices::on_demand(&self.api).await?;
+        if prices.is_empty() {
+            return Err(AwsError::new(Action::GetProducts, Cause::Unknown, "the reply is empty"));
+        }
+        lock(&self.known).on_demand.extend(prices);
+        Ok(())
+    }
+
+    pub async fn read_spot_prices(&self) -> Result<(), AwsError> {
+        let history = prices::spot(&self.api).await?;
+        let mut latest = BTreeMap::<(Name, Name), _>::new();
+        for entry in &history {
+            let Some((name, zone)) = entry.instance_type().zip(entry.availability_zone()) else { continue };
+            let price = entry.spot_price().and_then(prices::price);
+            latest.extend(price.map(|price| ((name.as_str().into(), zone.into()), price)));
+            self.learn_zone(zone, entry.availability_zone_id().unwrap_or_default());
+        }
+        if latest.is_empty() {
+            return Err(AwsError::new(Action::DescribeSpotPriceHistory, Cause::Unknown, "the reply is empty"));
+        }
+        let known = &mut *lock(&self.known);
+        for (key, price) in latest {
+            let followed = known.spot.entry(key).or_insert(price);
+            if (followed.0 - price.0).abs() > followed.0 / SPOT_STEP {
+                *followed = price;
+            }
+        }
+        Ok(())
+    }
+
+    /// Karpenter's role may not describe zones, so their ids are picked up from subnets and spot prices.
+    pub fn learn_zone(&self, zone: &str, id: &str) {
+        if !id.is_empty() {
+            lock(&self.known).zone_ids.insert(zone.into(), id.into());
+        }
+    }
+
+    /// Asks by name after the types in use that the listing left out. Only a clear no retires one.
+    pub async fn inquire(&self, mut in_use: BTreeSet<Name>) {
+        in_use.retain(|name| {
+            let known = lock(&self.known);
+            !known.listed.is_empty() && !known.listed.contains(name) && !known.retired.contains(name)
+        });
+        for name in in_use {
+            let request = self.api.ec2.describe_instance_types().instance_types((*name).into());
+            let reply = self.api.call(Action::DescribeInstanceTypes, || request.clone().send()).await;
+            if reply.is_err_and(|error| error.code == "InvalidInstanceType") {
+                let known = &mut *lock(&self.known);
+                known.records.remove(&name);
+                known.retired.insert(name);
+            }
+        }
+    }
+
+    /// Why there are no types, if there are none.
+    pub fn failure(&self) -> Option<AwsError> {
+        let known = lock(&self.known);
+        let unread = || AwsError::new(Action::DescribeInstanceTypes, Cause::Unknown, "no answer yet");
+        known.records.is_empty().then(|| known.failure.clone().unwrap_or_else(unread))
+    }
+
+    pub fn records(&self) -> Vec<Arc<Record>> {
+        lock(&self.known).records.values().cloned().collect()
+    }
+
+    pub fn retired(&self) -> BTreeSet<Name> {
+        lock(&self.known).retired.clone()
+    }
+
+    pub fn catalog(&self) -> Catalog {
+        let known = lock(&self.known);
+        let id = |zone: &Name| known.zone_ids.get(zone).cloned().unwrap_or_default();
+        let zones: BTreeSet<_> = known.offered.values().flatten().collect();
+        let priced = |record: &Arc<Record>| InstanceType {
+            offerings: self.offerings(&known, record),
+            ..record.instance_type.clone()
+        };
+        let on_demand = if known.on_demand.is_empty() { "the built-in table" } else { "the Price List API" };
+        Catalog {
+            region: self.api.region.as_str().into(),
+            source: format!("EC2, with on-demand prices from {on_demand}").into(),
+            synthetic_spot: known.spot.is_empty(),
+            zones: zones.into_iter().map(|zone| (zone.clone(), id(zone))).collect(),
+            types: known.records.values().map(priced).collect(),
+            cloud: None,
+        }
+    }
+
+    fn offerings(&self, known: &Known, record: &Record) -> Vec<Offering> {
+        let name = &record.instance_type.name;
+        let on_demand = known.on_demand.get(name).copied().or_else(|| {
+            let builtin = &self.builtin.instance_type(name)?.offerings;
+            builtin.iter().find(|it| it.capacity_type == CapacityType::OnDemand).map(|it| it.price)
+        });
+        let sold = |class| record.info.supported_usage_classes().contains(&class);
+        let mut offerings = Vec::new();
+        for zone in known.offered.get(name).into_iter().flatten() {
+            // Until a spot price is known, on-demand is its ceiling.
+            let spot =
+                if known.spot.is_empty() { on_demand } else { known.spot.get(&(name.clone(), zone.clone())).copied() };
+            for (capacity_type, price) in [
+                (CapacityType::OnDemand, on_demand.filter(|_| sold(UsageClassType::OnDemand))),
+                (CapacityType::Spot, spot.filter(|_| sold(UsageClassType::Spot))),
+            ] {
+                offerings.extend(price.map(|price| Offering {
+                    zone: zone.clone(),
+                    capacity_type,
+                    price,
+                    reservation: None,
+                }));
+            }
+        }
+        offerings
+    }
+}
+
+pub struct Export {
+    pub catalog: Catalog,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ExportError {
+    #[error(transparent)]
+    Region(#[from] NoRegion),
+    #[error("{0}; {remedy}", remedy = .0.remedy())]
+    Aws(AwsError),
+}
+
+/// Reads a region once. `builtin` stands in for the Price List API, but not for spot prices.
+pub async fn export(region: Option<&str>, builtin: Catalog) -> Result<Export, ExportError> {
+    let market = Market::new(Arc::new(Api::connect(region, true).await?), builtin, Sizing::default());
+    futures::try_join!(market.read_types(), market.read_spot_prices()).map_err(ExportError::Aws)?;
+    let failure = match market.has_price_list() {
+        true => market.read_on_demand_prices().await.err().map(|error| error.to_string()),
+        false => Some("this region has no Price List API".to_owned()),
+    };
+    let fallback = |cause| format!("on-demand prices are those of the built-in us-east-1 table: {cause}");
+    Ok(Export { catalog: market.catalog(), warnings: failure.map(fallback).into_iter().collect() })
+}

@@ -1,0 +1,170 @@
+//! Finds a class's images: for each kind of hardware, the best one that its terms select.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use aws_sdk_ec2::types::{ArchitectureValues, Filter};
+use tenon_model::{Operator, Timestamp, keys};
+
+use super::selectors::tag_filters;
+use super::spec::{Spec, given};
+use super::status::{Fault, Image, Rule};
+use crate::api::{Action, Api, AwsError, filter};
+use crate::{lock, now};
+
+const PARAMETER_LIFETIME: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy)]
+enum Variant {
+    /// An image that no alias describes, or Windows.
+    Any,
+    Standard,
+    Nvidia,
+    Neuron,
+}
+
+/// The values of SSM parameters, shared by all classes.
+#[derive(Default)]
+pub(crate) struct Parameters(Mutex<BTreeMap<String, (Instant, String)>>);
+
+impl Parameters {
+    async fn get(&self, api: &Api, name: &str) -> Result<Option<String>, AwsError> {
+        lock(&self.0).retain(|_, (read, _)| read.elapsed() < PARAMETER_LIFETIME);
+        let cached = lock(&self.0).get(name).map(|(_, value)| value.clone());
+        if cached.is_some() {
+            return Ok(cached);
+        }
+        let request = api.ssm.get_parameter().name(name);
+        let value = match api.call(Action::GetParameter, || request.clone().send()).await {
+            Err(error) if error.code == "ParameterNotFound" => None,
+            other => other?.parameter.and_then(|parameter| parameter.value),
+        };
+        lock(&self.0).extend(value.clone().map(|value| (name.to_owned(), (Instant::now(), value))));
+        Ok(value)
+    }
+}
+
+/// Newest first.
+pub(super) async fn images(api: &Api, ssm: &Parameters, spec: &Spec, kubernetes: &str) -> Result<Vec<Image>, Fault> {
+    let mut by_id = BTreeMap::<String, Vec<Variant>>::new();
+    if let Some((family, version)) = spec.alias() {
+        for (path, variants) in alias_paths(family, version, kubernetes)? {
+            if let Some(id) = ssm.get(api, &format!("{path}/image_id")).await? {
+                by_id.entry(id).or_default().extend(variants);
+            }
+        }
+    }
+    let mut found = Vec::new();
+    for term in spec.ami_selector_terms.iter().filter(|term| given(&term.alias).is_none()) {
+        if let Some(id) = given(&term.id) {
+            by_id.insert(id.to_owned(), vec![Variant::Any]);
+        } else if let Some(name) = given(&term.ssm_parameter) {
+            let id = ssm.get(api, name).await?.filter(|id| id.starts_with("ami-"));
+            by_id.extend(id.map(|id| (id, vec![Variant::Any])));
+        } else if given(&term.name).is_some() || !term.tags.is_empty() {
+            // Anybody can publish an image under any name.
+            let trusted = given(&term.name).map(|_| vec!["self".to_owned(), "amazon".to_owned()]);
+            let owners = given(&term.owner).map(|owner| vec![owner.to_owned()]).or(trusted);
+            let name = given(&term.name).map(|name| filter("name", [name]));
+            found.extend(describe(api, name.into_iter().chain(tag_filters(term)).collect(), owners).await?);
+        }
+    }
+    if !by_id.is_empty() {
+        found.extend(describe(api, vec![filter("image-id", by_id.keys())], None).await?);
+    }
+
+    let is_deprecated = |image: &aws_sdk_ec2::types::Image| {
+        image.deprecation_time().and_then(|time| time.parse::<Timestamp>().ok()).is_some_and(|time| time <= now())
+    };
+    found.sort_by_cached_key(|image| (!is_deprecated(image), image.creation_date.clone(), image.name.clone()));
+    let mut served = BTreeSet::new();
+    let mut images = Vec::new();
+    for image in found.iter().rev() {
+        let (id, arch) = match (image.image_id(), image.architecture()) {
+            (Some(id), Some(ArchitectureValues::X8664)) => (id, "amd64"),
+            (Some(id), Some(ArchitectureValues::Arm64)) => (id, "arm64"),
+            _ => continue,
+        };
+        let variants = by_id.get(id).map_or(&[Variant::Any][..], Vec::as_slice);
+        for requirements in variants.iter().map(|variant| rules(arch, *variant)).filter(|it| served.insert(it.clone()))
+        {
+            let name = image.name().unwrap_or_default().to_owned();
+            images.push(Image { id: id.to_owned(), name, deprecated: is_deprecated(image), requirements });
+        }
+    }
+    Ok(images)
+}
+
+async fn describe(
+    api: &Api,
+    filters: Vec<Filter>,
+    owners: Option<Vec<String>>,
+) -> Result<Vec<aws_sdk_ec2::types::Image>, AwsError> {
+    let request = api.ec2.describe_images().set_filters(Some(filters)).filters(filter("state", ["available"]));
+    let request = request.set_owners(owners).include_deprecated(true).max_results(1000);
+    let send = |token| request.clone().set_next_token(token).send();
+    api.pages(Action::DescribeImages, send, |page| (page.images, page.next_token)).await
+}
+
+fn rules(arch: &str, variant: Variant) -> Vec<Rule> {
+    use Operator::{DoesNotExist, Exists};
+    let counts: &[_] = match variant {
+        Variant::Any => &[],
+        Variant::Standard => &[("accelerator-count", DoesNotExist), ("gpu-count", DoesNotExist)],
+        Variant::Nvidia => &[("gpu-count", Exists)],
+        Variant::Neuron => &[("accelerator-count", Exists)],
+    };
+    let count = |(key, operator): &(&str, Operator)| Rule {
+        key: [keys::INSTANCE_PREFIX, key].concat(),
+        operator: *operator,
+        values: Vec::new(),
+    };
+    let arch = Rule { key: keys::ARCH.into(), operator: Operator::In, values: vec![arch.into()] };
+    [arch].into_iter().chain(counts.iter().map(count)).collect()
+}
+
+/// The public SSM parameters of an alias, each with the hardware that its image serves.
+fn alias_paths(family: &str, version: &str, kubernetes: &str) -> Result<Vec<(String, &'static [Variant])>, Fault> {
+    use Variant::{Any, Neuron, Nvidia, Standard};
+    let minor: u32 = kubernetes.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0);
+    let eks = format!("/aws/service/eks/optimized-ami/{kubernetes}");
+    let release = |name: String| match version {
+        "latest" => "recommended".to_owned(),
+        _ => format!("{name}-{kubernetes}-{version}"),
+    };
+    let al2023 = |arch, kind| {
+        format!("{eks}/amazon-linux-2023/{arch}/{kind}/{}", release(format!("amazon-eks-node-al2023-{arch}-{kind}")))
+    };
+    let al2 = |kind| format!("{eks}/amazon-linux-2{kind}/{}", release(format!("amazon-eks{kind}-node")));
+    let bottlerocket = |kind, arch| {
+        format!("/aws/service/bottlerocket/aws-k8s-{kubernetes}{kind}/{arch}/{}", version.trim_start_matches('v'))
+    };
+    let windows =
+        |year| format!("/aws/service/ami-windows-latest/Windows_Server-{year}-English-Core-EKS_Optimized-{kubernetes}");
+    Ok(match family {
+        "al2023" => vec![
+            (al2023("x86_64", "standard"), &[Standard]),
+            (al2023("x86_64", "nvidia"), &[Nvidia]),
+            (al2023("x86_64", "neuron"), &[Neuron]),
+            (al2023("arm64", "standard"), &[Standard]),
+            (al2023("arm64", "nvidia"), &[Nvidia]),
+        ],
+        "al2" if minor <= 32 => {
+            vec![(al2(""), &[Standard]), (al2("-arm64"), &[Standard]), (al2("-gpu"), &[Nvidia, Neuron])]
+        }
+        "bottlerocket" => vec![
+            (bottlerocket("", "x86_64"), &[Standard, Neuron]),
+            (bottlerocket("", "arm64"), &[Standard]),
+            (bottlerocket("-nvidia", "x86_64"), &[Nvidia]),
+            (bottlerocket("-nvidia", "arm64"), &[Nvidia]),
+        ],
+        "windows2019" => vec![(windows(2019), &[Any])],
+        "windows2022" => vec![(windows(2022), &[Any])],
+        "windows2025" if minor >= 35 => vec![(windows(2025), &[Any])],
+        _ => {
+            let message = format!("spec.amiSelectorTerms: there is no {family} image for Kubernetes {kubernetes}");
+            return Err(Fault::new("UnsupportedAlias", message, "choose another alias, such as al2023@latest"));
+        }
+    })
+}

@@ -1,0 +1,102 @@
+//! The instance profiles that the provider keeps for classes with a `role`.
+
+use aws_sdk_iam::types::{InstanceProfile, Tag};
+use tenon_model::{Meta, keys};
+
+use super::spec::{Spec, given};
+use super::status::Fault;
+use crate::api::{Action, AwsError};
+use crate::provider::Core;
+use crate::{digest, tags};
+
+const NOT_FOUND: &str = "NoSuchEntity";
+
+impl Core {
+    /// The name of the class's profile. With `create` off, a role that has none yet gives `None`.
+    pub(super) async fn profile(
+        &self,
+        class: &Meta,
+        spec: &Spec,
+        in_status: Option<&str>,
+        create: bool,
+    ) -> Result<Option<String>, Fault> {
+        let Some(role) = given(&spec.role).and_then(|role| role.rsplit('/').next()) else {
+            let neither =
+                || Fault::new("InstanceProfileNotFound", "spec.role: is required", "set role or instanceProfile");
+            let name = given(&spec.instance_profile).ok_or_else(neither)?;
+            if !self.config.isolated_vpc && self.get_profile(name).await.is_ok_and(|found| found.is_none()) {
+                let message = format!("spec.instanceProfile: IAM has no instance profile {name}");
+                return Err(Fault::new("InstanceProfileNotFound", message, "create it, or set spec.role instead"));
+            }
+            return Ok(Some(name.to_owned()));
+        };
+        let holds_role = |profile: &InstanceProfile| profile.roles().iter().any(|held| held.role_name() == role);
+        // Karpenter's profile serves as long as the role stays.
+        if let Some(name) = in_status
+            && self.get_profile(name).await?.is_some_and(|profile| holds_role(&profile))
+        {
+            return Ok(Some(name.to_owned()));
+        }
+        // The name follows from the class and the role, so a crash halfway leaves no second profile.
+        let name = format!("{}_{}", self.config.cluster_name, digest([&*self.api.region, &*class.uid, role]));
+        match self.get_profile(&name).await? {
+            Some(profile) if holds_role(&profile) => return Ok(Some(name)),
+            _ if !create => return Ok(None),
+            Some(_) => {}
+            None => self.create_profile(&name, class, spec).await?,
+        }
+        let request = self.api.iam.add_role_to_instance_profile().instance_profile_name(&name).role_name(role);
+        match self.api.call(Action::AddRoleToInstanceProfile, || request.clone().send()).await {
+            // A profile holds one role, and IAM's reads lag behind the call that added it.
+            Err(error) if error.code != "LimitExceeded" => Err(error.into()),
+            _ => Ok(Some(name)),
+        }
+    }
+
+    async fn get_profile(&self, name: &str) -> Result<Option<InstanceProfile>, AwsError> {
+        let request = self.api.iam.get_instance_profile().instance_profile_name(name);
+        match self.api.call(Action::GetInstanceProfile, || request.clone().send()).await {
+            Err(error) if error.code == NOT_FOUND => Ok(None),
+            other => Ok(other?.instance_profile),
+        }
+    }
+
+    fn profile_path(&self, class: Option<&Meta>) -> String {
+        let class = class.map(|class| format!("{}/", class.uid)).unwrap_or_default();
+        format!("/karpenter/{}/{}/{class}", self.api.region, self.config.cluster_name)
+    }
+
+    async fn create_profile(&self, name: &str, class: &Meta, spec: &Spec) -> Result<(), AwsError> {
+        let mut tags = tags::of_class(&self.config.cluster_name, &class.name, &spec.tags);
+        tags.insert(keys::REGION.into(), self.api.region.clone());
+        let tags = tags.iter().flat_map(|(key, value)| Tag::builder().key(key).value(value).build()).collect();
+        let request = self.api.iam.create_instance_profile().instance_profile_name(name);
+        let request = request.path(self.profile_path(Some(class))).set_tags(Some(tags));
+        match self.api.call(Action::CreateInstanceProfile, || request.clone().send()).await {
+            Err(error) if error.code != "EntityAlreadyExists" => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Those made for one class, or for any class of this cluster.
+    pub(crate) async fn list_profiles(&self, class: Option<&Meta>) -> Result<Vec<InstanceProfile>, AwsError> {
+        let request = self.api.iam.list_instance_profiles().path_prefix(self.profile_path(class)).max_items(1000);
+        let send = |marker| request.clone().set_marker(marker).send();
+        self.api.pages(Action::ListInstanceProfiles, send, |page| (Some(page.instance_profiles), page.marker)).await
+    }
+
+    pub(crate) async fn delete_profile(&self, profile: &InstanceProfile) -> Result<(), AwsError> {
+        let (iam, name) = (&self.api.iam, profile.instance_profile_name());
+        let unless_gone = |error: AwsError| if error.code == NOT_FOUND { Ok(()) } else { Err(error) };
+        for role in profile.roles() {
+            let request =
+                iam.remove_role_from_instance_profile().instance_profile_name(name).role_name(role.role_name());
+            let removed = self.api.call(Action::RemoveRoleFromInstanceProfile, || request.clone().send()).await;
+            removed.map(drop).or_else(unless_gone)?;
+        }
+        let request = iam.delete_instance_profile().instance_profile_name(name);
+        self.api.call(Action::DeleteInstanceProfile, || request.clone().send()).await.map(drop).or_else(unless_gone)?;
+        tracing::info!(profile = name, "deleted instance profile");
+        Ok(())
+    }
+}

@@ -1,0 +1,176 @@
+//! From a launch to one instance, however often it is asked for.
+//!
+//! An attempt has one client token and makes one fleet request. While it is unknown whether that request went
+//! through, the claim's tag is searched for, and only the same token is sent. A token that can tell no more is given
+//! up only after the search has gone on through EC2's consistency window.
+
+mod choice;
+mod fleet;
+mod reply;
+mod room;
+mod template;
+mod templates;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tenon_actors::message::{Launch, Outcome};
+
+use crate::api::Action;
+use crate::class::{Resolved, given};
+use crate::provider::Core;
+use crate::{lock, tags};
+use choice::{Candidate, Dearth};
+pub(crate) use fleet::{Fleet, Pool};
+use room::Hold;
+pub(crate) use room::Room;
+pub(crate) use template::{Template, Variant};
+pub(crate) use templates::Templates;
+
+/// By then the claim has launched or been given up.
+const DOUBT_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// A fleet request that is ready to send.
+struct Order {
+    class: Arc<Resolved>,
+    fleet: Fleet,
+    /// What it may take of each subnet and reservation.
+    needs: BTreeMap<String, i64>,
+}
+
+enum Attempt {
+    /// EC2's verdict on this token.
+    Settled(Outcome),
+    /// This call launched nothing, which says nothing of an earlier one.
+    NotMade(Outcome),
+    Unanswered(String),
+    /// The token may have launched an instance, and sending it again will not tell.
+    Spent(String),
+}
+
+#[derive(Clone)]
+struct Doubt {
+    since: Instant,
+    /// To send again exactly as it was.
+    order: Option<Arc<Order>>,
+    spent: Option<String>,
+}
+
+/// By client token: the attempts whose outcome is unknown.
+#[derive(Default)]
+pub(crate) struct Doubts(Mutex<BTreeMap<String, Doubt>>);
+
+impl Core {
+    pub(crate) async fn launch(&self, launch: &Launch) -> Outcome {
+        let token = launch.client_token();
+        let fresh = || Doubt { since: Instant::now(), order: None, spent: None };
+        let earlier = lock(&self.doubts.0).get(&token).cloned().or_else(|| launch.terms.in_doubt.then(fresh));
+        let (outcome, doubt) = self.pursue(launch, earlier).await;
+        let mut doubts = lock(&self.doubts.0);
+        doubts.retain(|of, doubt| *of != token && doubt.since.elapsed() < DOUBT_LIFETIME);
+        doubts.extend(doubt.map(|doubt| (token, doubt)));
+        if let Outcome::Refused(error) | Outcome::Failed(error) = &outcome {
+            tracing::error!(NodeClaim = %launch.claim.name, %error, "failed launching an instance");
+        }
+        outcome
+    }
+
+    /// The outcome is [`Outcome::Failed`], which keeps the token in use, exactly while a doubt remains.
+    async fn pursue(&self, launch: &Launch, earlier: Option<Doubt>) -> (Outcome, Option<Doubt>) {
+        let waiting = |cause: &str, doubt| {
+            (Outcome::Failed(format!("{cause}; looking for an instance that it may have launched").into()), Some(doubt))
+        };
+        let mut window_is_over = false;
+        if let Some(doubt) = &earlier {
+            window_is_over = doubt.since.elapsed() >= self.config.consistency_window;
+            match (self.instances.of_claim(&launch.claim.uid).await, &doubt.spent) {
+                (Ok(Some(instance)), _) => return (Outcome::Launched { instance, unavailable: Vec::new() }, None),
+                (Err(error), _) => return (Outcome::Failed(error.to_string().into()), earlier),
+                (Ok(None), Some(cause)) if window_is_over => return (Outcome::Refused(cause.as_str().into()), None),
+                (Ok(None), Some(cause)) => return waiting(cause, doubt.clone()),
+                (Ok(None), None) => {}
+            }
+        }
+
+        let prepared = match earlier.as_ref().and_then(|doubt| doubt.order.clone()) {
+            Some(order) => Ok((self.room.hold(order.needs.clone()), order)),
+            None => self.prepare(launch).await,
+        };
+        let (attempt, order) = match prepared {
+            Ok((hold, order)) => (self.send(launch, &order, &hold).await, Some(order)),
+            Err(outcome) => (Attempt::NotMade(outcome), None),
+        };
+        match (attempt, earlier) {
+            (Attempt::NotMade(outcome), Some(doubt)) if !window_is_over => match &outcome {
+                Outcome::Refused(cause) => waiting(cause, doubt),
+                _ => waiting("there is no capacity to repeat the request with", doubt),
+            },
+            (Attempt::Settled(outcome) | Attempt::NotMade(outcome), _) => (outcome, None),
+            (Attempt::Unanswered(cause), _) => waiting(&cause, Doubt { since: Instant::now(), order, spent: None }),
+            (Attempt::Spent(cause), _) => {
+                waiting(&cause, Doubt { since: Instant::now(), order: None, spent: Some(cause.clone()) })
+            }
+        }
+    }
+
+    async fn send(&self, launch: &Launch, order: &Order, hold: &Hold<'_>) -> Attempt {
+        let request = order.fleet.request(&self.api).client_token(launch.client_token());
+        match self.api.call(Action::CreateFleet, || request.clone().send()).await {
+            Ok(reply) => self.read_reply(launch, order, hold, reply).await,
+            Err(error) => self.read_error(order, &error).await,
+        }
+    }
+
+    /// Chooses what to ask for, and creates the launch templates.
+    async fn prepare(&self, launch: &Launch) -> Result<(Hold<'_>, Arc<Order>), Outcome> {
+        let refused = |cause: String| Outcome::Refused(cause.into());
+        let class = self.classes.get(&launch.class.meta).await.map_err(refused)?;
+        let catalog = self.catalog();
+        let chosen = choice::choose(launch, &class, &catalog, &self.room).map_err(|dearth| match dearth {
+            Dearth::Capacity => {
+                Outcome::NoCapacity { unavailable: launch.options.iter().map(|it| it.offering.clone()).collect() }
+            }
+            Dearth::MinValues(key) => refused(format!("no one capacity type is left with the minValues of {key}")),
+        })?;
+        let needs = needs(&chosen);
+        let hold = self.room.hold(needs.clone());
+
+        let (mut templates, mut pools, mut tags) = (BTreeMap::new(), Vec::new(), tags::Tags::new());
+        for Candidate { variant, option, subnet, .. } in &chosen {
+            if !templates.contains_key(variant) {
+                let template = Template::new(&self.config, &class, variant, &launch.labels, &launch.taints);
+                let template = template.map_err(|fault| refused(fault.message))?;
+                tags.clone_from(&template.tags);
+                templates.insert(variant, template);
+            }
+            pools.push(Pool {
+                template: templates[variant].name.clone(),
+                image: variant.image.clone(),
+                instance_type: option.offering.instance_type.clone(),
+                zone: option.offering.zone.clone(),
+                subnet: subnet.id.clone(),
+                reservation: variant.reservation.clone(),
+            });
+        }
+        let creations: Vec<_> = templates.values().map(|template| self.templates.ensure(&self.api, template)).collect();
+        futures::future::try_join_all(creations).await.map_err(|error| refused(error.to_string()))?;
+
+        tags.insert(tags::CLAIM.into(), launch.claim.name.name.to_string());
+        tags.insert(tags::CLAIM_UID.into(), launch.claim.uid.to_string());
+        let fleet = Fleet {
+            capacity_type: chosen.first().map(|it| it.variant.capacity_type).unwrap_or_default(),
+            pools,
+            tags,
+            context: given(&class.spec.context).filter(|_| !launch.terms.relaxed).map(str::to_owned),
+            repriced: launch.terms.repriced,
+        };
+        Ok((hold, Arc::new(Order { class: class.clone(), fleet, needs })))
+    }
+}
+
+/// Of each subnet, what the first choice there would take.
+fn needs(chosen: &[Candidate]) -> BTreeMap<String, i64> {
+    let addresses = chosen.iter().rev().map(|it| (it.subnet.id.clone(), it.addresses));
+    addresses.chain(chosen.iter().filter_map(|it| Some((it.reservation?.id.clone(), 1)))).collect()
+}

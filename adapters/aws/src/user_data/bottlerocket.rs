@@ -1,0 +1,73 @@
+//! Bottlerocket, whose user data is its settings in TOML.
+
+use std::collections::BTreeMap;
+
+use toml::{Table, Value};
+
+use super::kubelet::{FIELDS, Kubelet, scalar};
+use super::{Bootstrap, invalid_user_data};
+use crate::class::Fault;
+
+pub(super) fn render(bootstrap: &Bootstrap, kubelet: &Kubelet) -> Result<String, Fault> {
+    let own = bootstrap.own_text();
+    let mut document: Table = own.parse().map_err(|error: toml::de::Error| {
+        let before = own.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+        invalid_user_data(format!("line {} is not valid TOML", before.matches('\n').count() + 1))
+    })?;
+    let settings = table(&mut document, "settings")?;
+    let kubernetes = table(settings, "kubernetes")?;
+    let cluster = bootstrap.cluster;
+    for (setting, value) in [
+        ("cluster-name", Some(&*cluster.name)),
+        ("api-server", Some(&*cluster.endpoint)),
+        ("cluster-certificate", cluster.ca_bundle.as_deref()),
+        ("cluster-dns-ip", kubelet.dns()),
+    ] {
+        kubernetes.extend(value.map(|value| (setting.to_owned(), value.into())));
+    }
+    for (field, _, _, setting) in FIELDS {
+        let Some((setting, value)) = setting.zip(kubelet.config.get(field)) else { continue };
+        let value = if setting.ends_with("-percent") { Ok(scalar(value).into()) } else { Value::try_from(value) };
+        let unfit = |_| {
+            Fault::new(
+                "InvalidKubeletConfiguration",
+                format!("spec.kubelet.{field}: has no form in TOML"),
+                "correct that field",
+            )
+        };
+        kubernetes.insert(setting.to_owned(), value.map_err(unfit)?);
+    }
+    let labels = bootstrap.labels.iter().map(|(key, value)| (key.to_string(), value.to_string().into()));
+    table(kubernetes, "node-labels")?.extend(labels);
+    let mut taints = BTreeMap::<_, Vec<_>>::new();
+    for taint in bootstrap.taints {
+        taints.entry(taint.key.to_string()).or_default().push(format!("{}:{}", taint.value, taint.effect));
+    }
+    kubernetes.insert("node-taints".into(), taints.into());
+
+    if bootstrap.raid0 {
+        table(settings, "bootstrap-commands")?
+            .insert("000-mount-instance-storage".into(), mount_command(bootstrap).into());
+    }
+    toml::to_string(&document).map_err(|_| invalid_user_data("cannot be written as TOML again"))
+}
+
+fn table<'t>(parent: &'t mut Table, key: &str) -> Result<&'t mut Table, Fault> {
+    let value = parent.entry(key).or_insert_with(|| Table::new().into());
+    value.as_table_mut().ok_or_else(|| invalid_user_data(format!("{key} must be a table")))
+}
+
+fn mount_command(bootstrap: &Bootstrap) -> Table {
+    // From 1.46 `bind` knows the directories itself. An image that no alias names may be older.
+    let knows_directories = bootstrap.spec.alias().is_some_and(|(_, version)| {
+        let numbers: Vec<u32> = version.trim_start_matches('v').split('.').map_while(|it| it.parse().ok()).collect();
+        version == "latest" || numbers[..] >= [1, 46][..]
+    });
+    let mut bind = vec!["apiclient", "ephemeral-storage", "bind"];
+    if !knows_directories {
+        bind.extend(["--dirs", "/var/lib/containerd", "/var/lib/kubelet", "/var/log/pods"]);
+    }
+    let commands = vec![vec!["apiclient", "ephemeral-storage", "init"], bind];
+    let fields = [("commands", Value::from(commands)), ("mode", "always".into()), ("essential", true.into())];
+    fields.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+}

@@ -1,0 +1,225 @@
+//! A class's status, its profile and its finalizer.
+
+use serde_json::json;
+
+use crate::account::{fields, set};
+use crate::rig::{isolated, wait_until};
+
+#[test]
+fn a_class_gets_karpenters_status() {
+    isolated(async |mut rig| {
+        rig.account().subnets[1].2 = 5000;
+        rig.change_spec(json!({"connectionTracking": {"udpTimeout": 30}}));
+        rig.start().await;
+        rig.await_condition("Ready", "Ready").await;
+        let status = rig.objects.class().json["status"].clone();
+        assert_eq!(status["subnets"][0], json!({"id": "subnet-b", "zone": "us-east-1b", "zoneID": "us-east-1b-id"}));
+        assert_eq!(status["securityGroups"][0], json!({"id": "sg-1", "name": "sg-1"}));
+        let requirements = json!([
+            {"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64"]},
+            {"key": "karpenter.k8s.aws/instance-accelerator-count", "operator": "DoesNotExist"},
+            {"key": "karpenter.k8s.aws/instance-gpu-count", "operator": "DoesNotExist"},
+        ]);
+        assert_eq!(status["amis"], json!([{"id": "ami-1", "name": "ami-1", "requirements": requirements}]));
+        let path = "/aws/service/eks/optimized-ami/1.35/amazon-linux-2023/x86_64/standard/recommended/image_id";
+        assert_eq!(rig.server.calls("ssm:GetParameter")[0].json["Name"], path);
+        assert_eq!(
+            rig.server.calls("iam:CreateInstanceProfile")[0].get("Path"),
+            "/karpenter/us-east-1/test/class-uid/"
+        );
+        let unsuited = || rig.catalog().notes_on("default").map(|notes| Vec::from_iter(notes.unsuited.clone()));
+        wait_until("the type without Nitro is ruled out", || unsuited() == Some(vec!["m4.large".into()])).await;
+    });
+}
+
+#[test]
+fn of_the_images_that_a_name_selects_the_newest_that_is_not_deprecated_wins() {
+    isolated(async |mut rig| {
+        rig.change_spec(json!({"amiFamily": "AL2023", "amiSelectorTerms": [{"name": "base-*"}]}));
+        let image = |id, year, deprecated| {
+            let (created, deprecated) =
+                (format!("{year}-01-01T00:00:00.000Z"), format!("{deprecated}-01-01T00:00:00.000Z"));
+            fields(&[
+                ("imageId", id),
+                ("architecture", "x86_64"),
+                ("creationDate", &created),
+                ("deprecationTime", &deprecated),
+            ])
+        };
+        let images = set(
+            "imagesSet",
+            [image("ami-old", 2020, 2200), image("ami-new", 2021, 2200), image("ami-bad", 2022, 2023)],
+        );
+        rig.script(move |call, _| call.is("ec2:DescribeImages").then(|| call.reply(&images)));
+        rig.start().await;
+        assert_eq!(&*rig.add_node("web").await.image_id, "ami-new");
+        assert_eq!(rig.server.calls("ec2:DescribeImages")[0].all("Owner.", ""), ["self", "amazon"]);
+    });
+}
+
+#[test]
+fn each_fault_has_a_condition_that_names_its_cause() {
+    isolated(async |mut rig| {
+        rig.start().await;
+        let sound = rig.objects.class().json["spec"].clone();
+        let (alias, unusable) = (|alias| json!([{"alias": alias}]), "ValidationSucceeded");
+        for (change, kind, reason, cause) in [
+            (
+                json!({"amiSelectorTerms": alias("al2@latest")}),
+                "AMIsReady",
+                "UnsupportedAlias",
+                "no al2 image for Kubernetes 1.35",
+            ),
+            (
+                json!({"amiFamily": "AL2", "amiSelectorTerms": [{"name": "none"}]}),
+                "AMIsReady",
+                "AMINotFound",
+                "spec.amiSelectorTerms",
+            ),
+            (json!({"subnetSelectorTerms": [{}]}), "SubnetsReady", "SubnetsNotFound", "spec.subnetSelectorTerms"),
+            (
+                json!({"securityGroupSelectorTerms": [{}]}),
+                "SecurityGroupsReady",
+                "SecurityGroupsNotFound",
+                "matches no",
+            ),
+            (
+                json!({"placementGroupSelector": {"id": "pg-0"}}),
+                "PlacementGroupReady",
+                "PlacementGroupNotFound",
+                "matches no",
+            ),
+            (
+                json!({"role": null, "instanceProfile": "absent"}),
+                "InstanceProfileReady",
+                "InstanceProfileNotFound",
+                "absent",
+            ),
+            (json!({"tags": {"aws:x": "y"}}), unusable, "TagValidationFailed", "spec.tags.aws:x"),
+            (json!({"userData": "#".repeat(16_000)}), unusable, "UserDataSizeLimitExceeded", "16384"),
+            (
+                json!({"amiSelectorTerms": alias("bottlerocket@latest"), "userData": "\nsecret"}),
+                unusable,
+                "InvalidUserData",
+                "line 2",
+            ),
+            (
+                json!({"kubelet": {"registerWithTaints": []}}),
+                unusable,
+                "InvalidKubeletConfiguration",
+                "registerWithTaints",
+            ),
+            (json!({"ipPrefixCount": "two"}), unusable, "InvalidSpec", "spec.ipPrefixCount"),
+        ] {
+            let mut spec = sound.clone();
+            rig.objects.class().json["spec"].as_object().unwrap().keys().for_each(|key| spec[key] = sound[key].clone());
+            spec.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
+            rig.change_spec(spec);
+            let message = rig.await_condition(kind, reason).await;
+            assert!(message.contains(cause) && !message.contains("secret"), "{message}");
+            assert_eq!(rig.await_condition("Ready", "UnhealthyDependents").await, message);
+        }
+    });
+}
+
+#[test]
+fn a_denied_action_is_named_and_the_class_recovers() {
+    isolated(async |mut rig| {
+        rig.hurry();
+        rig.start().await;
+        for (denied, kind, reason) in [
+            ("ec2:DescribeSubnets", "SubnetsReady", "AccessDenied"),
+            ("ec2:CreateLaunchTemplate", "ValidationSucceeded", "CreateLaunchTemplateAuthCheckFailed"),
+            ("ec2:CreateFleet", "ValidationSucceeded", "CreateFleetAuthCheckFailed"),
+            ("ec2:RunInstances", "ValidationSucceeded", "RunInstancesAuthCheckFailed"),
+        ] {
+            rig.script(move |call, _| (call.action == denied).then(|| call.error(403, "UnauthorizedOperation")));
+            rig.change_spec(json!({"tags": {"denied": denied}}));
+            assert!(rig.await_condition(kind, reason).await.starts_with(denied));
+            rig.script(|_, _| None);
+            rig.await_condition("Ready", "Ready").await;
+        }
+    });
+}
+
+#[test]
+fn replies_that_are_empty_or_cut_short_take_nothing_out_of_the_status() {
+    isolated(async |mut rig| {
+        rig.hurry();
+        rig.start().await;
+        rig.await_condition("Ready", "Ready").await;
+        let mut readings = std::collections::BTreeMap::<String, u32>::new();
+        rig.script(move |call, account| {
+            let reading = *readings.entry(call.action.clone()).and_modify(|count| *count += 1).or_default();
+            match (&*call.action, reading) {
+                ("ec2:DescribeSubnets" | "ec2:DescribeSecurityGroups" | "ec2:DescribeImages", 0 | 1) => {
+                    Some(call.reply(""))
+                }
+                ("ec2:DescribeSecurityGroups", 2 | 3) => {
+                    Some(call.reply(&set("securityGroupInfo", [fields(&[("groupId", "sg-1")])])))
+                }
+                ("ec2:DescribeSubnets", 6) => account.subnets.pop().and(None),
+                _ => None,
+            }
+        });
+        wait_until("a subnet that is really gone leaves", || rig.objects.class().reduced.status.subnets.len() == 1)
+            .await;
+        let statuses = rig.objects.statuses.lock().unwrap();
+        let sizes = statuses
+            .iter()
+            .map(|it| ["subnets", "securityGroups", "amis"].map(|key| it[key].as_array().unwrap().len()));
+        assert!(sizes.take_while(|sizes| *sizes == [2, 2, 1]).count() >= 9);
+    });
+}
+
+#[test]
+fn karpenters_profile_serves_until_the_role_changes() {
+    isolated(async |mut rig| {
+        rig.account().profiles.insert("test_1".into(), Some("node".into()));
+        rig.objects.edit_class(|class| class["status"] = json!({"instanceProfile": "test_1"}));
+        rig.start().await;
+        rig.await_condition("Ready", "Ready").await;
+        assert_eq!(rig.account().profiles.len(), 1);
+        rig.change_spec(json!({"role": "other"}));
+        rig.await_condition("Ready", "Ready").await;
+        let name = rig.objects.class().json["status"]["instanceProfile"].as_str().unwrap().to_owned();
+        let profiles = rig.account().profiles.clone();
+        assert_eq!((profiles[&name].as_deref(), profiles["test_1"].as_deref()), (Some("other"), Some("node")));
+    });
+}
+
+#[test]
+fn a_deleted_class_waits_for_its_claims_and_then_cleans_up() {
+    isolated(async |mut rig| {
+        rig.hurry();
+        rig.start().await;
+        rig.add_node("web").await;
+        rig.objects.edit_class(|class| class["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into());
+        rig.change_spec(json!({}));
+        let refusal = rig.send(&rig.launch_for("late", tenon_model::CapacityType::Spot)).await;
+        assert!(format!("{refusal:?}").contains("being deleted"));
+        let is_held = || !rig.objects.class().json["metadata"]["finalizers"].is_null();
+        assert!(is_held() && rig.account().profiles.len() == 1);
+
+        rig.objects.claims.send_replace(Some(Default::default()));
+        wait_until("the finalizer goes", || !is_held()).await;
+        let account = rig.account();
+        assert!(account.profiles.is_empty() && account.templates.is_empty());
+    });
+}
+
+#[test]
+fn a_dry_run_writes_nothing_and_leaves_the_queue_alone() {
+    isolated(async |mut rig| {
+        rig.hurry();
+        (rig.config.dry_run, rig.config.interruption_queue) = (true, Some("queue".into()));
+        let before = rig.objects.class().json.clone();
+        rig.start().await;
+        wait_until("the class is read three times", || rig.server.calls("ec2:DescribeSubnets").len() >= 3).await;
+        rig.send(&rig.launch_for("web", tenon_model::CapacityType::Spot)).await;
+        for call in rig.server.all_calls() {
+            assert!([":Describe", ":Get", ":List"].iter().any(|verb| call.action.contains(verb)), "{}", call.action);
+        }
+        assert_eq!(rig.objects.class().json, before);
+    });
+}

@@ -1,0 +1,286 @@
+//! What a launch asks of EC2, and what it makes of each reply.
+
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use serde_json::json;
+use tenon_actors::message::Outcome;
+use tenon_model::CapacityType::{OnDemand, Reserved, Spot};
+use tenon_model::{Operator, Requirement, keys};
+
+use crate::account::{ZONES, fields, fleet_errors, overrides, set};
+use crate::rig::{Rig, isolated, wait_for, wait_until};
+use crate::wire::Reply;
+
+const FLEET: &str = "ec2:CreateFleet";
+
+fn last_pools(rig: &Rig, part: usize) -> Vec<String> {
+    let mut values: Vec<_> =
+        overrides(&rig.server.calls(FLEET).pop().unwrap()).iter().map(|it| it[part].to_owned()).collect();
+    values.sort();
+    values.dedup();
+    values
+}
+
+fn lose_the_next_reply(rig: &Rig) {
+    let mut lost = false;
+    rig.script(move |call, account| {
+        (call.is(FLEET) && !std::mem::replace(&mut lost, true)).then(|| account.answer(call)).map(|_| Reply::Lost)
+    });
+}
+
+#[test]
+fn a_launch_carries_its_token_its_tags_and_the_class() {
+    isolated(async |mut rig| {
+        let disk = json!({"deviceName": "/dev/xvda", "ebs": {"volumeSize": "100G", "kmsKeyID": "key", "snapshotID": "snap-1"}});
+        rig.change_spec(
+            json!({"tags": {"team": "a"}, "blockDeviceMappings": [disk], "associatePublicIPAddress": false}),
+        );
+        rig.start().await;
+        let instance = rig.launched(&rig.launch_for("web", OnDemand)).await;
+        assert_eq!(&*instance.provider_id, "aws:///us-east-1a/i-00000000000000001");
+        assert_eq!(
+            (&*instance.image_id, &*instance.site.subnet, &*instance.site.security_groups),
+            ("ami-1", "subnet-a", "sg-1,sg-2")
+        );
+
+        let fleet = rig.server.calls(FLEET).remove(0);
+        let asked = [
+            "Type",
+            "ClientToken",
+            "OnDemandOptions.AllocationStrategy",
+            "TargetCapacitySpecification.TotalTargetCapacity",
+        ];
+        assert_eq!(asked.map(|key| fleet.get(key)), ["instant", "web-uid-1", "prioritized", "1"]);
+        assert_eq!(overrides(&fleet).len(), 8);
+        let tags = json!({
+            "eks:eks-cluster-name": "test",
+            "karpenter.k8s.aws/ec2nodeclass": "default",
+            "karpenter.sh/nodeclaim": "web",
+            "karpenter.sh/nodepool": "general",
+            "kubernetes.io/cluster/test": "owned",
+            "team": "a",
+            "tenon.sh/nodeclaim-uid": "web-uid",
+        });
+        assert_eq!(json!(fleet.tags()), tags);
+
+        let template = rig.last_template();
+        let ends = |end| template.all("LaunchTemplateData.", end);
+        assert_eq!([ends("VolumeSize"), ends("KmsKeyId"), ends("SnapshotId")], [["94"], ["key"], ["snap-1"]]);
+        assert_eq!(
+            [ends("HttpTokens"), ends("AssociatePublicIpAddress"), ends("Preference")],
+            [["required"], ["false"], ["none"]]
+        );
+        assert_eq!(template.all("LaunchTemplateData.NetworkInterface.1.SecurityGroupId.", ""), ["sg-1", "sg-2"]);
+        assert_eq!(rig.account().profiles[ends("IamInstanceProfile.Name")[0]].as_deref(), Some("node"));
+
+        let templates = rig.server.calls("ec2:CreateLaunchTemplate").len();
+        rig.launched(&rig.launch_for("second", OnDemand)).await;
+        assert_eq!(rig.server.calls("ec2:CreateLaunchTemplate").len(), templates);
+    });
+}
+
+#[test]
+fn spot_is_offered_only_pools_near_the_plans_price_and_those_that_min_values_needs() {
+    isolated(async |mut rig| {
+        rig.start().await;
+        rig.launched(&rig.launch_for("cheap", Spot)).await;
+        assert_eq!(last_pools(&rig, 0), ["m5.large", "m5a.large"]);
+
+        let at_least = |count| Requirement {
+            min_values: Some(count),
+            ..Requirement::new::<&str>("karpenter.k8s.aws/instance-family", Operator::Exists, [])
+        };
+        let mut launch = rig.launch_for("varied", Spot);
+        launch.terms.requirements = vec![at_least(3)];
+        rig.launched(&launch).await;
+        assert_eq!(last_pools(&rig, 0), ["m4.large", "m5.large", "m5a.large"]);
+
+        launch.terms.requirements = vec![at_least(4)];
+        assert!(matches!(rig.send(&launch).await, Outcome::Refused(cause) if cause.contains("minValues")));
+        assert_eq!(rig.server.calls(FLEET).len(), 2);
+    });
+}
+
+#[test]
+fn a_fleets_errors_count_whether_or_not_it_launched() {
+    isolated(async |mut rig| {
+        rig.start().await;
+        rig.script(|call, account| {
+            let pools = overrides(call);
+            let content = match call.get("ClientToken") {
+                "partial-uid-1" => {
+                    fleet_errors("InsufficientInstanceCapacity", [pools[0]]) + &account.launch(call, pools[1])
+                }
+                "sold-out-uid-1" => fleet_errors("InsufficientInstanceCapacity", pools),
+                "denied-uid-1" => fleet_errors("UnauthorizedOperation", pools),
+                _ => return None,
+            };
+            Some(call.reply(&content))
+        });
+        let launch = rig.launch_for("partial", OnDemand);
+        let Outcome::Launched { instance, unavailable } = rig.send(&launch).await else { panic!() };
+        assert_eq!(
+            (&instance.offering, &unavailable[..]),
+            (&launch.options[1].offering, &[launch.options[0].offering.clone()][..])
+        );
+        let outcome = rig.send(&rig.launch_for("sold-out", OnDemand)).await;
+        assert!(matches!(outcome, Outcome::NoCapacity { unavailable } if unavailable.len() == 8));
+        let outcome = rig.send(&rig.launch_for("denied", OnDemand)).await;
+        assert!(matches!(outcome, Outcome::Refused(cause) if cause.contains("UnauthorizedOperation")));
+    });
+}
+
+#[test]
+fn a_template_that_somebody_deleted_is_made_again() {
+    isolated(async |mut rig| {
+        rig.start().await;
+        rig.add_node("first").await;
+        rig.account().templates.clear();
+        let mut launch = rig.launch_for("second", OnDemand);
+        assert!(matches!(rig.send(&launch).await, Outcome::Refused(_)));
+        launch.attempt = 2;
+        rig.launched(&launch).await;
+    });
+}
+
+#[test]
+fn a_lost_reply_is_asked_for_again_with_the_very_same_request() {
+    isolated(async |mut rig| {
+        rig.hurry();
+        rig.start().await;
+        rig.account().lagging = true;
+        lose_the_next_reply(&rig);
+        let mut launch = rig.launch_for("web", OnDemand);
+        assert!(matches!(rig.send(&launch).await, Outcome::Failed(_)));
+        rig.account().subnets.push(("subnet-roomier", ZONES[0], 9000));
+        wait_until("the class has the new subnet", || rig.objects.class().reduced.status.subnets.len() == 3).await;
+        launch.terms.in_doubt = true;
+        assert_eq!(&*rig.launched(&launch).await.site.subnet, "subnet-a");
+        assert_eq!(rig.account().machines.len(), 1);
+    });
+}
+
+#[test]
+fn after_a_token_mismatch_the_instance_is_searched_for_until_it_shows_or_the_window_ends() {
+    isolated(async |mut rig| {
+        rig.start().await;
+        rig.account().lagging = true;
+        lose_the_next_reply(&rig);
+        let mut launch = rig.launch_for("web", OnDemand);
+        assert!(matches!(rig.send(&launch).await, Outcome::Failed(_)));
+        launch.options.pop();
+        launch.terms.in_doubt = true;
+
+        rig.start().await;
+        for _ in 0..3 {
+            assert!(
+                matches!(rig.send(&launch).await, Outcome::Failed(cause) if cause.contains("IdempotentParameterMismatch"))
+            );
+        }
+        assert_eq!(rig.server.calls(FLEET).len(), 2);
+        rig.account().machines[0].visible = true;
+        assert_eq!(rig.launched(&launch).await.claim_uid, launch.claim.uid);
+
+        rig.account().machines[0].visible = false;
+        rig.config.consistency_window = Duration::from_secs(1);
+        rig.start().await;
+        let start = Instant::now();
+        wait_for("the attempt is given up", async || {
+            matches!(rig.send(&launch).await, Outcome::Refused(_)).then_some(())
+        })
+        .await;
+        assert!(start.elapsed() >= rig.config.consistency_window);
+        assert_eq!(rig.account().machines.len(), 1);
+    });
+}
+
+#[test]
+fn a_denial_does_not_end_an_attempt_that_may_have_launched() {
+    isolated(async |mut rig| {
+        rig.start().await;
+        rig.script(|call, _| call.is(FLEET).then(|| call.error(403, "UnauthorizedOperation")));
+        let mut launch = rig.launch_for("web", OnDemand);
+        assert!(matches!(rig.send(&launch).await, Outcome::Refused(_)));
+        launch.terms.in_doubt = true;
+        assert!(matches!(rig.send(&launch).await, Outcome::Failed(_)));
+    });
+}
+
+#[test]
+fn a_burst_of_launches_outlasts_throttling() {
+    const LAUNCHES: usize = 70;
+    isolated(async |mut rig| {
+        rig.start().await;
+        // Others in the account have left ten of EC2's fifty tokens.
+        let (start, mut served) = (Instant::now(), 0);
+        rig.script(move |call, _| {
+            let throttled = call.is(FLEET) && served >= 10 + start.elapsed().as_millis() * 5 / 1000;
+            served += u128::from(call.is(FLEET) && !throttled);
+            throttled.then(|| call.error(503, "RequestLimitExceeded"))
+        });
+        let launches: Vec<_> = (0..LAUNCHES).map(|index| rig.launch_for(&format!("n{index}"), Spot)).collect();
+        join_all(launches.iter().map(|launch| rig.launched(launch))).await;
+        assert_eq!(rig.account().machines.len(), LAUNCHES);
+    });
+}
+
+#[test]
+fn subnets_are_chosen_by_free_addresses_and_a_zone_that_runs_short_is_avoided() {
+    isolated(async |mut rig| {
+        // A node may take 29 addresses.
+        rig.account().subnets =
+            vec![("subnet-a1", ZONES[0], 40), ("subnet-a2", ZONES[0], 50), ("subnet-b", ZONES[1], 500)];
+        rig.start().await;
+        for (name, subnet) in [("first", "subnet-a2"), ("second", "subnet-a1"), ("third", "subnet-b")] {
+            assert_eq!(&*rig.add_node(name).await.site.subnet, subnet);
+        }
+        assert_eq!(last_pools(&rig, 1), [ZONES[1]]);
+
+        rig.script(|call, _| {
+            call.is(FLEET).then(|| call.reply(&fleet_errors("InsufficientFreeAddressesInSubnet", overrides(call))))
+        });
+        assert!(matches!(rig.send(&rig.launch_for("fourth", OnDemand)).await, Outcome::NoCapacity { .. }));
+        wait_until("the planner hears of it", || rig.catalog().cloud.unwrap().full_subnets.contains("subnet-b")).await;
+    });
+}
+
+#[test]
+fn a_reservation_is_offered_targeted_and_counted_down() {
+    isolated(async |mut rig| {
+        rig.change_spec(json!({"capacityReservationSelectorTerms": [{"id": "cr-1"}]}));
+        rig.script(|call, _| {
+            let reservation = fields(&[
+                ("capacityReservationId", "cr-1"),
+                ("ownerId", "123456789012"),
+                ("instanceType", "m5a.large"),
+                ("availabilityZone", ZONES[1]),
+                ("availableInstanceCount", "1"),
+            ]);
+            call.is("ec2:DescribeCapacityReservations")
+                .then(|| call.reply(&set("capacityReservationSet", [reservation])))
+        });
+        rig.start().await;
+        wait_until("it is in the catalogue", || rig.launch_for("web", Reserved).options.len() == 1).await;
+        let instance = rig.launched(&rig.launch_for("web", Reserved)).await;
+        assert_eq!((instance.offering.capacity_type, &*instance.site.labels[keys::RESERVATION_ID]), (Reserved, "cr-1"));
+        let template = rig.last_template();
+        assert_eq!(
+            [template.all("", "ReservationId"), template.all("", "Preference")],
+            [["cr-1"], ["capacity-reservations-only"]]
+        );
+        assert!(matches!(rig.send(&rig.launch_for("second", Reserved)).await, Outcome::NoCapacity { .. }));
+    });
+}
+
+#[test]
+fn a_partition_group_tells_the_partition_that_ec2_chose() {
+    isolated(async |mut rig| {
+        rig.change_spec(json!({"placementGroupSelector": {"name": "racks"}}));
+        let group = set("placementGroupSet", [fields(&[("groupId", "pg-1"), ("strategy", "partition")])]);
+        rig.script(move |call, _| call.is("ec2:DescribePlacementGroups").then(|| call.reply(&group)));
+        rig.start().await;
+        assert_eq!(&*rig.add_node("web").await.site.labels[keys::PARTITION], "3");
+        assert_eq!(rig.last_template().get("LaunchTemplateData.Placement.GroupId"), "pg-1");
+    });
+}

@@ -1,0 +1,16 @@
+//! The provider and the real SDK, against a scripted server that gives the replies that AWS documents.
+
+#[path = "../../../../tests/support/aws/python.rs"]
+mod python;
+#[path = "../../../../tests/support/aws/wire.rs"]
+mod wire;
+
+mod account;
+mod rig;
+
+mod catalog;
+mod classes;
+mod instances;
+mod interruptions;
+mod launching;
+mod user_data;

@@ -1,0 +1,119 @@
+//! What a cloud provider reads and writes in the cluster besides effects: whole node classes, and their status.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use kube::runtime::watcher::{self, Event};
+use serde_json::Value;
+use tenon_model::{Conditions, Kind, Meta, Name, Object, ObjectName};
+use tokio::sync::watch;
+
+use super::api::{Api, ApiError, Part};
+use super::edit::{edit_list, field};
+use super::raw::{Resource, name_of, text};
+use super::render;
+use crate::reduce::reduce;
+
+const CLASS_FINALIZER: &str = "karpenter.k8s.aws/termination";
+const CLASSES: Resource = Resource::Of(Kind::EC2NodeClass);
+
+#[derive(Clone)]
+pub struct ProviderApi {
+    api: Api,
+}
+
+impl ProviderApi {
+    pub fn new(api: &Api) -> Self {
+        Self { api: api.lane(8) }
+    }
+
+    /// Follows a cluster-scoped kind for as long as the result is held. It is `None` until the first list is whole.
+    pub fn mirror<T: Send + Sync + 'static>(
+        &self,
+        kind: Kind,
+        keep: fn(Object, Value) -> Option<Arc<T>>,
+    ) -> watch::Receiver<Option<BTreeMap<Name, Arc<T>>>> {
+        let (sender, mirror) = watch::channel(None::<BTreeMap<_, _>>);
+        let mut events = self.api.watch(Resource::Of(kind), None, watcher::Config::default());
+        let read = move |json: Value| Some((name_of(&json).name, keep(reduce(kind, &json).ok()?, json)?));
+        tokio::spawn(async move {
+            let mut listed = BTreeMap::new();
+            while let Some(event) = events.next().await.filter(|_| !sender.is_closed()) {
+                match event {
+                    Ok(Event::Init) => listed.clear(),
+                    Ok(Event::InitApply(object)) => listed.extend(read(object.json)),
+                    Ok(Event::InitDone) => _ = sender.send_replace(Some(std::mem::take(&mut listed))),
+                    Ok(Event::Apply(object)) => {
+                        let entry = read(object.json);
+                        sender.send_modify(|objects| objects.iter_mut().for_each(|it| it.extend(entry.clone())));
+                    }
+                    Ok(Event::Delete(object)) => {
+                        let name = name_of(&object.json).name;
+                        sender.send_modify(|objects| objects.iter_mut().for_each(|it| _ = it.remove(&name)));
+                    }
+                    // The controller's own watch of this kind reports it.
+                    Err(error) => tracing::debug!(%kind, %error, "failed watching for the provider"),
+                }
+            }
+        });
+        mirror
+    }
+
+    /// Sets these fields and conditions, and says that they are of the generation in `class`.
+    pub async fn set_class_status(
+        &self,
+        class: &Meta,
+        fields: &Value,
+        conditions: &Conditions,
+    ) -> Result<(), ApiError> {
+        let change = |object: &mut Value| {
+            for (key, value) in fields.as_object().into_iter().flatten() {
+                let is_empty = value.as_array().is_some_and(Vec::is_empty);
+                *field(object, &["status", key]) = if is_empty { Value::Null } else { value.clone() };
+            }
+            for (kind, condition) in &conditions.0 {
+                render::set_condition(object, kind, Some(condition), &class.generation.into());
+            }
+        };
+        self.api.edit(CLASSES, self.class(class).await?, Part::Status, change).await.map(drop)
+    }
+
+    pub async fn set_class_finalizer(&self, class: &Meta, present: bool) -> Result<(), ApiError> {
+        let change = |object: &mut Value| {
+            edit_list(object, &["metadata", "finalizers"], |finalizers| match present {
+                true if finalizers.contains(&CLASS_FINALIZER.into()) => {}
+                true => finalizers.push(CLASS_FINALIZER.into()),
+                false => finalizers.retain(|finalizer| finalizer != CLASS_FINALIZER),
+            });
+        };
+        let edit = async { self.api.edit(CLASSES, self.class(class).await?, Part::Main, change).await };
+        match edit.await {
+            Err(ApiError::NotFound) if !present => Ok(()),
+            other => other.map(drop),
+        }
+    }
+
+    async fn class(&self, class: &Meta) -> Result<Value, ApiError> {
+        self.api.get_exactly(CLASSES, &ObjectName::cluster(class.name.clone()), &class.uid).await
+    }
+
+    /// Such as `1.34`.
+    pub async fn version(&self) -> Result<String, ApiError> {
+        self.api.version().await
+    }
+
+    /// `None` where there is no such Service, or Tenon may not read it. The image then works the address out itself.
+    pub async fn dns_address(&self) -> Result<Option<IpAddr>, ApiError> {
+        match self.api.get(Resource::Of(Kind::Service), &ObjectName::new("kube-system", "kube-dns")).await {
+            Ok(service) => Ok(text(&service["spec"]["clusterIP"]).parse().ok()),
+            Err(ApiError::NotFound) => Ok(None),
+            Err(ApiError::Status(status)) if status.code == 403 => {
+                tracing::warn!(error = status.message, "failed reading the cluster's DNS address");
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
