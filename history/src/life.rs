@@ -39,6 +39,8 @@ pub struct NodeLife {
     pub events: Vec<(Tick, NodeEvent)>,
     /// The searches that kept it.
     pub looks: Vec<Tick>,
+    /// What the last of them found. It may be newer than any event, since another amount is no new decision.
+    pub last_look: Option<(KeepCause, Name)>,
     /// Every pod that was ever bound to it.
     pub residents: Vec<PodId>,
     /// The one that is removing it, or has.
@@ -122,6 +124,7 @@ impl NodeLife {
             gone: None,
             events: Vec::new(),
             looks: Vec::new(),
+            last_look: None,
             residents: Vec::new(),
             decision: None,
             state: NodeState::default(),

@@ -83,7 +83,7 @@ pub fn state(reason: Reason) -> &'static str {
         Reason::Underutilized => "underutilized",
         Reason::Drifted => "drifted",
         Reason::Expired => "expired",
-        Reason::Interrupted => "interrupted by the cloud",
+        Reason::Interrupted => "interrupted",
         Reason::Unhealthy => "unhealthy",
         Reason::OverMax => "over its pool's maximum",
         Reason::Deleted => "deleted by someone else",

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tenon_model::{Catalog, Change, Kind, Name, Object, ObjectName, Pool, Settings, Timestamp};
+use tenon_model::{Catalog, Change, Kept, Kind, Name, Object, ObjectName, Pool, Settings, Timestamp};
 
 use super::note::{Call, Note, slim};
 use super::{Chapter, Stamp, VERSION, encode_into, pack};
@@ -18,7 +18,8 @@ pub struct Indexer {
     notes: Vec<u8>,
     /// As last noted, since most changes to a pool are to its status.
     pools: BTreeMap<Name, Pool>,
-    searched: BTreeMap<Name, u32>,
+    /// By claim: its number, and why a search last kept it.
+    searched: BTreeMap<Name, (u32, Name)>,
 }
 
 impl Indexer {
@@ -72,7 +73,7 @@ impl Indexer {
             Message::Rejected { decision, conflict } => {
                 Some(Note::Message(Message::Rejected { decision: slim(decision), conflict: conflict.clone() }))
             }
-            Message::Searched(result) => self.of_search(result.kept.iter().map(|kept| &kept.claim)),
+            Message::Searched(result) => self.of_search(&result.kept),
             Message::Effect(_, effect) => of_effect(effect).map(Note::Call),
             Message::Outcome(ticket, outcome) if tells(*ticket, outcome) => {
                 Some(Note::Outcome(record.cause?, outcome.clone()))
@@ -108,15 +109,19 @@ impl Indexer {
         noted.then_some(Note::Removed { kind, namespace: &name.namespace, name: &name.name })
     }
 
-    fn of_search<'a>(&mut self, claims: impl Iterator<Item = &'a Name>) -> Option<Note<'a>> {
-        let (mut new, mut kept) = (Vec::new(), Vec::new());
-        for claim in claims {
+    fn of_search<'a>(&mut self, findings: &'a [Kept]) -> Option<Note<'a>> {
+        let (mut new, mut kept, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
+        for finding in findings {
             let next = self.searched.len() as u32;
-            let number = *self.searched.entry(claim.clone()).or_insert(next);
-            new.extend((number == next).then_some(&**claim));
-            kept.push(number);
+            let (number, reason) = self.searched.entry(finding.claim.clone()).or_insert((next, Name::default()));
+            new.extend((*number == next).then_some(&*finding.claim));
+            kept.push(*number);
+            if *reason != finding.reason {
+                *reason = finding.reason.clone();
+                reasons.push((*number, finding.cause, &*finding.reason));
+            }
         }
-        (!kept.is_empty()).then_some(Note::Searched { new, kept })
+        (!kept.is_empty()).then_some(Note::Searched { new, kept, reasons })
     }
 }
 

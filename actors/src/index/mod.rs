@@ -20,7 +20,7 @@ use crate::format::{self, FORMAT_VERSION, Snapshot};
 use crate::message::{Position, Record};
 
 /// The second number goes up when a note changes, or the choice of what to note.
-const VERSION: (u32, u32) = (FORMAT_VERSION, 1);
+const VERSION: (u32, u32) = (FORMAT_VERSION, 2);
 /// No LZ4 block grows by more.
 const MOST_EXPANSION: usize = 255;
 

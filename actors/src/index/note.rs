@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tenon_model::keys::{self, condition};
 use tenon_model::{
-    CapacityType, Claim, ClaimSpec, Kind, Labels, Meta, Node, OfferingKey, Pod, PodPhase, Requirement, Resources,
-    Taint, Timestamp,
+    CapacityType, Claim, ClaimSpec, KeepCause, Kind, Labels, Meta, Node, OfferingKey, Pod, PodPhase, Requirement,
+    Resources, Taint, Timestamp,
 };
 
 use crate::message::{Command, Decision, Message, NewClaim, Outcome, Position, Provision};
@@ -33,6 +33,8 @@ pub enum Note<'a> {
     Searched {
         new: Vec<&'a str>,
         kept: Vec<u32>,
+        /// Of those whose reason is not what it last was.
+        reasons: Vec<(u32, KeepCause, &'a str)>,
     },
     /// One that is rare enough to keep, without its bulk.
     Message(Message),

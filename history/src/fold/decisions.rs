@@ -154,13 +154,17 @@ impl Fold {
 
     fn end(&mut self, command: &Command) {
         let id = self.decisions.get(&command.id).copied().unwrap_or_else(|| self.start(command));
-        self.history.decisions[id].ended = Some(self.now());
-        if command.outcome != CommandOutcome::Succeeded {
-            for node in self.history.decisions[id].nodes.clone() {
-                let life = &mut self.history.nodes[node];
-                if life.deleting.is_none() && life.decision.take_if(|decision| *decision == id).is_some() {
-                    self.tell(Some(node), NodeEvent::Reprieved(id));
-                }
+        let now = self.now();
+        self.history.decisions[id].ended = (command.outcome != CommandOutcome::InProgress).then_some(now);
+        let given_up = matches!(command.outcome, CommandOutcome::RolledBack | CommandOutcome::Abandoned);
+        for &node in &self.history.decisions[id].nodes {
+            let life = &mut self.history.nodes[node];
+            let is_named = command.nodes.iter().any(|it| life.claim.as_ref() == Some(&it.claim));
+            if given_up && life.deleting.is_none() && life.decision.take_if(|it| *it == id).is_some() {
+                life.events.push((now, NodeEvent::Reprieved(id)));
+            } else if !given_up && is_named && life.decision.replace(id) != Some(id) {
+                // The terminator files every removal of one node under one id.
+                life.events.push((now, NodeEvent::Picked(id)));
             }
         }
     }

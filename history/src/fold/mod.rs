@@ -146,10 +146,12 @@ impl Fold {
             }
             Note::Call(call) => self.call(call),
             Note::Outcome(call, outcome) => self.answer(call, outcome),
-            Note::Searched { kept, .. } => {
-                let now = self.now();
-                for id in kept.into_iter().filter_map(|number| *self.searched.get(number as usize)?) {
-                    self.history.nodes[id].looks.push(now);
+            Note::Searched { kept, reasons, .. } => {
+                let (now, nodes) = (self.now(), &mut self.history.nodes);
+                let node = |number: u32| *self.searched.get(number as usize)?;
+                kept.into_iter().filter_map(node).for_each(|id| nodes[id].looks.push(now));
+                for (id, cause, reason) in reasons.into_iter().filter_map(|it| Some((node(it.0)?, it.1, it.2))) {
+                    nodes[id].last_look = Some((cause, reason.into()));
                 }
             }
             Note::Message(message) => self.hear(message),

@@ -81,6 +81,8 @@ impl Teller<'_> {
         }
         lines.extend(self.breaks(decision.started, last));
 
+        let is_draining =
+            |node: &NodeId| history.nodes[*node].decision == Some(id) && history.nodes[*node].gone.is_none();
         let mut summary = vec![self.intent(id)];
         let took = lasting(history.between(decision.started, last.unwrap_or(decision.started)));
         summary.push(match (command.outcome, &decision.evicted[..]) {
@@ -90,9 +92,12 @@ impl Teller<'_> {
             (CommandOutcome::Succeeded, _) if decision.archived => {
                 "It succeeded. Retention has dropped the rest.".to_owned()
             }
+            (CommandOutcome::Succeeded, pods) if decision.nodes.iter().any(is_draining) => {
+                format!("Its drain is under way, and has evicted {} so far.", count(pods.len(), "pod"))
+            }
             (CommandOutcome::Succeeded, []) => format!("It took {took} and evicted no pod."),
             (CommandOutcome::Succeeded, pods) => {
-                format!("It took {took} and evicted {}: {}.", count(pods.len(), "pod"), self.pods(pods))
+                format!("It took {took} and evicted {}.", self.pods(pods))
             }
         });
         summary.extend(command.spared.iter().take(5).map(|it| format!("It spared {}: {}.", it.name, it.reason)));

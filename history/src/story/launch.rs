@@ -8,7 +8,7 @@ use tenon_planner::{Loss, Rival};
 
 use super::{Line, LostType, Teller};
 use crate::life::{NodeLife, Origin};
-use crate::words::{amount, count, hourly, percent, size, some};
+use crate::words::{amount, hourly, percent, size, some};
 
 /// Of the types that lost in one way, those nearest in price are shown.
 const SHOWN: usize = 2;
@@ -16,11 +16,7 @@ const SHOWN: usize = 2;
 impl Teller<'_> {
     /// Completes "launched".
     pub(super) fn purpose(&self, origin: &Origin) -> String {
-        let pods = match origin.pods.len() {
-            0 => String::new(),
-            1..=3 => format!("for {}", self.pods(&origin.pods)),
-            many => format!("for {} ({})", count(many, "pod"), self.pods(&origin.pods)),
-        };
+        let pods = if origin.pods.is_empty() { String::new() } else { format!("for {}", self.pods(&origin.pods)) };
         match origin.decision {
             Some(id) => {
                 let old = self.some(&self.history.decisions[id].nodes, 3, Self::node);
@@ -65,14 +61,17 @@ impl Teller<'_> {
         let tally = match () {
             () if rivals.is_empty() => None,
             () if cheaper.is_empty() => Some("No type that the pool allows was cheaper.".to_owned()),
-            () => Some(format!("Of the cheaper types in that zone and capacity type: {cheaper}.")),
+            () => Some(format!("Of all cheaper types on the same terms: {cheaper}.")),
         };
         let mut shown = Vec::new();
         for (way, mut all) in ways {
             if way == "too small" {
                 all.sort_by_key(|rival| Reverse(rival.price));
             }
-            shown.extend(all.into_iter().take(SHOWN));
+            let mut reasons = BTreeSet::new();
+            // One type is enough to show what a rule costs.
+            all.retain(|rival| !matches!(&rival.loss, Loss::Excluded(rule) if !reasons.insert(rule)));
+            shown.extend(all.into_iter().take(if way == "dearer" { 1 } else { SHOWN }));
         }
         shown.sort_by_key(|rival| rival.price);
         let lost = shown.into_iter().map(|rival| LostType {
@@ -91,7 +90,7 @@ impl Teller<'_> {
                 let needed = amount(resource, plan.claim.requests.get(resource));
                 format!("too small, with {} where {needed} was needed", amount(resource, *allocatable))
             }
-            Loss::Excluded(rule) => format!("ruled out by {rule}"),
+            Loss::Excluded(rule) => format!("large enough, but ruled out by {rule}"),
             Loss::Unsuitable(requirement) => {
                 let needy = origin.pods.iter().find(|pod| self.history.pods[**pod].needs.contains(requirement));
                 format!("{} needs {requirement}", needy.map_or("a pod".to_owned(), |pod| self.pod(*pod)))
@@ -115,7 +114,7 @@ impl Teller<'_> {
 fn way(loss: &Loss) -> &'static str {
     match loss {
         Loss::TooSmall { .. } => "too small",
-        Loss::Excluded(_) => "large enough but not allowed",
+        Loss::Excluded(_) => "not allowed",
         Loss::Unsuitable(_) => "unsuitable for a pod",
         Loss::OutOfCapacity => "out of capacity",
         Loss::PassedOver => "passed over",

@@ -1,6 +1,7 @@
 //! Why something happened, in plain words with journal positions.
 
 mod decision;
+mod keeping;
 mod launch;
 mod node;
 mod pod;
@@ -18,7 +19,7 @@ use crate::find::Subject;
 use crate::history::Break;
 use crate::life::{DecisionId, NodeId, PodId, Tick, WorkloadId};
 use crate::report::short_id;
-use crate::words::{moment, some};
+use crate::words::{count, moment, some};
 use crate::{History, Place, Unknown};
 
 #[derive(Serialize)]
@@ -127,9 +128,15 @@ impl Teller<'_> {
         Line { place: self.history.place(tick), event, text: text.into(), details: Vec::new(), routine: false, tick }
     }
 
+    /// Where one name stands for two things in a story, the second comes with its position.
     fn link(&self, text: &str, subject: Subject) -> String {
-        self.links.borrow_mut().insert(text.to_owned(), self.history.address(subject));
-        text.to_owned()
+        let (address, mut links) = (self.history.address(subject), self.links.borrow_mut());
+        let text = match (links.get(text), address.rfind('@')) {
+            (Some(known), Some(at)) if *known != address => format!("{text}{}", &address[at..]),
+            _ => text.to_owned(),
+        };
+        links.insert(text.clone(), address);
+        text
     }
 
     fn node(&self, id: NodeId) -> String {
@@ -153,7 +160,7 @@ impl Teller<'_> {
         some(ids.iter().enumerate().map(|(place, id)| if place < most { name(self, *id) } else { String::new() }), most)
     }
 
-    /// By name if they are few, and otherwise by workload.
+    /// By name if they are few, and otherwise counted by workload.
     fn pods(&self, pods: &[PodId]) -> String {
         if pods.len() <= 3 {
             return self.some(pods, 3, Self::pod);
@@ -161,13 +168,13 @@ impl Teller<'_> {
         let mut counts = BTreeMap::<_, usize>::new();
         pods.iter().for_each(|pod| *counts.entry(self.history.pods[*pod].workload).or_default() += 1);
         let mut workloads: Vec<_> = counts.keys().copied().collect();
+        if let [workload] = workloads[..] {
+            return format!("{} of {}", count(pods.len(), "pod"), self.workload(workload));
+        }
         workloads.sort_by_key(|workload| Reverse(counts[workload]));
         let listed = self.some(&workloads, 4, |teller, id| format!("{} of {}", counts[&id], teller.workload(id)));
-        match workloads.len().saturating_sub(4) {
-            0 => listed,
-            1 => listed + " workload",
-            _ => listed + " workloads",
-        }
+        let rest = ["", " workload", " workloads"][workloads.len().saturating_sub(4).min(2)];
+        format!("{} ({listed}{rest})", count(pods.len(), "pod"))
     }
 
     fn namesake(&self, earlier: Subject) -> String {

@@ -55,7 +55,7 @@ impl Teller<'_> {
     }
 
     /// The searches that kept it for the same reason as this event gives.
-    pub(super) fn later_looks(&self, node: &NodeLife, place: usize) -> Option<String> {
+    fn later_looks(&self, node: &NodeLife, place: usize) -> Option<String> {
         let ends_it = |event: &NodeEvent| {
             matches!(event, NodeEvent::Kept { .. } | NodeEvent::Validating(_) | NodeEvent::Picked(_))
         };
@@ -169,11 +169,7 @@ impl Teller<'_> {
                 Some(self.history.between(first, last)).filter(|took| *took >= Duration::seconds(1) && kind != "held");
             let took = took.map(|took| format!(" over {}", lasting(took))).unwrap_or_default();
             let pods: Vec<_> = pods.into_iter().map(|(_, id)| id).collect();
-            Some(self.line(
-                first,
-                kind,
-                format!("{verb} {}{from}{took}{why}: {}.", count(pods.len(), "pod"), self.pods(&pods)),
-            ))
+            Some(self.line(first, kind, format!("{verb} {}{from}{took}{why}.", self.pods(&pods))))
         };
         groups.into_iter().filter_map(line).collect()
     }

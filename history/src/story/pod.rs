@@ -9,6 +9,8 @@ impl Teller<'_> {
     pub(super) fn pod_story(&self, id: PodId) -> Draft {
         let (history, pod) = (self.history, &self.history.pods[id]);
         let eviction = pod.eviction();
+        // The plain name is this pod's, whatever namesakes come up.
+        self.pod(id);
         let (state, mut summary) = match (eviction, pod.ending.or(pod.gone), pod.node) {
             (Some(_), ..) => ("evicted", self.eviction_summary(id, "It")),
             (None, Some(end), _) if pod.finished => {
@@ -23,12 +25,18 @@ impl Teller<'_> {
             PodEvent::Succeeds(old) => Some(*old),
             _ => None,
         });
-        summary.extend(predecessor.map(|old| format!("It took the place of {}, which Tenon moved.", self.pod(old))));
-        let namesake = history.pods[..id].iter().rposition(|other| other.name == pod.name);
-        summary.extend(namesake.map(|old| self.namesake(Subject::Pod(old))));
-        // Whoever asks about a StatefulSet's pod by name most likely means the eviction of the one before.
-        if let Some(old) = predecessor.filter(|old| history.pods[*old].name == pod.name) {
-            summary.extend(self.eviction_summary(old, "That one"));
+        match predecessor {
+            // Whoever asks about a StatefulSet's pod by name most likely means the eviction of the one before.
+            Some(old) if history.pods[old].name == pod.name => {
+                summary.extend(self.eviction_summary(old, &format!("The pod before it, {},", self.pod(old))));
+            }
+            _ => {
+                summary.extend(
+                    predecessor.map(|old| format!("It took the place of {}, which Tenon moved.", self.pod(old))),
+                );
+                let namesake = history.pods[..id].iter().rposition(|other| other.name == pod.name);
+                summary.extend(namesake.map(|old| self.namesake(Subject::Pod(old))));
+            }
         }
         let command_id =
             eviction.and_then(|(_, it)| it.decision).map(|id| history.decisions[id].entry.command.id.to_string());

@@ -1,12 +1,10 @@
 //! The short answer about a node: what removed it, or why it is still there.
 
 use tenon_actors::message::CommandOutcome;
-use tenon_model::{ConsolidationPolicy, DisruptionMode};
 
 use super::{Findings, Teller};
-use crate::history::History;
 use crate::life::{DecisionId, NodeEvent, NodeId, NodeLife, PodEvent, Tick};
-use crate::words::{self, count, lasting, percent};
+use crate::words::{count, lasting, percent};
 
 impl Teller<'_> {
     pub(super) fn verdict(&self, id: NodeId) -> Findings {
@@ -104,91 +102,6 @@ impl Teller<'_> {
             count(load.pods, "pod")
         )
     }
-
-    /// What keeps a running node.
-    fn stay(&self, node: &NodeLife) -> (Option<&'static str>, Vec<String>) {
-        let is_finding = |event: &NodeEvent| {
-            use NodeEvent::{Kept, Overtaken, Reprieved, RolledBack, Spared, Validating};
-            matches!(event, Kept { .. } | Validating(_) | Spared(_) | Overtaken(_) | RolledBack(..) | Reprieved(_))
-        };
-        let latest = node.events.iter().enumerate().rfind(|(_, (_, event))| is_finding(event));
-        let setting = self.setting_that_keeps(node);
-        let still = |why: &str| format!("It is still here because {why}.");
-        let Some((place, (tick, event))) = latest else {
-            let why = setting.as_deref().unwrap_or("no search for savings has reached it yet");
-            return (setting.as_ref().map(|_| "setting"), vec![still(why)]);
-        };
-        let at = format!("at {}, position {}", self.when(*tick), self.history.place(*tick).position);
-        let (kept_by, finding) = match event {
-            NodeEvent::Kept { cause, reason, .. } => {
-                let (name, phrase) = words::cause(*cause);
-                let looks = self.later_looks(node, place).map(|it| format!(" {it}")).unwrap_or_default();
-                (
-                    Some(name),
-                    vec![
-                        format!("It is still here because of {phrase}: {reason}."),
-                        format!("That was found {at}.{looks}"),
-                    ],
-                )
-            }
-            NodeEvent::Validating(reason) => {
-                let state = words::state(*reason);
-                (
-                    None,
-                    vec![format!(
-                        "It was found {state} {at}, and goes if no pod comes or leaves during its validation."
-                    )],
-                )
-            }
-            NodeEvent::Spared(why) | NodeEvent::Overtaken(why) | NodeEvent::RolledBack(_, why) => {
-                (None, vec![format!("It was about to be removed, and was spared {at}: {why}.")])
-            }
-            _ => (None, vec![format!("It was about to be removed, and that was given up {at}.")]),
-        };
-        // A finding about drift or expiry stands whatever consolidation may do.
-        let about_savings = !matches!(event, NodeEvent::Kept { wanted, .. } | NodeEvent::Validating(wanted) if !crate::report::is_consolidation(*wanted));
-        let outdated = last_churn(self.history, node).is_some_and(|churn| churn > *tick);
-        match setting.filter(|_| about_savings && outdated) {
-            Some(why) => {
-                let earlier =
-                    self.node_line(node, *tick, event).map(|line| format!("Before that, {at}: {}", line.text));
-                (Some("setting"), [still(&why)].into_iter().chain(earlier).collect())
-            }
-            None => (kept_by, finding),
-        }
-    }
-
-    /// Why consolidation does not look at it at all.
-    fn setting_that_keeps(&self, node: &NodeLife) -> Option<String> {
-        let (history, now) = (self.history, self.history.last_tick());
-        let view = history.rules_at(now);
-        let name = node.pool.as_ref()?;
-        let Some(pool) = view.pools.get(name) else { return Some(format!("its pool {name} is not known")) };
-        let in_use = history.load(node, now).pods > 0;
-        Some(match (view.settings.disruption, pool.consolidate_after) {
-            (DisruptionMode::Off, _) => "the controller runs with --disruption off".to_owned(),
-            _ if pool.replicas.is_some() => format!("pool {name} is static"),
-            (_, None) => format!("pool {name} has consolidateAfter: Never"),
-            (DisruptionMode::Empty, _) if in_use => {
-                "it has pods, and the controller runs with --disruption empty".to_owned()
-            }
-            _ if in_use && pool.consolidation_policy == ConsolidationPolicy::WhenEmpty => {
-                format!("it has pods, and pool {name} has consolidationPolicy: WhenEmpty")
-            }
-            (_, Some(after)) => {
-                let churn = last_churn(history, node).or(node.initialized)?;
-                if history.between(churn, now) >= after {
-                    return None;
-                }
-                format!("its pods last changed at {}, and pool {name} has consolidateAfter: {after}", self.when(churn))
-            }
-        })
-    }
-}
-
-fn last_churn(history: &History, node: &NodeLife) -> Option<Tick> {
-    let pods = node.residents.iter().map(|id| &history.pods[*id]).filter(|pod| !pod.belongs_to_node);
-    pods.filter_map(|pod| pod.ending.or(pod.gone).or(pod.bound.filter(|bound| *bound != pod.first))).max()
 }
 
 fn failure(node: &NodeLife) -> Option<&str> {

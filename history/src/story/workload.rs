@@ -30,7 +30,7 @@ impl Teller<'_> {
         match last_evicted {
             Some(last) => {
                 summary.push(format!("Tenon has evicted {} of its pods: {}.", evicted.len(), self.by_reason(&evicted)));
-                summary.push(self.eviction_summary(last, &format!("Most lately, {}", self.pod(last))).join(" "));
+                summary.push(self.eviction_summary(last, &format!("The latest, {},", self.pod(last))).join(" "));
             }
             None => summary.push("Tenon has evicted none of its pods.".to_owned()),
         }
@@ -45,7 +45,7 @@ impl Teller<'_> {
                     lasting(*median)
                 ));
                 summary.extend(
-                    self.wait_summary(*longest, &format!("Longest, {}", self.pod(*longest)))
+                    self.wait_summary(*longest, &format!("The slowest, {},", self.pod(*longest)))
                         .filter(|_| pending.first() != Some(longest)),
                 );
             }
@@ -76,7 +76,7 @@ impl Teller<'_> {
                 eviction.decision.map_or("deleted", |id| self.history.decisions[id].entry.command.reason.as_str());
             *reasons.entry(reason).or_default() += 1;
         }
-        some(reasons.into_iter().map(|(reason, pods)| format!("{pods} from {reason} nodes")), usize::MAX)
+        some(reasons.into_iter().map(|(reason, pods)| format!("{pods} as their node was {reason}")), usize::MAX)
     }
 
     /// One for each decision.

@@ -1,0 +1,52 @@
+use crate::*;
+
+#[test]
+fn a_consolidation_carries_its_replacement_and_its_evidence() {
+    let decision = night().decision("underutilized");
+    let (old, new) = (&decision["disrupted_nodes"][0], &decision["replacement_nodes"][0]);
+    assert_eq!(
+        [&old["instance_type"], &new["instance_type"], &decision["decision"]],
+        ["c5.2xlarge", "c5.large", "replace"]
+    );
+    assert_eq!((&decision["hourly_savings"], &decision["pod_count"]), (&json!(0.255), &json!(2)));
+    assert_eq!(decision["workloads"], json!([{"workload": "shop/cart", "pods": 2}]));
+    let evidence = &decision["evidence"];
+    assert_eq!(evidence["prices"], json!({"removed": 0.34, "replacements": 0.085}));
+    assert_eq!(evidence["budgets"], json!([{"node_pool": "general", "nodes": 1, "allowed": 2, "used": 1}]));
+    assert_eq!(evidence["pdbs"], json!([{"name": "shop/cart", "disruptions_allowed": 1}]));
+    assert!(
+        evidence["validation"][0]["seconds"].as_f64() >= Some(15.0) && evidence["payback"].is_object(),
+        "{evidence}"
+    );
+}
+
+#[test]
+fn filters_select_and_totals_agree_with_the_simulator() {
+    let run = night();
+    let [consolidation, interruption] = &run.audit()[..] else { panic!("{:#?}", run.audit()) };
+    let replacement = format!("--node {}", string(&consolidation["replacement_nodes"][0]["name"]));
+    for (filter, expected) in [
+        ("--namespace shop", json!([consolidation])),
+        ("--workload worker", json!([interruption])),
+        ("--workload shop/worker", json!([])),
+        ("--pool spot", json!([interruption])),
+        ("--until 2026-01-01T00:30:00Z", json!([consolidation])),
+        ("--reason interrupted,underutilized", json!([consolidation, interruption])),
+        ("--outcome rolled-back", json!([])),
+        (&replacement, json!([consolidation])),
+    ] {
+        assert_eq!(run.ask(&format!("audit journal {filter}")), expected, "{filter}");
+    }
+    assert_has(&text(&run.call("audit journal --workload crat", 0).stderr), &["did you mean shop/cart"]);
+    assert_has(&text(&run.call("audit journal --since 1s", 0).stderr), &["the journal runs from 2026-01-01"]);
+
+    let (totals, outcome) = (run.ask("audit journal --totals"), run.outcome());
+    assert_eq!((&totals["evictions"], &totals["nodes_removed"]), (&outcome["evictions"], &outcome["terminations"]));
+    assert_eq!(totals["hourly_savings"], consolidation["hourly_savings"], "an interruption saves nothing");
+    assert_eq!(totals["most_disrupted_workloads"][0], json!({"workload": "shop/cart", "evictions": 2, "decisions": 1}));
+    assert_eq!(run.ask("audit journal --totals -n batch")["evictions"], 1);
+
+    assert_has(&text(&run.call("audit journal -o wide", 0).stdout), &["-> i-", "PDBs: shop/cart", "MOST DISRUPTED"]);
+    assert_has(&text(&run.call("audit journal -o csv", 0).stdout), &["general: 1 of 2,shop/cart: 1"]);
+    assert_has(&text(&run.call("audit journal --totals -o csv", 0).stdout), &["workload,shop/cart,1,,,2,"]);
+}
