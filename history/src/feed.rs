@@ -89,7 +89,7 @@ impl History {
                 let pods = node.origin.as_ref().map_or(0, |origin| origin.pods.len());
                 let purpose = if pods == 0 { "a minimum or a buffer".to_owned() } else { count(pods, "pod") };
                 let failed = (node.launched.is_none() && node.gone.is_some()).then_some("failed");
-                let price = self.price(node).filter(|_| failed.is_none()).unwrap_or_default();
+                let price = node.price.filter(|_| failed.is_none()).unwrap_or_default();
                 (failed, format!("Launch {} for {purpose}", instance_type(node)), price.dollars())
             }
             Subject::Pod(_) | Subject::Workload(_) => Default::default(),

@@ -57,7 +57,7 @@ impl History {
             instance_type: node.offering.as_ref().map(|it| &*it.instance_type),
             zone: node.offering.as_ref().map(|it| &*it.zone),
             capacity_type: node.offering.as_ref().map(|it| it.capacity_type.as_str()),
-            hourly_price: self.price(node).map(|price| price.dollars()),
+            hourly_price: node.price.map(|price| price.dollars()),
             state: state(node, tick),
             load: self.load(node, tick),
             allocatable_cpu: node.cpu,

@@ -1,11 +1,9 @@
 //! The folded journals, and the questions that everything else asks of them.
 
-use std::sync::{Arc, OnceLock};
-
 use serde::Serialize;
 use tenon_actors::index::{Chapter, Stamp};
 use tenon_actors::message::Position;
-use tenon_model::{Catalog, Change, ClusterView, Duration, Money, ObjectName, OfferingKey, Settings, Timestamp};
+use tenon_model::{Change, ClusterView, Duration, ObjectName, OfferingKey, Timestamp};
 
 use crate::fold::Fold;
 use crate::life::{DecisionLife, NodeLife, PodLife, Tick};
@@ -22,8 +20,11 @@ pub struct History {
     /// Oldest first.
     pub(crate) decisions: Vec<DecisionLife>,
     pub(crate) rules: Vec<(Tick, Rule)>,
-    pub(crate) scenes: Vec<(Tick, Scene)>,
+    /// Decoding a catalogue takes long enough to leave it until it is needed.
+    pub(crate) scenes: Vec<(Tick, Chapter)>,
     pub(crate) breaks: Vec<(Tick, Break)>,
+    /// Before this there is only the archive.
+    pub(crate) facts_from: Option<Timestamp>,
 }
 
 /// A change to what may be launched.
@@ -33,12 +34,6 @@ pub(crate) enum Rule {
     Changed(Change),
     Out(Vec<OfferingKey>),
     Back(Vec<OfferingKey>),
-}
-
-/// Decoding a catalogue takes long enough to leave it until it is needed.
-pub(crate) struct Scene {
-    pub chapter: Chapter,
-    pub decoded: OnceLock<(Arc<Settings>, Arc<Catalog>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -76,6 +71,11 @@ impl History {
         Some((self.stamps.first()?.time, self.stamps.last()?.time))
     }
 
+    /// When the facts begin. Retention keeps decisions longer.
+    pub fn facts_from(&self) -> Option<Timestamp> {
+        self.facts_from
+    }
+
     /// The last record.
     pub fn end(&self) -> Place {
         self.place(self.last_tick())
@@ -111,19 +111,11 @@ impl History {
         Place { position, time: time.to_string(), journal: latest(&self.turns, tick).map(|journal| journal + 1) }
     }
 
-    pub(crate) fn scene(&self, tick: Tick) -> Option<&(Arc<Settings>, Arc<Catalog>)> {
-        let scene = latest(&self.scenes, tick)?;
-        Some(scene.decoded.get_or_init(|| scene.chapter.scene().unwrap_or_default()))
-    }
-
-    pub(crate) fn price(&self, node: &NodeLife) -> Option<Money> {
-        node.price.or_else(|| Some(self.scene(node.launched?)?.1.offering(node.offering.as_ref()?)?.price))
-    }
-
     /// A view that holds the catalogue, the pools and their rules as they were then, and no node or pod.
     pub(crate) fn rules_at(&self, tick: Tick) -> ClusterView {
-        let (settings, catalog) = self.scene(tick).cloned().unwrap_or_default();
-        let mut view = ClusterView::new(settings, catalog);
+        let (settings, catalog) =
+            latest(&self.scenes, tick).and_then(|it| it.scene(self.stamp(tick).position)).unwrap_or_default();
+        let mut view = ClusterView::new(settings.into(), catalog.into());
         let rules = &self.rules[..self.rules.partition_point(|(at, _)| *at <= tick)];
         let reset = rules.iter().rposition(|(_, rule)| matches!(rule, Rule::Reset)).unwrap_or(0);
         for (_, rule) in &rules[reset..] {

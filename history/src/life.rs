@@ -22,7 +22,7 @@ pub struct NodeLife {
     pub provider_id: Option<Name>,
     pub pool: Option<Name>,
     pub offering: Option<OfferingKey>,
-    /// Known without the catalogue.
+    /// At its launch, or when it was first seen.
     pub price: Option<Money>,
     /// Allocatable.
     pub cpu: i64,
@@ -73,6 +73,10 @@ pub enum NodeEvent {
     OutOfCapacity(Vec<OfferingKey>),
     LaunchFailed(Name),
     Launched(OfferingKey),
+    Overpaid {
+        planned: Money,
+        paid: Money,
+    },
     Registered,
     Initialized,
     GaveUp(Name),

@@ -248,7 +248,12 @@ impl History {
     }
 
     pub(crate) fn selected<'a>(&'a self, filter: &'a Filter) -> impl Iterator<Item = &'a DecisionLife> {
-        self.decisions.iter().filter(|decision| self.selects(filter, decision))
+        let mut selected: Vec<_> = self.decisions.iter().filter(|decision| self.selects(filter, decision)).collect();
+        // An archive is read in one piece, and another replica may have led in the meantime.
+        if !self.turns.is_empty() {
+            selected.sort_by_key(|decision| decision.entry.time);
+        }
+        selected.into_iter()
     }
 
     fn selects(&self, filter: &Filter, decision: &DecisionLife) -> bool {
@@ -275,7 +280,7 @@ impl History {
     /// The price of the nodes that go, and of those that come for them.
     fn prices(&self, decision: &DecisionLife) -> (Money, Money) {
         let removed = decision.entry.command.nodes.iter().map(|node| node.price).sum();
-        (removed, decision.replacements.iter().filter_map(|id| self.price(&self.nodes[*id])).sum())
+        (removed, decision.replacements.iter().filter_map(|id| self.nodes[*id].price).sum())
     }
 
     pub(crate) fn savings(&self, decision: &DecisionLife) -> Money {
@@ -291,7 +296,7 @@ impl History {
         let text = |name: &'a Option<Name>| name.as_deref().unwrap_or_default();
         let replacement = |life: &'a NodeLife| {
             let offering = life.offering.as_ref().or(life.origin.as_ref().map(|origin| &origin.plan.offering));
-            Node::new(life.name(), text(&life.claim), text(&life.pool), offering, self.price(life).unwrap_or_default())
+            Node::new(life.name(), text(&life.claim), text(&life.pool), offering, life.price.unwrap_or_default())
         };
         let mut workloads = BTreeMap::<_, u64>::new();
         for (workload, pods) in command.nodes.iter().flat_map(|node| &node.workloads) {

@@ -32,7 +32,7 @@ impl History {
         let mut changes = Vec::new();
         for node in self.nodes.iter().filter(|node| node.claim.is_some()) {
             let Some(launched) = node.launched else { continue };
-            let Money(cost) = self.price(node).unwrap_or_default();
+            let Money(cost) = node.price.unwrap_or_default();
             changes.push((launched, Level { cost, nodes: 1, pending: 0 }));
             changes.extend(node.gone.map(|gone| (gone, Level { cost: cost.saturating_neg(), nodes: -1, pending: 0 })));
         }

@@ -1,6 +1,9 @@
 /**
  * @typedef {{position: number, time: string, journal?: number}} Place
- * @typedef {{journals: string[], live: boolean, revision: number, warnings: string[], start: number, end: number}} Overview
+ * @typedef {{
+ *   journals: string[], live: boolean, revision: number, warnings: string[], start: number, end: number,
+ *   facts_from: number,
+ * }} Overview
  * @typedef {{times: number[], hourly_cost: number[], nodes: number[], pending_pods: number[], billed_usd: number}} Series
  * @typedef {{series: Series, totals: {decisions: number, nodes_removed: number, evictions: number}}} Range
  * @typedef {{

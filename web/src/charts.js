@@ -101,7 +101,7 @@ class Chart {
     if (!plot) return;
     const index = plot.cursor.idx ?? -1;
     const { time, value } = index in plot.data[0] ? { time: plot.data[0][index], value: plot.data[1][index] } : this.chosen;
-    this.value.textContent = this.kind.label(value ?? 0);
+    this.value.textContent = typeof value === "number" ? this.kind.label(value) : "–";
     this.caption.textContent = moment(time);
     const left = plot.valToPos(this.chosen.time, "x");
     this.marker.hidden = !(left >= 0 && left < plot.over.clientWidth - 1);
@@ -117,9 +117,13 @@ const tick = (time, step) => (step >= DAY || time % DAY === 0 ? day(time) : cloc
 
 const charts = KINDS.map((kind) => new Chart(kind));
 
-/** @param {import("./api.js").Series} series */
-export function showSeries(series) {
-  charts.forEach((chart) => chart.plot.setData([series.times, series[chart.kind.measure]]));
+/**
+ * @param {import("./api.js").Series} series
+ * @param {number} knownFrom Before this, retention has left only decisions.
+ */
+export function showSeries(series, knownFrom) {
+  const known = (/** @type {number} */ value, /** @type {number} */ at) => (series.times[at] < knownFrom ? null : value);
+  charts.forEach((chart) => chart.plot.setData([series.times, series[chart.kind.measure].map(known)]));
 }
 
 /**

@@ -72,7 +72,7 @@ async function drawStory(revision) {
 
 async function draw() {
   if (!overview) return;
-  const [{ revision }, range] = [overview, chosenRange(overview)];
+  const [{ revision, facts_from: knownFrom }, range] = [overview, chosenRange(overview)];
   const at = time("at") ?? range.to;
   const showMore = () => {
     limit += 4 * PAGE;
@@ -81,7 +81,7 @@ async function draw() {
   showControls(overview);
   await Promise.all([
     parts.range({ ...range, revision }, ({ series, totals }) => {
-      showSeries(series);
+      showSeries(series, knownFrom);
       const figures = [`${count(totals.nodes_removed, "node")} removed`, count(totals.evictions, "eviction")];
       byId("totals").textContent = [`${dollars(series.billed_usd)} billed`, ...figures].join(" · ");
     }),

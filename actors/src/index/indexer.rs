@@ -16,6 +16,8 @@ pub struct Indexer {
     /// Without its notes.
     chapter: Chapter,
     notes: Vec<u8>,
+    catalog: Arc<Catalog>,
+    catalog_changes: Vec<u8>,
     /// As last noted, since most changes to a pool are to its status.
     pools: BTreeMap<Name, Pool>,
     /// By claim: its number, and why a search last kept it.
@@ -26,11 +28,18 @@ impl Indexer {
     /// `objects` are those of the span's snapshot.
     pub fn new(
         first_position: Position,
-        scene: Option<(&Settings, &Catalog)>,
+        scene: Option<(&Settings, &Arc<Catalog>)>,
         objects: impl Iterator<Item = Object>,
     ) -> Self {
         let chapter = Chapter { version: VERSION, first_position, ..Chapter::default() };
-        let mut indexer = Self { chapter, notes: Vec::new(), pools: BTreeMap::new(), searched: BTreeMap::new() };
+        let mut indexer = Self {
+            chapter,
+            catalog: scene.map(|(_, catalog)| catalog.clone()).unwrap_or_default(),
+            catalog_changes: Vec::new(),
+            notes: Vec::new(),
+            pools: BTreeMap::new(),
+            searched: BTreeMap::new(),
+        };
         for object in objects {
             if let Some(note) = indexer.of_object(&object) {
                 encode_into(&(Stamp::default(), note), &mut indexer.notes);
@@ -40,7 +49,7 @@ impl Indexer {
         indexer.chapter.baseline = pack(&std::mem::take(&mut indexer.notes));
         let mut bytes = Vec::new();
         scene.inspect(|scene| encode_into(scene, &mut bytes));
-        indexer.chapter.scene = pack(&bytes);
+        indexer.chapter.scene = pack(&bytes).into();
         indexer
     }
 
@@ -58,7 +67,11 @@ impl Indexer {
 
     /// The chapter so far.
     pub fn chapter(&self) -> Chapter {
-        Chapter { notes: pack(&self.notes), ..self.chapter.clone() }
+        Chapter {
+            notes: pack(&self.notes),
+            catalog_changes: pack(&self.catalog_changes).into(),
+            ..self.chapter.clone()
+        }
     }
 
     fn of_message<'a>(&mut self, record: &'a Record) -> Option<Note<'a>> {
@@ -67,6 +80,11 @@ impl Indexer {
             Message::Fact(Fact::Observed(Change::Put(object))) => self.of_object(object),
             Message::Fact(Fact::Observed(Change::Removed(kind, name))) => self.of_removal(*kind, name),
             Message::Fact(Fact::Listed(_)) => None,
+            Message::Fact(Fact::CatalogChanged(change)) => {
+                Arc::make_mut(&mut self.catalog).apply(change);
+                encode_into(&(record.position, change), &mut self.catalog_changes);
+                None
+            }
             Message::EpochOpened { .. } | Message::Fact(_) => whole(),
             Message::Decision(Decision::BatchClosed | Decision::Churned { .. }) => None,
             Message::Decision(decision) => Some(Note::Message(Message::Decision(slim(decision)))),
@@ -85,9 +103,9 @@ impl Indexer {
     fn of_object<'a>(&mut self, object: &'a Object) -> Option<Note<'a>> {
         let rule = |object| Some(Note::Message(Message::Fact(Fact::Observed(Change::Put(object)))));
         match object {
-            Object::Pod(pod) => Some((&**pod).into()),
-            Object::Node(node) => Some((&**node).into()),
-            Object::Claim(claim) => Some((&**claim).into()),
+            Object::Pod(pod) => Some(Note::of_pod(pod)),
+            Object::Node(node) => Some(Note::of_node(node, &self.catalog)),
+            Object::Claim(claim) => Some(Note::of_claim(claim, &self.catalog)),
             Object::Pool(pool) => {
                 let mut pool = Pool { status: Default::default(), ..Pool::clone(pool) };
                 pool.meta.annotations.clear();

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use bincode::config::{Config, standard};
 use serde::{Deserialize, Serialize};
 use tenon_journal::{Error, Reader, Span};
-use tenon_model::{Catalog, Settings, Timestamp};
+use tenon_model::{Catalog, CatalogChange, Settings, Timestamp};
 
 pub use indexer::Indexer;
 pub use note::{Call, ClaimNote, MachineNote, NodeNote, Note, PodNote};
@@ -45,7 +45,8 @@ pub struct Chapter {
     pub active_from: Option<Timestamp>,
     /// Its last record.
     pub last: Option<Stamp>,
-    scene: Vec<u8>,
+    scene: Arc<[u8]>,
+    catalog_changes: Arc<[u8]>,
     baseline: Vec<u8>,
     notes: Vec<u8>,
 }
@@ -60,18 +61,18 @@ pub struct Chapters {
 }
 
 impl Chapter {
-    /// The settings and the catalogue that the span starts with. The archive has none.
-    pub fn scene(&self) -> Option<(Arc<Settings>, Arc<Catalog>)> {
-        decode(&unpack(&self.scene)).map(|(scene, _)| scene)
-    }
-
-    pub fn has_scene_of(&self, other: &Self) -> bool {
-        self.scene == other.scene
+    /// The settings and the catalogue as of a position in the span. The archive has none.
+    pub fn scene(&self, position: Position) -> Option<(Settings, Catalog)> {
+        let ((settings, mut catalog), _): ((Settings, Catalog), _) = decode(&unpack(&self.scene))?;
+        let changes = unpack(&self.catalog_changes);
+        let changes = decode_each::<(Position, CatalogChange)>(&changes);
+        changes.take_while(|(at, _)| *at <= position).for_each(|(_, change)| catalog.apply(&change));
+        Some((settings, catalog))
     }
 
     /// Enough for [`Self::scene`].
     pub fn only_scene(&self) -> Self {
-        Self { scene: self.scene.clone(), ..Self::default() }
+        Self { scene: self.scene.clone(), catalog_changes: self.catalog_changes.clone(), ..Self::default() }
     }
 
     /// What there was before its first record.
@@ -85,7 +86,7 @@ impl Chapter {
 
     /// For a reader that already has the start of this chapter, which [`Self::extend`] then brings up to date.
     pub fn without_start(self) -> Self {
-        Self { scene: Vec::new(), baseline: Vec::new(), ..self }
+        Self { scene: Arc::default(), baseline: Vec::new(), ..self }
     }
 
     /// Takes over a later state of the same chapter. Returns false if it is another chapter.
@@ -122,12 +123,7 @@ impl Chapter {
 
 impl Notes {
     pub fn iter(&self) -> impl Iterator<Item = (Stamp, Note<'_>)> {
-        let mut rest = &self.0[..];
-        std::iter::from_fn(move || {
-            let (note, used) = decode(rest)?;
-            rest = &rest[used..];
-            Some(note)
-        })
+        decode_each(&self.0)
     }
 }
 
@@ -172,6 +168,14 @@ fn encode_into(value: &impl Serialize, out: &mut Vec<u8>) {
 
 fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<(T, usize)> {
     bincode::serde::borrow_decode_from_slice(bytes, config()).ok()
+}
+
+fn decode_each<'a, T: Deserialize<'a>>(mut bytes: &'a [u8]) -> impl Iterator<Item = T> {
+    std::iter::from_fn(move || {
+        let (value, used) = decode(bytes)?;
+        bytes = &bytes[used..];
+        Some(value)
+    })
 }
 
 fn pack(bytes: &[u8]) -> Vec<u8> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tenon_model::keys::{self, condition};
 use tenon_model::{
-    CapacityType, Claim, ClaimSpec, KeepCause, Kind, Labels, Meta, Node, OfferingKey, Pod, PodPhase, Requirement,
-    Resources, Taint, Timestamp,
+    CapacityType, Catalog, Claim, ClaimSpec, KeepCause, Kind, Labels, Meta, Money, Node, OfferingKey, Pod, PodPhase,
+    Requirement, Resources, Taint, Timestamp,
 };
 
 use crate::message::{Command, Decision, Message, NewClaim, Outcome, Position, Provision};
@@ -90,6 +90,8 @@ pub struct MachineNote<'a> {
     pub provider_id: Option<&'a str>,
     /// Instance type, zone and capacity type.
     pub offering: Option<(&'a str, &'a str, CapacityType)>,
+    /// In the catalogue of that moment.
+    pub price: Option<Money>,
     /// Allocatable.
     pub cpu: i64,
     pub memory: i64,
@@ -106,8 +108,8 @@ pub enum Call<'a> {
     Terminate { provider_id: &'a str },
 }
 
-impl<'a> From<&'a Pod> for Note<'a> {
-    fn from(pod: &'a Pod) -> Self {
+impl<'a> Note<'a> {
+    pub(super) fn of_pod(pod: &'a Pod) -> Self {
         let selector =
             pod.shape.node_selector.iter().map(|(key, value)| Requirement::equals(key.clone(), value.clone()));
         let affinity = if let [term] = &pod.shape.node_affinity[..] { &term.labels[..] } else { &[] };
@@ -130,28 +132,29 @@ impl<'a> From<&'a Pod> for Note<'a> {
             surging: pod.surging,
         })
     }
-}
 
-impl<'a> From<&'a Node> for Note<'a> {
-    fn from(node: &'a Node) -> Self {
+    pub(super) fn of_node(node: &'a Node, catalog: &Catalog) -> Self {
         Self::Node(NodeNote {
             name: &node.meta.name,
-            machine: MachineNote::new(&node.meta, node.provider_id.as_deref(), &node.allocatable),
+            machine: MachineNote::new(&node.meta, node.provider_id.as_deref(), &node.allocatable, catalog),
             ready: node.ready,
             tainted: node.has_taint(&Taint::disrupted()),
             cordoned: node.unschedulable && !node.is_held(),
         })
     }
-}
 
-impl<'a> From<&'a Claim> for Note<'a> {
-    fn from(claim: &'a Claim) -> Self {
+    pub(super) fn of_claim(claim: &'a Claim, catalog: &Catalog) -> Self {
         let conditions = &claim.status.conditions;
         let drifted = conditions.get(condition::DRIFTED).filter(|_| conditions.is_true(condition::DRIFTED));
         Self::Claim(ClaimNote {
             name: &claim.meta.name,
             pool: claim.pool().map(|pool| &**pool),
-            machine: MachineNote::new(&claim.meta, claim.status.provider_id.as_deref(), &claim.status.allocatable),
+            machine: MachineNote::new(
+                &claim.meta,
+                claim.status.provider_id.as_deref(),
+                &claim.status.allocatable,
+                catalog,
+            ),
             initialized: claim.is_initialized(),
             consolidatable: conditions.is_true(condition::CONSOLIDATABLE),
             drifted: drifted.map(|it| &*it.reason),
@@ -160,7 +163,7 @@ impl<'a> From<&'a Claim> for Note<'a> {
 }
 
 impl<'a> MachineNote<'a> {
-    fn new(meta: &'a Meta, provider_id: Option<&'a str>, allocatable: &Resources) -> Self {
+    fn new(meta: &'a Meta, provider_id: Option<&'a str>, allocatable: &Resources, catalog: &Catalog) -> Self {
         let offering = || {
             let capacity_type = meta.label(keys::CAPACITY_TYPE).and_then(CapacityType::parse).unwrap_or_default();
             Some((meta.label(keys::INSTANCE_TYPE)?, meta.label(keys::ZONE)?, capacity_type))
@@ -168,6 +171,7 @@ impl<'a> MachineNote<'a> {
         Self {
             provider_id,
             offering: offering(),
+            price: OfferingKey::from_labels(&meta.labels).and_then(|key| Some(catalog.offering(&key)?.price)),
             cpu: allocatable.cpu,
             memory: allocatable.memory,
             created: meta.created,

@@ -34,6 +34,9 @@ impl Fold {
                 life.launched.get_or_insert(now);
                 life.events.push((now, NodeEvent::Launched(offering.clone())));
             }
+            Decision::Overpaid { claim: name, planned_price, price, .. } => {
+                self.tell(claim(self, name), NodeEvent::Overpaid { planned: *planned_price, paid: *price });
+            }
             Decision::Registered { claim: name, .. } => self.tell(claim(self, name), NodeEvent::Registered),
             Decision::Initialized { claim: name, .. } => {
                 claim(self, name).inspect(|id| _ = self.history.nodes[*id].initialized.get_or_insert(now));

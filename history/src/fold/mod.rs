@@ -5,14 +5,13 @@ mod nodes;
 mod pods;
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::OnceLock;
 
 use tenon_actors::Audit;
 use tenon_actors::index::{Call, Chapter, Note, Stamp};
 use tenon_actors::message::{Fact, Message, Outcome, Position};
 use tenon_model::{Change, Kind, Name, ObjectName};
 
-use crate::history::{Break, History, Rule, Scene, tick};
+use crate::history::{Break, History, Rule, tick};
 use crate::life::{DecisionId, NodeEvent, NodeId, PodId, Tick, WorkloadId};
 
 /// The maps hold only what exists now, and are never walked in their own order.
@@ -95,13 +94,12 @@ impl Fold {
         if self.several_journals {
             self.history.turns.push((next, journal));
         }
-        if !self.history.scenes.last().is_some_and(|(_, scene)| scene.chapter.has_scene_of(chapter)) {
-            self.history.scenes.push((next, Scene { chapter: chapter.only_scene(), decoded: OnceLock::new() }));
-        }
+        self.history.scenes.push((next, chapter.only_scene()));
         if continues || self.in_archive {
             return;
         }
         self.history.stamps.push(start);
+        self.history.facts_from.get_or_insert(start.time);
         self.history
             .breaks
             .extend((!is_first).then_some((next, if chapter.blank { Break::Restart } else { Break::Gap })));

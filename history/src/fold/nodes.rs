@@ -95,6 +95,7 @@ impl Fold {
         if machine.provider_id.is_some() {
             life.launched.get_or_insert(now);
             life.offering = life.offering.take().or_else(|| machine.offering());
+            life.price = life.price.or(machine.price);
         }
         if machine.cpu > 0 {
             (life.cpu, life.memory) = (machine.cpu, machine.memory);

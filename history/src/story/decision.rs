@@ -35,7 +35,7 @@ impl Teller<'_> {
         } else if pods > 0 && command.reason == Reason::Underutilized {
             text += &format!(", and {their} {} fitted on other nodes", count(pods, "pod"));
         }
-        let price = |ids: &[NodeId]| ids.iter().filter_map(|id| history.price(&history.nodes[*id])).sum::<Money>();
+        let price = |ids: &[NodeId]| ids.iter().filter_map(|id| history.nodes[*id].price).sum::<Money>();
         let (before, after) = (price(&decision.nodes), price(&decision.replacements));
         if is_consolidation(command.reason) && before > after {
             text += &format!(", saving {}", hourly(Money(before.0.saturating_sub(after.0))));

@@ -46,7 +46,7 @@ impl Teller<'_> {
         let offering = node.offering.as_ref().or(node.origin.as_ref().map(|origin| &origin.plan.offering));
         let parts = [
             offering.map(ToString::to_string),
-            self.history.price(node).map(hourly),
+            node.price.map(hourly),
             node.pool.as_ref().map(|pool| format!("pool {pool}")),
             node.claim.as_ref().map(|claim| format!("NodeClaim {claim}")),
             node.instance_id().filter(|id| *id != node.name()).map(|id| format!("instance {id}")),
@@ -89,6 +89,10 @@ impl Teller<'_> {
                 ("launched", "EC2 launched the instance.".to_owned())
             }
             NodeEvent::Launched(offering) => ("launched", format!("EC2 launched it as {offering}.")),
+            NodeEvent::Overpaid { planned, paid } => (
+                "overpaid",
+                format!("That costs {}, where the plan had counted on {}.", hourly(*paid), hourly(*planned)),
+            ),
             NodeEvent::Registered => {
                 ("registered", format!("It joined the cluster, {} after its launch.", since(node.launched)))
             }

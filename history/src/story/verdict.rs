@@ -39,7 +39,7 @@ impl Teller<'_> {
         };
         let lived =
             node.launched.filter(|_| node.origin.is_some()).map(|launched| self.history.between(launched, gone));
-        let cost = lived.zip(self.history.price(node)).map(|(lived, price)| {
+        let cost = lived.zip(node.price).map(|(lived, price)| {
             format!(", after {} and about ${:.2}", lasting(lived), price.dollars() * lived.0 as f64 / 3_600_000.0)
         });
         vec![cause, format!("It was gone at {}{}.", self.when(gone), cost.unwrap_or_default())]
@@ -86,7 +86,7 @@ impl Teller<'_> {
         let (since, stage) = match (node.launched, node.registered) {
             (_, Some(registered)) => (registered, "It has joined the cluster, and is not ready for pods"),
             (Some(launched), None) => (launched, "Its instance runs, and has not joined the cluster"),
-            (None, None) if self.history.scene(node.first).is_some_and(|(settings, _)| settings.dry_run) => {
+            (None, None) if self.history.rules_at(node.first).settings.dry_run => {
                 return "It was only planned, since the controller ran with --dry-run.".to_owned();
             }
             (None, None) => (node.first, "It has no instance"),

@@ -30,7 +30,7 @@ pub fn router(shown: watch::Receiver<Shown>) -> Router {
 async fn overview(State(shown): Latest) -> Response {
     let Shown { journals, live, revision, warnings, history } = &*shown.borrow();
     let (start, end) = history.0.period().unwrap_or_default();
-    let overview = json!({"journals": journals, "live": live, "revision": revision, "warnings": warnings, "start": start, "end": end});
+    let overview = json!({"journals": journals, "live": live, "revision": revision, "warnings": warnings, "start": start, "facts_from": history.0.facts_from().unwrap_or(end), "end": end});
     Json(overview).into_response()
 }
 
