@@ -77,6 +77,9 @@ impl History {
             Subject::Decision(id) => {
                 let decision = &self.decisions[id];
                 let text = match &decision.replacements[..] {
+                    [] if decision.nodes.is_empty() => {
+                        format!("Spare {}", count(decision.entry.command.spared.len(), "node"))
+                    }
                     [] => format!("Remove {}", types(&decision.nodes)),
                     new => format!("Replace {} with {}", types(&decision.nodes), types(new)),
                 };
@@ -110,6 +113,9 @@ impl History {
         for node in nodes.into_iter().map(|id| &self.nodes[id]) {
             words.extend([&node.node, &node.claim, &node.pool].into_iter().filter_map(Option::as_deref));
             words.extend(node.offering.iter().flat_map(|it| [&*it.instance_type, &it.zone, it.capacity_type.as_str()]));
+        }
+        if let Subject::Decision(id) = subject {
+            words.extend(self.decisions[id].entry.command.spared.iter().map(|spared| &*spared.name));
         }
         words.extend(pods.iter().map(|pod| &*self.pods[*pod].name));
         words.join(" ").to_lowercase()

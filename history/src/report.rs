@@ -213,7 +213,7 @@ impl<'a> Evidence<'a> {
             (
                 "payback",
                 format!(
-                    "an expected {savings}/h had {within} to cover {evictions} for evictions and {overlap} for overlap"
+                    "a saving of {savings}/h pays for the evictions ({evictions}) and the overlap ({overlap}) within {within}"
                 ),
             )
         }));

@@ -1,5 +1,6 @@
 //! `tenon explain`: the story of a node, a pod, a workload or a decision.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
@@ -11,8 +12,8 @@ use super::moment::Moment;
 use super::{Answer, Format, print_json, printable};
 use crate::history_source::{self, Indexes};
 
-/// Of the lines that can recur without end, the latest so many are shown.
-const ROUTINE_LINES: usize = 8;
+/// Of each kind of line that can recur without end, the latest so many are shown.
+const ROUTINE_LINES: usize = 4;
 const WIDEST: usize = 120;
 
 #[derive(clap::Args)]
@@ -100,11 +101,15 @@ fn render(story: &Story, all: bool) -> String {
     out += &format!("As of {}, position {}.\n\n", second(&story.as_of), position(&story.as_of));
     story.findings.summary.iter().for_each(|sentence| out += &paragraph("", sentence));
 
-    let routine = story.events.iter().filter(|line| line.routine).count();
-    let left_out = if all || routine <= ROUTINE_LINES + 2 { 0 } else { routine - ROUTINE_LINES };
-    let mut to_skip = left_out;
-    let keeps = |line: &&Line| !line.routine || to_skip.checked_sub(1).map(|rest| to_skip = rest).is_none();
-    let lines: Vec<_> = story.events.iter().filter(keeps).collect();
+    let mut later = BTreeMap::<&str, usize>::new();
+    let mut lines: Vec<&Line> = Vec::new();
+    for line in story.events.iter().rev() {
+        let later = later.entry(line.event).or_default();
+        *later += 1;
+        lines.extend((all || !line.routine || *later <= ROUTINE_LINES).then_some(line));
+    }
+    lines.reverse();
+    let left_out = story.events.len() - lines.len();
     let digits = lines.iter().map(|line| position(&line.place).len()).max().unwrap_or(0).max("POSITION".len());
     let mut day = "";
     for line in lines {

@@ -22,6 +22,7 @@ impl Teller<'_> {
         let (history, decision) = (self.history, &self.history.decisions[id]);
         let command = &decision.entry.command;
         let (subject, their) = match &decision.nodes[..] {
+            [] => return format!("Each node that had been found {} was spared.", words::state(command.reason)),
             [_] => ("The node was".to_owned(), "its"),
             nodes => (format!("{} were", count(nodes.len(), "node")), "their"),
         };
@@ -52,8 +53,12 @@ impl Teller<'_> {
         let (history, decision) = (self.history, &self.history.decisions[id]);
         let command = &decision.entry.command;
         let nodes = self.some(&decision.nodes, 6, Self::typed_node);
-        let mut lines =
-            vec![self.line(decision.started, "decided", format!("Decided to remove {nodes}.")).with(self.evidence(id))];
+        let text = if nodes.is_empty() {
+            "Given up before it began.".to_owned()
+        } else {
+            format!("Decided to remove {nodes}.")
+        };
+        let mut lines = vec![self.line(decision.started, "decided", text).with(self.evidence(id))];
         let mut last = decision.ended;
         for &node_id in decision.nodes.iter().chain(&decision.replacements) {
             let (node, is_new) = (&history.nodes[node_id], decision.replacements.contains(&node_id));
@@ -100,15 +105,13 @@ impl Teller<'_> {
                 format!("It took {took} and evicted {}.", self.pods(pods))
             }
         });
-        summary.extend(command.spared.iter().take(5).map(|it| format!("It spared {}: {}.", it.name, it.reason)));
+        summary.extend(command.spared.iter().take(5).map(|spared| {
+            let life = history.nodes.iter().rposition(|it| it.first <= decision.started && *it.name() == *spared.name);
+            format!("It spared {}: {}.", life.map_or(spared.name.to_string(), |id| self.node(id)), spared.reason)
+        }));
         let command_id = Some(command.id.to_string());
         Draft {
-            description: format!(
-                "{}, {} of {}",
-                command.reason.as_str(),
-                history.row(decision).decision,
-                count(decision.nodes.len(), "node")
-            ),
+            description: format!("a decision about {} nodes", command.reason.as_str()),
             findings: Findings { state: command.outcome.as_str(), summary, command_id, ..Findings::default() },
             lines,
         }

@@ -1,12 +1,15 @@
 //! Why a running node is still there.
 
 use tenon_actors::message::Reason;
-use tenon_model::{ConsolidationPolicy, DisruptionMode, KeepCause};
+use tenon_model::{ConsolidationPolicy, DisruptionMode, Duration, KeepCause};
 
 use super::Teller;
 use crate::history::History;
 use crate::life::{NodeEvent, NodeLife, Tick};
 use crate::words;
+
+/// Well above any validation period in use.
+const LONGEST_VALIDATION: Duration = Duration::minutes(5);
 
 /// One thing that keeps a node.
 struct Finding {
@@ -67,6 +70,9 @@ impl Teller<'_> {
     fn finding(&self, tick: Tick, event: &NodeEvent) -> Option<Finding> {
         let (cause, why) = match event {
             NodeEvent::Kept { cause, reason, .. } => (Some(*cause), format!("of {}: {reason}", words::cause(*cause).1)),
+            NodeEvent::Validating(_) if self.history.between(tick, self.history.last_tick()) > LONGEST_VALIDATION => {
+                (None, "it was validated, and no decision has taken it since".to_owned())
+            }
             NodeEvent::Validating(_) => {
                 (None, "it is being validated, and goes only if no pod comes or leaves".to_owned())
             }

@@ -104,8 +104,11 @@ impl Teller<'_> {
                     .to_owned()
             }
             Loss::Dearer if rival.price == plan.price => "it cost the same".to_owned(),
+            Loss::Dearer if rival.price.0.saturating_sub(plan.price.0) < plan.price.0 / 100 => {
+                "it cost under 1% more".to_owned()
+            }
             Loss::Dearer => {
-                format!("it cost {}% more", percent(rival.price.0.saturating_sub(plan.price.0), plan.price.0).max(1))
+                format!("it cost {}% more", percent(rival.price.0.saturating_sub(plan.price.0), plan.price.0))
             }
         }
     }

@@ -32,7 +32,12 @@ impl Teller<'_> {
         }
         for (place, (tick, event)) in node.events.iter().enumerate() {
             lines.extend(self.node_line(node, *tick, event).map(|line| match event {
-                NodeEvent::Kept { .. } => line.with(self.later_looks(node, place).into_iter().collect()),
+                NodeEvent::Kept { .. } => {
+                    line.with(self.later_looks(node, place, "Considered", "with the same result"))
+                }
+                NodeEvent::Validating(_) => {
+                    line.with(self.later_looks(node, place, "Then considered", "and kept after all"))
+                }
                 _ => line,
             }));
         }
@@ -54,8 +59,8 @@ impl Teller<'_> {
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
-    /// The searches that kept it for the same reason as this event gives.
-    fn later_looks(&self, node: &NodeLife, place: usize) -> Option<String> {
+    /// The searches that kept it between this event and the next finding.
+    fn later_looks(&self, node: &NodeLife, place: usize, verb: &str, result: &str) -> Vec<String> {
         let ends_it = |event: &NodeEvent| {
             matches!(event, NodeEvent::Kept { .. } | NodeEvent::Validating(_) | NodeEvent::Picked(_))
         };
@@ -69,12 +74,10 @@ impl Teller<'_> {
         {
             to -= 1;
         }
-        let last = node.looks.get(from..to)?.last()?;
-        Some(format!(
-            "Considered {} with the same result, last at {}.",
-            count(to - from, "more time"),
-            self.when(*last)
-        ))
+        let last = node.looks.get(from..to).and_then(<[Tick]>::last);
+        let sentence =
+            |last: &Tick| format!("{verb} {} {result}, last at {}.", count(to - from, "more time"), self.when(*last));
+        last.map(sentence).into_iter().collect()
     }
 
     pub(super) fn node_line(&self, node: &NodeLife, tick: Tick, event: &NodeEvent) -> Option<Line> {
