@@ -123,7 +123,7 @@ fn render(story: &Story, all: bool) -> String {
     }
     if left_out > 0 {
         out += &format!(
-            "\n{} of the kinds that recur are left out. --all shows them.\n",
+            "\nLeft out: {} of kinds that recur. --all shows them.\n",
             count(left_out, "earlier event")
         );
     }

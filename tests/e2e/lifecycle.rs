@@ -58,6 +58,9 @@ async fn an_application_comes_up_and_goes_away() {
     let nothing = json!({"cpu": "0", "memory": "0", "pods": "0", "ephemeral-storage": "0", "nodes": "0"});
     wait_until("the pool is empty", async || cluster.get(&pool).await.unwrap()["status"]["resources"] == nothing).await;
     assert_eq!(tenon::json(&["replay", &tenon.admin_url()])["diverged_at"], Value::Null);
+    assert!(tenon.http("admin", "/journal/index?from=none").starts_with("HTTP/1.1 400"));
+    let story = tenon::json(&["explain", &tenon.admin_url(), "deployment/web"]);
+    assert!(story["state"] == "gone" && story["summary"].to_string().contains("for the node to boot"), "{story:#}");
     tenon.stop_and_replay().await;
 }
 

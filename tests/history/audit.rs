@@ -1,3 +1,6 @@
+use tenon_actors::message::{Decision, Message, Record};
+use tenon_journal::{Limit, Writer};
+
 use crate::*;
 
 #[test]
@@ -49,4 +52,27 @@ fn filters_select_and_totals_agree_with_the_simulator() {
     assert_has(&text(&run.call("audit journal -o wide", 0).stdout), &["-> i-", "PDBs: shop/cart", "MOST DISRUPTED"]);
     assert_has(&text(&run.call("audit journal -o csv", 0).stdout), &["general: 1 of 2,shop/cart: 1"]);
     assert_has(&text(&run.call("audit journal --totals -o csv", 0).stdout), &["workload,shop/cart,1,,,2,"]);
+}
+
+#[test]
+fn decisions_outlive_retention_and_ranges_join_up() {
+    let run = night();
+    let (mut audit, totals) = (run.audit(), run.ask("audit journal --totals"));
+    run.call("journal export journal --until 2026-01-01T00:20:00Z --to early", 0);
+    run.call("journal export journal --since 2026-01-01T00:10:00Z --to late", 0);
+    assert_eq!(run.ask("audit late"), json!(audit));
+    assert_eq!(run.ask("audit late early --totals"), totals);
+
+    let mut writer = Writer::open(&run.directory.path().join("journal"), tenon_actors::identity()).unwrap();
+    let limit = |bytes| Limit { bytes, age: std::time::Duration::MAX };
+    let is_kept = |record: &Record| {
+        use Decision::{CommandEnded, CommandStarted, NodeGone};
+        matches!(record.message, Message::Decision(CommandStarted(_) | CommandEnded(_) | NodeGone { .. }))
+    };
+    writer.retain(limit(0), limit(u64::MAX), is_kept).unwrap();
+    drop(writer);
+    audit[0]["evicted_pods"] = json!([]);
+    assert_eq!((run.audit(), run.ask("audit journal --totals")), (audit.clone(), totals));
+    let story = run.story(string(&audit[0]["disrupted_nodes"][0]["name"]));
+    assert_eq!((&story["state"], &story["command_id"]), (&json!("gone"), &audit[0]["command_id"]));
 }

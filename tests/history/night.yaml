@@ -27,6 +27,7 @@ apiVersion: karpenter.sh/v1
 kind: NodePool
 metadata: {name: spot}
 spec:
+  disruption: {consolidationPolicy: WhenEmpty, consolidateAfter: 1m}
   template:
     spec:
       nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}

@@ -1,5 +1,5 @@
 import { byId, el } from "./dom.js";
-import { clock, day, dollars, moment } from "./format.js";
+import { clock, day, dollars, grouped, moment } from "./format.js";
 import { go, stamp } from "./state.js";
 
 /** @typedef {import("uplot")} Plot */
@@ -16,8 +16,8 @@ const WHOLE_STEPS = [1, 10, 100, 1e3, 1e4, 1e5].flatMap((power) => [power, 2 * p
 /** @type {Kind[]} */
 const KINDS = [
   { measure: "hourly_cost", title: "Cost per hour", tone: "blue", label: dollars },
-  { measure: "nodes", title: "Nodes", tone: "green", label: (value) => value.toLocaleString("en") },
-  { measure: "pending_pods", title: "Pending pods", tone: "amber", label: (value) => value.toLocaleString("en") },
+  { measure: "nodes", title: "Nodes", tone: "green", label: grouped },
+  { measure: "pending_pods", title: "Pending pods", tone: "amber", label: grouped },
 ];
 
 class Chart {
@@ -69,7 +69,7 @@ class Chart {
         {
           ...axis,
           size: 44,
-          space: 28,
+          space: 20,
           grid: { stroke: faint, width: 1 },
           ...(isCost ? { values: (_, values) => values.map((it) => `$${it}`) } : { incrs: WHOLE_STEPS }),
         },

@@ -1,5 +1,5 @@
 import { badge, button, byId, el, fill } from "./dom.js";
-import { dollars, moment } from "./format.js";
+import { dollars, grouped, moment } from "./format.js";
 import { link, text } from "./state.js";
 
 /** @param {import("./api.js").Decision} decision */
@@ -19,7 +19,7 @@ function row({ time, subject, kind, outcome, text: words, hourly_change: change 
  * @param {() => void} showMore
  */
 export function showDecisions({ total, items }, showMore) {
-  byId("decision-count").textContent = total.toLocaleString("en");
+  byId("decision-count").textContent = grouped(total);
   fill(
     byId("decisions"),
     ...items.map(row),

@@ -1,9 +1,9 @@
 // Times are in UTC, as in the journal and on the command line.
 
-const DAY = new Intl.DateTimeFormat("en", { timeZone: "UTC", month: "short", day: "numeric" });
+const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
 /** @param {number} time */
-export const day = (time) => DAY.format(time);
+export const day = (time) => `${MONTHS[new Date(time).getUTCMonth()]} ${new Date(time).getUTCDate()}`;
 
 /** @param {number} time */
 export const clock = (time) => new Date(time).toISOString().slice(11, 19);
@@ -11,17 +11,17 @@ export const clock = (time) => new Date(time).toISOString().slice(11, 19);
 /** @param {number} time */
 export const moment = (time) => `${day(time)}, ${clock(time)}`;
 
+/** @param {number | string} number */
+export const grouped = (number) => `${number}`.replace(/^\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
+
 /** @param {number} amount */
-export function dollars(amount) {
-  const digits = amount !== 0 && Math.abs(amount) < 1 ? 3 : 2;
-  return amount.toLocaleString("en", { style: "currency", currency: "USD", minimumFractionDigits: digits });
-}
+export const dollars = (amount) => `$${grouped(amount.toFixed(amount !== 0 && amount < 1 ? 3 : 2))}`;
 
 /**
  * @param {number} number
  * @param {string} noun
  */
-export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const count = (number, noun) => `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /** @param {import("./api.js").Place} place */
 export const position = (place) => (place.journal ? `${place.journal}:${place.position}` : `${place.position}`);

@@ -11,13 +11,14 @@ const STAGE_TONES = ["amber", "blue", "violet", "green", "red", ""];
 let unfolded = "";
 
 /**
- * The text, with each name that has a story of its own as a link.
+ * The text, with each name that has a story of its own as a link, and times as the rest of the page has them.
  * @param {string} text
  * @param {Story["links"]} links
  */
 function linked(text, links) {
   return text.split(/([.,:;]?(?:[ ()]|$))/).map((word) => {
-    return Object.hasOwn(links, word) ? el("a", { href: link({ open: links[word] }) }, word) : word;
+    if (Object.hasOwn(links, word)) return el("a", { href: link({ open: links[word] }) }, word);
+    return /^\d{4}-\d\d-\d\dT[\d:]{8}Z$/.test(word) ? el("time", { datetime: word }, moment(Date.parse(word))) : word;
   });
 }
 
