@@ -1,6 +1,6 @@
 //! What nodes cost, what it costs to move their pods, and whether a move pays.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use tenon_model::{
@@ -13,14 +13,17 @@ use crate::overlay;
 
 /// The pay-back time of a pool whose policies name none.
 pub const DEFAULT_PAYBACK: Duration = Duration::minutes(120);
-/// What the eviction of one ordinary pod is valued at, at most.
-const EVICTION: Money = Money(30_000);
-/// It is no more than the requests of the pool's average pod cost in this time, or small pods could never be moved.
+/// The eviction of an ordinary pod is valued at this, and at [`LOST_WORK`] of the pool's average pod.
+const EVICTION: Money = Money(25_000);
+const LOST_WORK: Duration = Duration::minutes(30);
+/// It is no more than this much of the average pod, or small pods could never be moved.
 const EVICTION_IN_POD_TIME: Duration = Duration::minutes(90);
 /// Nor is it more than this much of the pool's hourly bill, since in a small pool a few cents are a large saving.
 const EVICTION_IN_PERCENT: i64 = 1;
 /// Pods that request nothing are not free to evict.
 const LEAST_EVICTION: Money = Money(500);
+/// Evictions from an overpriced node count this many times less.
+const OVERPRICED_DISCOUNT: i64 = 8;
 /// How long old and new nodes are taken to run side by side: a boot, a drain and a shutdown.
 const OVERLAP: Duration = Duration::minutes(3);
 /// A workload that was just moved as a whole costs this many evictions more for each pod.
@@ -39,7 +42,7 @@ pub struct Candidate<'a> {
     /// Those that would need another node.
     pub pods: Vec<&'a Pod>,
     /// What evicting them is valued at.
-    pub toll: Money,
+    toll: Cell<Money>,
     /// Karpenter's node cost, in thousandths.
     weight: i64,
     payback: Duration,
@@ -50,9 +53,14 @@ impl Candidate<'_> {
         self.host.id.name()
     }
 
+    /// Idle room comes and goes with demand, but a lower price for the same room stays, and takes only one move.
+    pub fn mark_overpriced(&self) {
+        self.toll.set(Money(self.toll.get().0 / OVERPRICED_DISCOUNT));
+    }
+
     /// What would be left of the hourly saving after its evictions, if nothing took its place.
     pub fn margin(&self) -> i64 {
-        self.cost.0.saturating_sub(hourly(self.toll, self.payback))
+        self.cost.0.saturating_sub(hourly(self.toll.get(), self.payback))
     }
 }
 
@@ -84,9 +92,9 @@ impl Books {
     }
 
     fn eviction(&self) -> Money {
-        let by_pod = i128::from(self.used.0) * i128::from(EVICTION_IN_POD_TIME.0) / HOUR / self.pods.max(1) as i128;
-        let by_bill = self.bill.0 / 100 * EVICTION_IN_PERCENT;
-        Money(narrow(by_pod).min(by_bill).clamp(LEAST_EVICTION.0, EVICTION.0))
+        let of_pod = |time: Duration| Money(over(self.used, time).0 / self.pods.max(1) as i64);
+        let by_bill = Money(self.bill.0 / 100 * EVICTION_IN_PERCENT);
+        (EVICTION + of_pod(LOST_WORK)).min(of_pod(EVICTION_IN_POD_TIME)).min(by_bill).max(LEAST_EVICTION)
     }
 }
 
@@ -112,6 +120,11 @@ fn hourly(sum: Money, time: Duration) -> i64 {
     narrow(i128::from(sum.0) * HOUR / i128::from(time.0.max(1)))
 }
 
+/// What an hourly cost comes to in a time.
+fn over(cost: Money, time: Duration) -> Money {
+    Money(narrow(i128::from(cost.0) * i128::from(time.0) / HOUR))
+}
+
 fn narrow(amount: i128) -> i64 {
     amount.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
@@ -132,8 +145,8 @@ pub fn payback(group: &[&Candidate], bought: Money, rent: Money) -> Payback {
     let before: Money = group.iter().map(|it| it.cost).sum();
     Payback {
         hourly_savings: Money(before.0.saturating_sub((bought + rent).0)),
-        eviction_cost: group.iter().map(|it| it.toll).sum(),
-        overlap_cost: Money(narrow(i128::from(bought.0) * i128::from(OVERLAP.0) / HOUR)),
+        eviction_cost: group.iter().map(|it| it.toll.get()).sum(),
+        overlap_cost: over(bought, OVERLAP),
         within: group.iter().map(|it| it.payback).min().unwrap_or(DEFAULT_PAYBACK),
     }
 }
@@ -177,7 +190,7 @@ impl<'a> Accounts<'a> {
     pub fn candidate(&self, host: &'a Host, pool: &'a Pool) -> Candidate<'a> {
         let pods: Vec<_> = movable(host).collect();
         let eviction = self.pools.get(&pool.meta.name).map_or(EVICTION, Books::eviction);
-        let toll = pods.iter().map(|pod| Money(eviction.0 * self.with_surcharge(pod) / ORDINARY)).sum();
+        let toll = pods.iter().map(|pod| Money(eviction.0.saturating_mul(self.with_surcharge(pod)) / ORDINARY)).sum();
         Candidate {
             host,
             pool,
@@ -186,7 +199,7 @@ impl<'a> Accounts<'a> {
             weight: ORDINARY + pods.iter().map(|pod| weight(pod)).sum::<i64>(),
             payback: self.view.payback_of(pool).unwrap_or(DEFAULT_PAYBACK),
             pods,
-            toll,
+            toll: Cell::new(toll),
         }
     }
 

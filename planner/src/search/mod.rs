@@ -216,7 +216,20 @@ impl<'a> Search<'a> {
             moves: Vec::new(),
         };
         search.keep_room(company);
+        search.find_overpriced();
         search
+    }
+
+    fn find_overpriced(&self) {
+        let may_trade = |it: &Candidate| !it.spot || self.after.settings.gates.spot_to_spot;
+        for (candidate, slot) in self.candidates.iter().zip(&self.slots).filter(|(it, _)| may_trade(it)) {
+            let mut room = candidate.host.free.clone();
+            candidate.pods.iter().for_each(|pod| room.add(&pod.shape.requests));
+            let classes: Vec<_> = slot.movers.iter().map(|&it| self.stage.movers[it].class).collect();
+            if self.shop.undercuts(&classes, &room, self.stage.gauges[slot.berth].zone, candidate.cost) {
+                candidate.mark_overpriced();
+            }
+        }
     }
 
     /// Seats the waiting pods for good, and counts what room the buffers have.

@@ -48,7 +48,7 @@ impl<'a> Search<'a> {
                     members.pop();
                 }
             }
-            let parts = (0..members.len()).map(|left_out| without(&members, left_out));
+            let parts = (0..members.len()).rev().map(|left_out| without(&members, left_out));
             let singles = members.iter().filter(|_| members.len() > 2).map(|&member| vec![member]);
             for part in [members.clone()].into_iter().chain(parts).chain(singles) {
                 if let Some(lead) = self.lead(part.clone(), 0) {

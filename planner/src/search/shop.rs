@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use fixedbitset::FixedBitSet;
-use tenon_model::{CapacityType, Money, Pool};
+use tenon_model::{CapacityType, Money, Pool, Resources};
 
 use super::stage::{Role, Stage};
 use crate::face::{Domain, Face};
@@ -143,6 +143,20 @@ impl<'a> Shop<'a> {
                 check.offered.clone_from(domains);
             }
         }
+    }
+
+    /// Whether these classes could have nearly as much room in this zone for a tenth less than `cost`.
+    pub fn undercuts(&self, classes: &[usize], room: &Resources, zone: usize, cost: Money) -> bool {
+        let mut cheaper = classes.first().into_iter().flat_map(|class| &self.wares[*class].own);
+        cheaper.any(|&kind| {
+            let (template, offer) = self.offer(kind);
+            let own = template.room(offer);
+            self.menu.kinds[kind].zone == zone
+                && self.menu.kinds[kind].cost <= cost.0.unsigned_abs() / 10 * 9
+                && own.cpu >= room.cpu / 20 * 19
+                && own.memory >= room.memory / 20 * 19
+                && classes.iter().all(|class| self.mask(*class).contains(kind))
+        })
     }
 
     /// What the cheapest node of a pool costs, if it can launch one.

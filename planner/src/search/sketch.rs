@@ -157,7 +157,8 @@ impl<'a> Search<'a> {
         let lots = was_enlarged.then(|| self.stage.lots(&self.shop, &cast.movers, &zones).ok()).flatten();
         let Some(fleet) = lots.and_then(|lots| self.shop.pack(&lots, &mut self.stage.steps)) else { return snug };
         let bar = snug.as_ref().map_or(bar, |sketch| accounts::surplus(&sketch.payback));
-        self.grow_fleet(group, cast, fleet, bar).or(snug)
+        let roomy = self.grow_fleet(group, cast, fleet, bar).ok();
+        roomy.filter(|it| snug.is_err() || accounts::surplus(&it.payback) > bar).map_or(snug, Ok)
     }
 
     /// Enlarges the fleet for the pods that it strands, while it still clears the bar.

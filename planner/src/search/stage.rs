@@ -57,7 +57,7 @@ pub struct Stage<'a> {
     pub classes: &'a [Class<'a>],
     pub topology: Topology<'a>,
     pub roles: Vec<Role<'a>>,
-    /// Every host, then new nodes.
+    /// Every host in the order of their ids, then new nodes.
     pub berths: Vec<Berth<'a>>,
     /// By berth.
     pub gauges: Vec<Gauge>,
@@ -69,6 +69,7 @@ pub struct Stage<'a> {
     pub seats: Vec<Seat>,
     /// The work done so far.
     pub steps: u64,
+    /// The berths of Nodes.
     by_name: HashMap<&'a str, usize>,
     kin_of: HashMap<*const PodShape, usize>,
 }
@@ -113,7 +114,7 @@ impl<'a> Stage<'a> {
                 stage.open.push(stage.berths.len());
                 size = host.allocatable();
             }
-            stage.by_name.insert(host.name(), stage.berths.len());
+            stage.by_name.extend(host.node.as_ref().map(|node| (&*node.meta.name, stage.berths.len())));
             stage.add_berth(site, &size, rent.unwrap_or_default());
         }
         stage
@@ -141,7 +142,7 @@ impl<'a> Stage<'a> {
     }
 
     pub fn berth_of(&self, host: &Host) -> usize {
-        self.by_name[&**host.name()]
+        self.berths.partition_point(|berth| matches!(berth.face, Face::Host(other) if other.id < host.id))
     }
 
     /// `None` for a new node.

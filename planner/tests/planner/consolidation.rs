@@ -98,7 +98,17 @@ fn an_eviction_is_valued_lower_in_a_small_pool_and_among_small_pods() {
         cluster.run("old", "general c.4xlarge a", &[(1, &pod)]);
         cluster.search(Goal::Save, only(&["old"])).moves[0].payback.unwrap().eviction_cost.0 / 100
     };
-    assert_eq!([valued_at(9, 8), valued_at(1, 8), valued_at(9, 64)], [300, 128, 120]);
+    assert_eq!([valued_at(9, 8), valued_at(1, 8), valued_at(9, 64)], [571, 128, 120]);
+}
+
+#[test]
+fn full_nodes_of_a_large_pool_move_to_a_lower_price_for_the_same_room() {
+    let mut cluster = with_types(&["c.4xlarge"]);
+    (0..12).for_each(|index| cluster.run(&format!("n{index}"), "general c.4xlarge a", &[(32, &shape("web", 500))]));
+    assert_moves(&cluster.search(Goal::Save, only(&["n0"])), &[]);
+    cluster.pool("general", |pool| drop(pool.template.requirements.remove(0)));
+    let result = cluster.search(Goal::Save, only(&["n0"]));
+    assert_eq!(result.moves[0].nodes[0].offering.capacity_type, CapacityType::Spot);
 }
 
 #[test]
