@@ -12,14 +12,14 @@ use super::hitch::Hitch;
 use crate::overlay;
 
 /// The pay-back time of a pool whose policies name none.
-pub const DEFAULT_PAYBACK: Duration = Duration::minutes(120);
+pub const DEFAULT_PAYBACK: Duration = Duration::minutes(90);
 /// The eviction of an ordinary pod is valued at this, and at [`LOST_WORK`] of the pool's average pod.
 const EVICTION: Money = Money(25_000);
 const LOST_WORK: Duration = Duration::minutes(30);
 /// It is no more than this much of the average pod, or small pods could never be moved.
 const EVICTION_IN_POD_TIME: Duration = Duration::minutes(90);
-/// Nor is it more than this much of the pool's hourly bill, since in a small pool a few cents are a large saving.
-const EVICTION_IN_PERCENT: i64 = 1;
+/// Nor is it more than the pool's hourly bill over this, since in a small pool a few cents are a large saving.
+const EVICTIONS_TO_THE_BILL: i64 = 200;
 /// Pods that request nothing are not free to evict.
 const LEAST_EVICTION: Money = Money(500);
 /// Evictions from an overpriced node count this many times less.
@@ -93,7 +93,7 @@ impl Books {
 
     fn eviction(&self) -> Money {
         let of_pod = |time: Duration| Money(over(self.used, time).0 / self.pods.max(1) as i64);
-        let by_bill = Money(self.bill.0 / 100 * EVICTION_IN_PERCENT);
+        let by_bill = Money(self.bill.0 / EVICTIONS_TO_THE_BILL);
         (EVICTION + of_pod(LOST_WORK)).min(of_pod(EVICTION_IN_POD_TIME)).min(by_bill).max(LEAST_EVICTION)
     }
 }

@@ -63,7 +63,9 @@ impl<'a> Search<'a> {
             pods
         };
         let landings = (0..if fleet.is_empty() { 1 } else { ORDERS }).rev().map(&mut landing);
-        let landing = landings.max_by_key(|pods| pods.range(first..).count()).unwrap_or_default();
+        let merit =
+            |pods: &BTreeMap<usize, Vec<ObjectName>>| (pods.values().flatten().count(), pods.range(first..).count());
+        let landing = landings.max_by_key(merit).unwrap_or_default();
         let place = |berth: usize| match berth.checked_sub(first).map(|new| &fleet[new]) {
             Some(Purchase { template, offer, .. }) => {
                 Some(Place::New { labels: template.stock.labels.clone(), offering: template.offer(*offer).key() })

@@ -13,6 +13,8 @@ pub enum Hitch {
     },
     /// The pods fit on paper, but not in every order that kube-scheduler may take them in.
     Stranded(ObjectName),
+    /// kube-scheduler could put this pod in room that is kept for others.
+    Trespass(ObjectName),
     /// It saves too little.
     Poor(Payback),
     /// The saving would pay, but for the room that it takes to strand no pod.
@@ -34,6 +36,8 @@ pub enum Hitch {
     Budget(Name),
     /// Another move of this search sends pods to it.
     Receiving,
+    /// Its move became possible after its turn.
+    Deferred,
     Setting(String),
 }
 
@@ -64,6 +68,7 @@ impl Hitch {
             Self::Poor(_) | Self::Tight(..) | Self::Unbalanced { .. } | Self::Inflexible(_) | Self::Receiving => {
                 KeepCause::Saving
             }
+            Self::Trespass(_) | Self::Deferred => KeepCause::Saving,
             Self::SpotGate | Self::Setting(_) => KeepCause::Setting,
             Self::Minimum { .. } => KeepCause::Minimum,
             Self::Limit(_) => KeepCause::Limit,
@@ -76,6 +81,10 @@ impl Hitch {
         match self {
             Self::Homeless { pod, why } => format!("pod {pod} fits on no other node: {why}"),
             Self::Stranded(pod) => format!("kube-scheduler could leave pod {pod} without a node"),
+            Self::Trespass(pod) => {
+                format!("kube-scheduler could give pod {pod} room that is kept for pods on their way")
+            }
+            Self::Deferred => "a move for it may pay, and is left to the next search".to_owned(),
             Self::Poor(payback) => shortfall(payback),
             Self::Tight(pod, payback) => {
                 format!("with room enough for kube-scheduler not to strand pod {pod}, {}", shortfall(payback))

@@ -15,6 +15,13 @@ pub struct Cast {
     pub berths: Vec<usize>,
 }
 
+pub struct Outcome {
+    /// The pods that found no node.
+    pub stranded: Vec<usize>,
+    /// One that took room which is promised to another.
+    pub trespasser: Option<usize>,
+}
+
 /// The finalizer of SplitMix64.
 fn scramble(value: u64) -> u64 {
     let value = (value ^ (value >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -38,7 +45,7 @@ impl<'a> Stage<'a> {
         let mut run = 0;
         let mut turn = |position: usize| {
             let class = |position: usize| self.movers[cast.movers[position]].class;
-            run += u64::from(order % 2 == 0 || (position > 0 && class(position - 1) != class(position)));
+            run += u64::from(order.is_multiple_of(2) || (position > 0 && class(position - 1) != class(position)));
             if order == 0 { 0 } else { scramble(order << 32 | run) }
         };
         let mut queue: Vec<_> =
@@ -47,10 +54,11 @@ impl<'a> Stage<'a> {
         queue.into_iter().map(|(_, mover)| mover).collect()
     }
 
-    /// Launches the fleet and seats the cast, until [`Self::strike`]. Gives the pods that found no node.
+    /// Launches the fleet and seats the cast, until [`Self::strike`]. In the odd orders, its pods come before those
+    /// that other moves and plans have promised room.
     ///
     /// kube-scheduler does not see a held node. A pod goes there only when no open node takes it.
-    pub fn rehearse(&mut self, cast: &Cast, fleet: &[Purchase<'a>], order: u64) -> Vec<usize> {
+    pub fn rehearse(&mut self, cast: &Cast, fleet: &[Purchase<'a>], order: u64) -> Outcome {
         let (mut fresh, mut held) = (Vec::new(), Vec::new());
         for purchase in fleet {
             let berth = self.launch(purchase.template, purchase.offer);
@@ -60,7 +68,7 @@ impl<'a> Stage<'a> {
             }
         }
         let (mut queue, mut sample) = (self.queue(cast, order), Vec::new());
-        let mut replanned = false;
+        let (mut replanned, mut trespasser) = (false, None);
         loop {
             let waiting = queue.len();
             // Pods of one class fail alike until another pod is seated.
@@ -70,7 +78,12 @@ impl<'a> Stage<'a> {
                 if refused == Some((class, choosy)) {
                     return true;
                 }
-                let berth = self.choose(mover, &fresh, &mut sample).or_else(|| self.bind(mover, &mut held, replanned));
+                let berth = self.choose(mover, &fresh, order % 2 == 1, &mut sample);
+                if berth.is_some_and(|berth| !self.gauges[berth].holds(&self.roles[class].need, false)) {
+                    trespasser = Some(mover);
+                    return false;
+                }
+                let berth = berth.or_else(|| self.bind(mover, &mut held, replanned));
                 berth.into_iter().for_each(|berth| self.seat(Seat { berth, class, count: 1, mover: Some(mover) }));
                 refused = berth.is_none().then_some((class, choosy));
                 berth.is_none()
@@ -81,7 +94,7 @@ impl<'a> Stage<'a> {
                 continue;
             }
             if queue.is_empty() || held.is_empty() || std::mem::replace(&mut replanned, true) {
-                return queue;
+                return Outcome { stranded: queue, trespasser };
             }
             queue.sort_by_key(|mover| self.movers[*mover].class);
         }

@@ -15,6 +15,8 @@ use super::sketch::Sketch;
 const MOST_STEPS: u64 = 40_000_000;
 const MOST_NODES: usize = 24;
 const MOST_PODS: usize = 600;
+/// A move of several nodes launches no more, since one that is rolled back has launched them all in vain.
+const MOST_LAUNCHES: usize = 6;
 /// How many of the most wasteful nodes are tried as additions to a group.
 const PARTNERS: usize = 32;
 /// How many of the most wasteful nodes are tried in every pair.
@@ -195,7 +197,8 @@ impl<'a> Search<'a> {
         if let (&[single], 0) = (&group[..], bar) {
             self.slots[single].hitch = sketch.as_ref().err().cloned();
         }
-        Some(Lead { group, sketch: sketch.ok()? })
+        let sketch = sketch.ok().filter(|sketch| group.len() == 1 || sketch.fleet.len() <= MOST_LAUNCHES)?;
+        Some(Lead { group, sketch })
     }
 
     fn take(&mut self, Lead { group, sketch }: Lead<'a>) -> bool {
@@ -217,7 +220,7 @@ impl<'a> Search<'a> {
         let hitch = match known.map_or_else(|| self.sketch(&[candidate], 0).err(), Some) {
             Some(hitch) => hitch,
             None if self.receiving.contains(&self.slots[candidate].berth) => return Hitch::Receiving,
-            None if self.may_move(&[candidate]) => return Hitch::Setting("the next search will plan its move".into()),
+            None if self.may_move(&[candidate]) => return Hitch::Deferred,
             None => return Hitch::Budget(self.candidates[candidate].pool.meta.name.clone()),
         };
         if self.market.limits.is_empty() {

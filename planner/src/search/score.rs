@@ -4,15 +4,23 @@
 
 use tenon_model::Resources;
 
-use super::stage::{Mover, Stage};
+use super::stage::{Mover, Role, Stage};
 
 /// kube-scheduler scores at least this many of the nodes that fit, and in a large cluster not many more.
 const SAMPLE: usize = 100;
 
+/// CPU, memory, pods and the one extended resource that most of the pods ask for.
+pub type Amounts = [i64; 4];
+
+pub fn amounts(resources: &Resources, extended: Option<&str>) -> Amounts {
+    [resources.cpu, resources.memory, resources.pods, extended.map_or(0, |name| resources.get(name))]
+}
+
 /// What a scan over all nodes reads, kept small.
 pub struct Gauge {
-    /// CPU, memory and pods.
-    free: [i64; 3],
+    pub free: Amounts,
+    /// The room that is kept for pods which are not there yet. kube-scheduler takes it for free.
+    pub promised: Amounts,
     /// The share of the node that one unit of CPU is, and one of memory.
     unit: [f64; 2],
     /// The position among the catalogue's zones, or the one after the last.
@@ -22,27 +30,23 @@ pub struct Gauge {
 }
 
 impl Gauge {
-    pub fn new(free: &Resources, size: &Resources, zone: usize) -> Self {
+    pub fn new(free: Amounts, size: &Resources, zone: usize) -> Self {
         let unit = [size.cpu, size.memory].map(|amount| 1.0 / amount.max(1) as f64);
-        Self { free: [free.cpu, free.memory, free.pods], unit, zone, closed: 0 }
+        Self { free, promised: [0; 4], unit, zone, closed: 0 }
     }
 
-    pub fn read(&mut self, free: &Resources) {
-        self.free = [free.cpu, free.memory, free.pods];
+    /// If `early`, as it looks before the pods that were promised room have come.
+    fn seen(&self, resource: usize, early: bool) -> i64 {
+        self.free[resource].saturating_add(if early { self.promised[resource] } else { 0 })
     }
 
-    pub fn holds(&self, need: &Resources) -> bool {
-        let fits = |need: i64, free: i64| need <= free.max(0);
-        (self.closed == 0)
-            & fits(need.cpu, self.free[0])
-            & fits(need.memory, self.free[1])
-            & fits(need.pods, self.free[2])
+    pub fn holds(&self, need: &Amounts, early: bool) -> bool {
+        self.closed == 0 && (0..need.len()).all(|resource| need[resource] <= self.seen(resource, early).max(0))
     }
 
     /// `LeastAllocated` plus `BalancedAllocation`, each from 0 to 100.
-    fn score(&self, need: &Resources) -> f64 {
-        let cpu = (self.free[0] as f64 - need.cpu as f64) * self.unit[0];
-        let memory = (self.free[1] as f64 - need.memory as f64) * self.unit[1];
+    fn score(&self, need: &Amounts, early: bool) -> f64 {
+        let [cpu, memory] = [0, 1].map(|it| (self.seen(it, early) as f64 - need[it] as f64) * self.unit[it]);
         50.0 * (cpu + memory) + 100.0 - 50.0 * (cpu - memory).abs()
     }
 }
@@ -74,21 +78,24 @@ fn domain_weight(domains: usize) -> f64 {
 
 impl Stage<'_> {
     /// The best of the open hosts and the `fresh` nodes that pass the filters.
-    pub fn choose(&mut self, mover: usize, fresh: &[usize], sample: &mut Vec<usize>) -> Option<usize> {
-        let (mover, hosts) = (self.movers[mover], self.open.len());
-        let need = &self.classes[mover.class].shape.requests;
+    ///
+    /// If the pod is `early`, that may be one whose room is promised to others.
+    pub fn choose(&mut self, mover: usize, fresh: &[usize], early: bool, sample: &mut Vec<usize>) -> Option<usize> {
+        let mover = self.movers[mover];
         self.refresh(mover.class);
+        let Role { need, hosts: open, .. } = &self.roles[mover.class];
+        let hosts = open.len();
         // Each pod's search starts where the last one's ended.
-        let (before, after) = self.open.split_at(if hosts > SAMPLE { self.seats.len() * SAMPLE % hosts } else { 0 });
+        let (before, after) = open.split_at(if hosts > SAMPLE { self.seats.len() * SAMPLE % hosts } else { 0 });
         let mut rest = after.iter().chain(before).copied();
         let (mut fresh, mut steps) = (fresh, 0);
         let chosen = loop {
             sample.clear();
-            let roomy = |berth: &usize| self.gauges[*berth].holds(need);
+            let roomy = |berth: &usize| self.gauges[*berth].holds(need, early);
             sample.extend(rest.by_ref().inspect(|_| steps += 1).filter(roomy).take(SAMPLE));
             let is_last = sample.len() < SAMPLE;
             sample.extend(std::mem::take(&mut fresh).iter().copied().filter(roomy));
-            let best = self.best(&mover, sample, &mut steps);
+            let best = self.best(&mover, sample, early, &mut steps);
             if best.is_some() || is_last {
                 break best;
             }
@@ -98,8 +105,8 @@ impl Stage<'_> {
     }
 
     /// Only a node that would beat the best so far is put through the filters.
-    fn best(&self, mover: &Mover, sample: &[usize], steps: &mut u64) -> Option<usize> {
-        let need = &self.classes[mover.class].shape.requests;
+    fn best(&self, mover: &Mover, sample: &[usize], early: bool, steps: &mut u64) -> Option<usize> {
+        let need = &self.roles[mover.class].need;
         let kin = mover.kin.map(|kin| &self.kins[kin]);
         let weights = (domain_weight(sample.len()), domain_weight(self.ground.view.catalog.zones.len().min(3)));
         // The default constraints have a maxSkew of 3 by host and 5 by zone, and each adds one less than that.
@@ -112,11 +119,17 @@ impl Stage<'_> {
         let per_crowding = 200.0 / sample.iter().map(|berth| crowding(*berth)).fold(1.0, f64::max);
         let mut best = (f64::MIN, None);
         for &berth in sample {
-            let score = self.gauges[berth].score(need) - crowding(berth) * per_crowding;
+            let score = self.gauges[berth].score(need, early) - crowding(berth) * per_crowding;
             *steps += 3;
             if score > best.0 {
                 *steps += 30;
-                if self.room(berth, mover.class, Some(mover.pod), mover.choosy) > 0 {
+                let Mover { class, pod, choosy, .. } = *mover;
+                let room = if self.gauges[berth].holds(need, false) {
+                    self.room(berth, class, Some(pod), choosy)
+                } else {
+                    self.room_by_rules(berth, class, Some(pod), choosy)
+                };
+                if room > 0 {
                     best = (score, Some(berth));
                 }
             }

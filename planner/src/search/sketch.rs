@@ -5,7 +5,7 @@ use tenon_model::{Money, ObjectName, Payback};
 use super::Search;
 use super::accounts::{self, Candidate};
 use super::hitch::Hitch;
-use super::rehearsal::{Cast, ORDERS};
+use super::rehearsal::{Cast, ORDERS, Outcome};
 use super::shop::{self, Lot, Purchase, Shop};
 use super::stage::{Mover, Seat, Stage};
 use crate::topology::Demand;
@@ -105,7 +105,7 @@ impl<'a> Search<'a> {
     ) -> Result<Money, Flaw> {
         let mut rent = Money(0);
         for order in orders {
-            let stranded = self.stage.rehearse(cast, fleet, order);
+            let Outcome { stranded, trespasser } = self.stage.rehearse(cast, fleet, order);
             let flaw = stranded.last().map(|&last| match self.stage.lots(&self.shop, &stranded, &[]) {
                 Ok(lots) => Flaw::Strands {
                     pod: self.stage.movers[last].pod.name.clone(),
@@ -115,6 +115,9 @@ impl<'a> Search<'a> {
                 Err(mover) => Flaw::Hitch(self.homeless(mover)),
             });
             let flaw = flaw.or_else(|| (order == 0).then(|| self.crowded_buffer(fleet)).flatten().map(Flaw::Hitch));
+            // A rollout does not wait for other moves.
+            let trespasser = trespasser.filter(|_| self.saves()).map(|it| self.stage.movers[it].pod.name.clone());
+            let flaw = flaw.or(trespasser.map(|pod| Flaw::Hitch(Hitch::Trespass(pod))));
             rent = rent.max(self.stage.rent());
             self.stage.strike(fleet);
             flaw.map_or(Ok(()), Err)?;

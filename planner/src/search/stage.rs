@@ -1,16 +1,20 @@
 //! The cluster as a place to try moves on: pods are lifted and seated under every rule, and all of it can be undone.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use tenon_model::{Host, HostId, Money, NodeTerm, OwnerKind, Pod, PodShape, PreferencePolicy, Resources, keys};
 
-use super::score::{Gauge, Kin};
+use super::score::{self, Amounts, Gauge, Kin};
 use crate::class::Class;
 use crate::face::{self, Face};
-use crate::market::Template;
+use crate::market::{Needs, Template};
 use crate::site::{self, Ground, Site};
 use crate::topology::{Check, Outlook, Topology};
+
+/// The hosts are sifted beforehand for this many distinct selectors and tolerations. Each takes a pass over all.
+const MOST_SIFTINGS: usize = 64;
 
 /// A host, or a node that a move would launch.
 pub struct Berth<'a> {
@@ -38,6 +42,9 @@ pub struct Mover<'a> {
 
 /// The rules of one class.
 pub struct Role<'a> {
+    pub need: Amounts,
+    /// The berths of the hosts that are worth trying.
+    pub hosts: Rc<[usize]>,
     pub checks: Vec<Check<'a>>,
     pub preferred: Option<&'a NodeTerm>,
 }
@@ -61,14 +68,14 @@ pub struct Stage<'a> {
     pub berths: Vec<Berth<'a>>,
     /// By berth.
     pub gauges: Vec<Gauge>,
-    /// The hosts that may take pods and had room for some.
-    pub open: Vec<usize>,
     pub movers: Vec<Mover<'a>>,
     pub kins: Vec<Kin>,
     /// What [`Self::unseat_to`] can undo.
     pub seats: Vec<Seat>,
     /// The work done so far.
     pub steps: u64,
+    /// The last of the gauges' resources.
+    extended: Option<&'a str>,
     /// The berths of Nodes.
     by_name: HashMap<&'a str, usize>,
     kin_of: HashMap<*const PodShape, usize>,
@@ -77,16 +84,13 @@ pub struct Stage<'a> {
 impl<'a> Stage<'a> {
     /// `rent` is `None` for a host that takes no pods.
     pub fn new(ground: &'a Ground<'a>, classes: &'a [Class<'a>], rent: impl Fn(&Host) -> Option<Money>) -> Self {
-        let view = ground.view;
         let mut topology = Topology::new(ground, classes, Outlook::Plan);
         topology.take_census(&[]);
-        let respected = view.settings.preference_policy == PreferencePolicy::Respect;
-        let role = |(class, rules): (&Class<'a>, &Vec<_>)| Role {
-            checks: rules.iter().copied().map(Check::new).collect(),
-            preferred: class.node_preferences().first().copied().filter(|_| respected),
-        };
-        let roles = classes.iter().zip(&topology.rules).map(role).collect();
-        let (berths, gauges, open, movers, kins, seats, by_name, kin_of) = Default::default();
+        let mut wanted = BTreeMap::<_, u32>::new();
+        let extended = classes.iter().flat_map(|class| class.shape.requests.extended());
+        extended.for_each(|(name, _)| *wanted.entry(name).or_default() += 1);
+        let extended = wanted.into_iter().max_by_key(|(_, classes)| *classes).map(|(name, _)| name);
+        let (roles, berths, gauges, movers, kins, seats, by_name, kin_of) = Default::default();
         let mut stage = Self {
             ground,
             classes,
@@ -94,37 +98,65 @@ impl<'a> Stage<'a> {
             roles,
             berths,
             gauges,
-            open,
             movers,
             kins,
             seats,
             steps: 0,
+            extended,
             by_name,
             kin_of,
         };
+        let open = stage.add_hosts(rent);
+        stage.add_roles(open.into());
+        stage
+    }
 
-        let least = |of: fn(&Resources) -> i64| classes.iter().map(|it| of(&it.shape.requests)).min().unwrap_or(0);
+    /// Gives those that may take pods and have room for some.
+    fn add_hosts(&mut self, rent: impl Fn(&Host) -> Option<Money>) -> Vec<usize> {
+        let least = |of: fn(&Resources) -> i64| self.classes.iter().map(|it| of(&it.shape.requests)).min().unwrap_or(0);
         let smallest = Resources::new(least(|it| it.cpu), least(|it| it.memory), least(|it| it.pods));
-        for host in view.hosts.values().map(|host| &**host) {
+        let (ground, mut open) = (self.ground, Vec::new());
+        for host in ground.view.hosts.values().map(|host| &**host) {
             let mut site = Site::empty(Face::Host(host), host.free.clone(), Vec::new());
-            let rent = smallest.fits_in(&host.free).then(|| rent(host)).flatten();
+            let looks_roomy = smallest.fits_in(&host.free) || !host.nominated.pods.is_empty();
+            let rent = looks_roomy.then(|| rent(host)).flatten();
             let mut size = Resources::default();
             if rent.is_some() {
                 site.await_daemons(ground, host);
-                stage.open.push(stage.berths.len());
+                open.push(self.berths.len());
                 size = host.allocatable();
             }
-            stage.by_name.extend(host.node.as_ref().map(|node| (&*node.meta.name, stage.berths.len())));
-            stage.add_berth(site, &size, rent.unwrap_or_default());
+            let berth = self.add_berth(site, &size, rent.unwrap_or_default());
+            self.by_name.extend(host.node.as_ref().map(|node| (&*node.meta.name, berth)));
+            self.gauges[berth].promised = score::amounts(&host.nominated.requests, self.extended);
         }
-        stage
+        open
+    }
+
+    fn add_roles(&mut self, open: Rc<[usize]>) {
+        let respected = self.ground.view.settings.preference_policy == PreferencePolicy::Respect;
+        let mut sifted = HashMap::<_, Rc<[usize]>>::new();
+        for (class, rules) in self.classes.iter().zip(&self.topology.rules) {
+            let admitting = || open.iter().copied().filter(|&it| site::admits(self.berths[it].face, class).is_ok());
+            let hosts: &Rc<[usize]> = if sifted.len() < MOST_SIFTINGS {
+                sifted.entry(Needs::of(class)).or_insert_with(|| admitting().collect())
+            } else {
+                sifted.get(&Needs::of(class)).unwrap_or(&open)
+            };
+            self.roles.push(Role {
+                need: score::amounts(&class.shape.requests, self.extended),
+                hosts: hosts.clone(),
+                checks: rules.iter().copied().map(Check::new).collect(),
+                preferred: class.node_preferences().first().copied().filter(|_| respected),
+            });
+        }
     }
 
     fn add_berth(&mut self, site: Site<'a>, size: &Resources, rent: Money) -> usize {
         let Site { face, free, daemons, .. } = site;
         let zones = &self.ground.view.catalog.zones;
         let zone = zones.keys().position(|zone| Some(&**zone) == face.label(keys::ZONE)).unwrap_or(zones.len());
-        self.gauges.push(Gauge::new(&free, size, zone));
+        self.gauges.push(Gauge::new(score::amounts(&free, self.extended), size, zone));
         self.berths.push(Berth { face, free, daemons, guests: Vec::new(), rent });
         self.berths.len() - 1
     }
@@ -222,8 +254,16 @@ impl<'a> Stage<'a> {
 
     /// How many pods of the class pass kube-scheduler's filters here, `pod` being the first.
     pub fn room(&self, berth: usize, class: usize, pod: Option<&Pod>, choosy: bool) -> u32 {
-        let (Berth { face, free, daemons, .. }, own) = (&self.berths[berth], &self.classes[class]);
-        let count = site::copies(&own.shape.requests, free).min(self.allowance(class, choosy, *face, daemons));
+        match site::copies(&self.classes[class].shape.requests, &self.berths[berth].free) {
+            0 => 0,
+            copies => copies.min(self.room_by_rules(berth, class, pod, choosy)),
+        }
+    }
+
+    /// As [`Self::room`], resources aside.
+    pub fn room_by_rules(&self, berth: usize, class: usize, pod: Option<&Pod>, choosy: bool) -> u32 {
+        let (Berth { face, daemons, .. }, own) = (&self.berths[berth], &self.classes[class]);
+        let count = self.allowance(class, choosy, *face, daemons);
         if count == 0 || site::admits(*face, own).is_err() || (choosy && !self.is_preferred(class, *face)) {
             return 0;
         }
@@ -272,7 +312,7 @@ impl<'a> Stage<'a> {
         let (change, requests) = (i64::from(count) * i64::from(sign), &self.classes[class].shape.requests);
         let Berth { face, free, .. } = &mut self.berths[berth];
         free.add_times(requests, -change);
-        self.gauges[berth].read(free);
+        self.gauges[berth].free = score::amounts(free, self.extended);
         self.topology.shift(class, *face, change);
         if let Some(kin) = mover.and_then(|mover| self.movers[mover].kin) {
             self.kins[kin].add(berth, self.gauges[berth].zone, sign);
@@ -282,13 +322,12 @@ impl<'a> Stage<'a> {
 
     /// Seats as many pods of the class as fit, on the first berths that have room. Gives how many.
     pub fn fill(&mut self, class: usize, fresh: &[usize]) -> u32 {
-        let own = &self.classes[class];
+        let (own, hosts) = (&self.classes[class], self.roles[class].hosts.clone());
         let mut left = own.count;
         loop {
             let before = left;
-            for position in 0..self.open.len() + fresh.len() {
-                let berth = self.open.get(position).copied().unwrap_or_else(|| fresh[position - self.open.len()]);
-                if left > 0 && self.gauges[berth].holds(&own.shape.requests) {
+            for &berth in hosts.iter().chain(fresh) {
+                if left > 0 && self.gauges[berth].holds(&self.roles[class].need, false) {
                     self.refresh(class);
                     let pod = own.pods.get((own.count - left) as usize).map(|(_, pod)| *pod);
                     let count = self.room(berth, class, pod, false).min(left);
@@ -298,7 +337,7 @@ impl<'a> Stage<'a> {
                     }
                 }
             }
-            self.steps += self.open.len() as u64;
+            self.steps += hosts.len() as u64;
             if left == before || left == 0 {
                 return own.count - left;
             }
@@ -313,7 +352,12 @@ impl<'a> Stage<'a> {
 
     /// Keeps the seats for good. The hosts that got pods are then no longer empty.
     pub fn settle(&mut self) -> Vec<Seat> {
-        self.seats.iter().for_each(|seat| self.berths[seat.berth].rent = Money(0));
+        for &Seat { berth, class, count, mover } in &self.seats {
+            self.berths[berth].rent = Money(0);
+            let promised = self.gauges[berth].promised.iter_mut().zip(self.roles[class].need);
+            let promised = promised.filter(|_| mover.is_some());
+            promised.for_each(|(sum, need)| *sum = sum.saturating_add(need.saturating_mul(count.into())));
+        }
         std::mem::take(&mut self.seats)
     }
 }

@@ -73,20 +73,20 @@ fn two_nodes_that_save_nothing_alone_merge() {
 fn a_move_pays_for_its_pods_within_the_pay_back_time() {
     let mut cluster = with_types(&["c.4xlarge", "m.4xlarge"]);
     cluster.run("old", "general m.4xlarge a", &[(15, &web())]);
-    paying_back_in(&mut cluster, 150);
+    paying_back_in(&mut cluster, 90);
     assert_kept(
         &cluster.save(),
         "old",
         KeepCause::Saving,
-        "$0.048 an hour, and take 2h50m to pay for $0.103 of evictions",
+        "$0.048 an hour, and take 1h45m to pay for $0.051 of evictions",
     );
-    paying_back_in(&mut cluster, 180);
+    paying_back_in(&mut cluster, 120);
     assert_moves(&cluster.save(), &["old > c.4xlarge"]);
 
     let recent = |request: &mut SearchRequest| request.recent = vec![(name("web"), 5)];
-    assert_kept(&cluster.search(Goal::Save, recent), "old", KeepCause::Saving, "$0.172 of evictions");
+    assert_kept(&cluster.search(Goal::Save, recent), "old", KeepCause::Saving, "$0.086 of evictions");
     cluster.run("old", "general m.4xlarge a", &[(15, &PodShape { priority: 1 << 25, ..web() })]);
-    assert_kept(&cluster.save(), "old", KeepCause::Saving, "$0.207 of evictions");
+    assert_kept(&cluster.save(), "old", KeepCause::Saving, "$0.103 of evictions");
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn an_eviction_is_valued_lower_in_a_small_pool_and_among_small_pods() {
         cluster.run("old", "general c.4xlarge a", &[(1, &pod)]);
         cluster.search(Goal::Save, only(&["old"])).moves[0].payback.unwrap().eviction_cost.0 / 100
     };
-    assert_eq!([valued_at(9, 8), valued_at(1, 8), valued_at(9, 64)], [571, 128, 120]);
+    assert_eq!([valued_at(20, 8), valued_at(1, 8), valued_at(9, 64)], [571, 64, 120]);
 }
 
 #[test]
@@ -162,6 +162,17 @@ fn room_that_is_spoken_for_is_not_taken() {
     keeps(&cluster, KeepCause::Buffer);
     cluster.view.put(Object::Buffer(Arc::new(buffer(Some(1)))));
     assert_moves(&cluster.save(), &["small >"]);
+}
+
+#[test]
+fn a_move_waits_while_kube_scheduler_could_give_its_pods_the_room_of_others() {
+    let mut cluster = one_too_many();
+    cluster.run("awaited", "general c.4xlarge a", &[(1, &web())]);
+    cluster.pending(1, &shape("late", 15_000));
+    cluster.view.nominate(&HostId::Claim("awaited".into()), [&name("late-0")], Timestamp(0));
+    assert_kept(&cluster.search(Goal::Save, only(&["small"])), "small", KeepCause::Saving, "room that is kept");
+    cluster.running("late-0", &shape("late", 15_000), "awaited");
+    assert_moves(&cluster.search(Goal::Save, only(&["small"])), &["small >"]);
 }
 
 #[test]
