@@ -122,10 +122,7 @@ fn render(story: &Story, all: bool) -> String {
         line.details.iter().for_each(|detail| out += &paragraph(&format!("{}- ", " ".repeat(lead.len())), detail));
     }
     if left_out > 0 {
-        out += &format!(
-            "\nLeft out: {} of kinds that recur. --all shows them.\n",
-            count(left_out, "earlier event")
-        );
+        out += &format!("\nLeft out: {} of kinds that recur. --all shows them.\n", count(left_out, "earlier event"));
     }
     out
 }

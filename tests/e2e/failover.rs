@@ -82,17 +82,17 @@ async fn a_consolidation_outlives_its_leader() {
     let cluster = Cluster::start().await;
     let _kubelets = tenon::sim_kubelet(&cluster);
     let flags = ["--sim-no-kubelet", "--sim-boot-time", "4s"];
-    let pool = pool("general", &[one_of(INSTANCE_TYPE, &["m5.large", "m5.4xlarge"])]);
-    cluster.put(&[class(), pool, deployment("big", 1, "12"), deployment("web", 2, "500m"), pdb("web", 1)]);
-    cluster.await_pending(3).await;
-    let mut leader = Tenon::start(&cluster, &flags).await;
-    let mut next = standby(&cluster, "second", &flags).await;
-    cluster.await_running("big", 1).await;
+    let of_types = |types: &[&str]| pool("general", &[one_of(INSTANCE_TYPE, types)]);
+    let mut launcher = Tenon::start(&cluster, &["--sim-no-kubelet", "--disruption", "off"]).await;
+    cluster.put(&[class(), of_types(&["m5.4xlarge"]), deployment("web", 2, "500m"), pdb("web", 1)]);
     cluster.await_running("web", 2).await;
     let old = cluster.await_claims(1).await.remove(0);
+    launcher.stop().await;
+    let mut leader = Tenon::start(&cluster, &flags).await;
+    let mut next = standby(&cluster, "second", &flags).await;
 
     let (pods, instances) = (cluster.version(PODS).await, cluster.version(INSTANCE_MAPS).await);
-    cluster.scale("big", 0).await;
+    cluster.put(&[of_types(&["m5.4xlarge", "m5.large"])]);
     assert_eq!(leader.await_log("disrupting node(s)").await["decision"], "replace");
     wait_until("the replacement is launched", async || cluster.list(INSTANCES).await.len() == 2).await;
     take_over(&mut leader, "KILL", &mut next).await;
@@ -108,4 +108,12 @@ async fn a_consolidation_outlives_its_leader() {
     assert!(!history.iter().any(|event| is_unschedulable(&event["object"])), "a pod was evicted with nowhere to go");
     assert_eq!(cluster.list(NODES).await[0]["spec"]["taints"], json!(null));
     next.stop_and_replay().await;
+
+    let journals = [&leader, &next].map(|replica| replica.journal.to_str().unwrap());
+    let audit = tenon::json(&["audit", journals[0], journals[1], "--node", text(&old["status"]["nodeName"])]);
+    assert_eq!(
+        Vec::from_iter(items(&audit).iter().map(|it| text(&it["outcome"]))),
+        ["abandoned", "succeeded"],
+        "{audit}"
+    );
 }

@@ -132,7 +132,7 @@ async fn bind_placement_lands_a_tight_plan_on_its_own_nodes() {
     let apps = [deployment("small", 6, "300m"), deployment("large", 3, "1200m"), daemon_set("agent", "100m")];
     cluster.put(&[&apps[..], &[class(), small_pool("general"), policy("bind", json!({"placement": "bind"}))]].concat());
     cluster.await_pending(9).await;
-    let mut tenon = Tenon::start(&cluster, &[]).await;
+    let mut tenon = Tenon::start(&cluster, &["--set=rbac.binding=true"]).await;
     let pods = [cluster.await_running("small", 6).await, cluster.await_running("large", 3).await].concat();
     cluster.await_running("agent", 3).await;
     cluster.await_claims(3).await;

@@ -70,7 +70,6 @@ async fn the_life_of_two_nodes_shows_in_karpenters_metrics_events_and_logs() {
     let mut tenon = Tenon::start(&cluster, &["--journal-max-age=8s"]).await;
     let mut web = deployment("web", 2, "1500m");
     web["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = json!({"cpu": "3"});
-    web["spec"]["template"]["metadata"]["annotations"] = json!({"karpenter.sh/do-not-disrupt": "please"});
     let barren = pool("barren", &[one_of(INSTANCE_TYPE, &["m5.none"])]);
     let pool = with(small_pool("general"), "spec.limits", json!({"cpu": "100"}));
     cluster.put(&[class(), pool, barren, web, deployment("huge", 1, "900"), daemon_set("agent", "100m")]);
@@ -132,7 +131,7 @@ async fn the_life_of_two_nodes_shows_in_karpenters_metrics_events_and_logs() {
     let events = cluster.list("/api/v1/events?fieldSelector=source%3Dkarpenter").await;
     let reasons: BTreeSet<_> = events.iter().map(|event| text(&event["reason"])).collect();
     let expected = "Nominated FailedScheduling Launched Registered Initialized Ready DisruptionTerminating \
-        NoCompatibleInstanceTypes InvalidDoNotDisruptAnnotation";
+        NoCompatibleInstanceTypes";
     for reason in expected.split(' ') {
         assert!(reasons.contains(reason), "{reason} is not among {reasons:?}");
     }

@@ -45,7 +45,7 @@ async fn two_nodes_merge_into_one() {
 #[tokio::test]
 async fn one_node_splits_into_two_and_tenon_binds_the_successors() {
     let cluster = Cluster::start().await;
-    let tenon = Tenon::start(&cluster, &[]).await;
+    let tenon = Tenon::start(&cluster, &["--set=rbac.binding=true"]).await;
     let bind = policy("bind", json!({"placement": "bind"}));
     cluster.put(&[class(), bind, of_types(&["m5.2xlarge"]), deployment("web", 2, "1500m")]);
     cluster.await_running("web", 2).await;

@@ -56,7 +56,7 @@ impl Release {
     /// Turns the flags that the chart has values for, and needs to know of, into those values. Gives the other flags
     /// too. One that starts with `--set` is helm's own.
     pub fn for_flags(plane: &ControlPlane, flags: &[&str]) -> (Self, Vec<String>) {
-        let mut values = ["cloud=sim", "rbac.binding=true", "rbac.surge=true"].map(|it| format!("--set={it}")).to_vec();
+        let mut values = vec!["--set=cloud=sim".to_owned()];
         let (mut others, mut flags) = (Vec::new(), flags.iter().copied());
         while let Some(flag) = flags.next() {
             let (name, attached) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value)));

@@ -140,7 +140,13 @@ async fn karpenters_fleet_is_adopted_as_it_is_once_karpenter_lets_go_of_the_leas
         launch_as_karpenter(&cluster, id, "m5.large", 2, annotations).await;
         run_pod(&cluster, id, json!({})).await;
     }
-    let state = async || futures::future::join_all([CLAIMS, NODES, PODS, POOLS].map(|path| cluster.list(path))).await;
+    let state = async || {
+        let mut lists = futures::future::join_all([CLAIMS, NODES, PODS, POOLS].map(|path| cluster.list(path))).await;
+        // Karpenter does not look at Tenon's own annotations.
+        let annotations = lists.iter_mut().flatten().filter_map(|it| it["metadata"]["annotations"].as_object_mut());
+        annotations.for_each(|all| all.retain(|key, _| !key.starts_with("tenon.sh/")));
+        lists
+    };
     let (before, claims) = (state().await, cluster.version(CLAIMS).await);
     // Its removal shows that Tenon has looked at every node, and would act.
     launch_as_karpenter(&cluster, "empty", "m5.large", 2, hashes(HASH, "v3")).await;
@@ -177,4 +183,14 @@ async fn karpenters_fleet_is_adopted_as_it_is_once_karpenter_lets_go_of_the_leas
     tenon.stop_and_replay().await;
     assert_eq!(cluster.list(CLAIMS).await.iter().filter(|it| !condition(it, "Drifted").is_null()).count(), 1);
     assert_eq!(cluster.get(&lease).await.unwrap()["spec"]["holderIdentity"], "");
+
+    // The guide's way to let go of the nodes when no controller is left.
+    let guide = include_str!("../../docs/switching.md");
+    let patches: Vec<_> = guide.lines().filter_map(|line| line.trim().strip_prefix("kubectl patch ")).collect();
+    let [for_nodes, for_claims] = [0, 1].map(|place| patches[place].split('\'').nth(1).unwrap());
+    cluster.kubectl(&["patch", "node", "ip-current.ec2.internal", "-p", for_nodes]);
+    cluster.kubectl(&["patch", "nodeclaim", "general-current", "--type=merge", "-p", for_claims]);
+    cluster.kubectl(&["delete", "nodeclaim", "general-current", "--timeout=60s"]);
+    let node = cluster.get(&format!("{NODES}/ip-current.ec2.internal")).await.unwrap();
+    assert_eq!([&node["metadata"]["finalizers"], &node["metadata"]["ownerReferences"]], [&Value::Null; 2]);
 }

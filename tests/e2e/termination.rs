@@ -62,7 +62,7 @@ async fn a_node_expires_whatever_the_budget() {
 #[tokio::test]
 async fn single_replicas_move_with_no_moment_at_zero_ready_pods() {
     let cluster = Cluster::start().await;
-    let mut tenon = Tenon::start(&cluster, &[]).await;
+    let mut tenon = Tenon::start(&cluster, &["--set=rbac.surge=true"]).await;
     let apps = ["bare", "min-available", "max-unavailable"];
     let lenient =
         with(pdb(apps[2], 0), "spec", json!({"maxUnavailable": 1, "selector": {"matchLabels": {"app": apps[2]}}}));
@@ -97,7 +97,7 @@ async fn single_replicas_move_with_no_moment_at_zero_ready_pods() {
 #[tokio::test]
 async fn a_surge_that_a_crash_cuts_off_leaves_nothing_altered() {
     let cluster = Cluster::start().await;
-    let mut tenon = Tenon::start(&cluster, &[]).await;
+    let mut tenon = Tenon::start(&cluster, &["--set=rbac.surge=true"]).await;
     let apps = ["kept", "deleted", "scaled-down"];
     cluster.put(&apps.map(|app| deployment(app, 1, "100m")));
     cluster.put(&[pdb("kept", 1), surge_policy(), class(), small_pool("general")]);
@@ -133,7 +133,7 @@ async fn a_surge_that_a_crash_cuts_off_leaves_nothing_altered() {
     wait_until("Kubernetes collects the released pod", async || !of_app("deleted").await.iter().any(is_running)).await;
     cluster.scale("scaled-down", 0).await;
 
-    let mut tenon = Tenon::start(&cluster, &[]).await;
+    let mut tenon = Tenon::start(&cluster, &["--set=rbac.surge=true"]).await;
     wait_until("the scaled-down pod is gone", async || of_app("scaled-down").await.is_empty()).await;
     cluster.put(&[small_pool("general")]);
     wait_until("the node is gone", async || cluster.get(&format!("{NODES}/{}", node_of(&pods[0]))).await.is_none())

@@ -100,6 +100,7 @@ async fn the_journal_stays_within_its_size_and_what_is_left_replays() {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     controller.shutdown().await;
+    eprintln!("at most {peak} of {MAX_BYTES} bytes, and {} at the end", size(dir.path()));
     assert!((MAX_BYTES / 2..=MAX_BYTES).contains(&peak), "{peak}");
     assert!(!dir.path().join("span-00000001").exists());
     let reader = tenon_journal::Reader::open(dir.path(), FORMAT_VERSION).unwrap();

@@ -10,6 +10,7 @@ mod housekeeping;
 mod instances;
 mod interruptions;
 mod launch;
+mod meter;
 mod provider;
 mod tags;
 mod user_data;
@@ -24,6 +25,7 @@ pub use catalog::{Export, ExportError, export};
 pub use cluster::{ClassObject, Cluster, Mirror};
 pub use config::{Config, Sizing};
 pub use doctor::{Check, Trouble, examine};
+pub use meter::report_readings_to;
 pub use provider::Provider;
 
 fn now() -> Timestamp {

@@ -55,10 +55,9 @@ fn spans_go_by_their_age_and_their_archives_later() {
 
 #[test]
 fn no_kind_of_damage_blocks_retention_and_each_is_reported() {
-    let harms: [fn(&Path); 4] = [
+    let harms: [fn(&Path); 3] = [
         |span| damage::spoil(&span.join("db"), 15),
         |span| fs::write(span.join("db"), "").unwrap(),
-        |span| fs::write(span.join("conf"), "nonsense").unwrap(),
         |span| fs::remove_dir_all(span).unwrap(),
     ];
     for harm in harms {

@@ -3,15 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use tenon_actors::message::{ClusterEffect, Decision, Event, Message, Reason, Record, Target};
+use tenon_actors::message::{ClusterEffect, Decision, Event, Message, Reason, Record};
 use tenon_actors::ports::Cluster;
-use tenon_kube::live::PodDetails;
-use tenon_model::{Claim, ClusterView, Duration, KeepCause, Kind, Meta, Name, Pod, Timestamp, keys};
+use tenon_model::{Claim, ClusterView, Duration, KeepCause, Kind, Meta, Name, Resources, Timestamp, keys};
 use tokio::sync::mpsc;
 
 const QUEUE: usize = 4096;
-const POOL_REPEAT: Duration = Duration::minutes(1);
-const REPEAT: Duration = Duration::minutes(2);
+const REPEAT: Duration = Duration::minutes(1);
 
 enum Job {
     Publish(Event),
@@ -50,7 +48,7 @@ impl Events {
         _ = self.jobs.try_send(Job::Publish(event));
     }
 
-    fn is_due(&self, reason: &'static str, uid: &Name, now: Timestamp, repeat: Duration) -> bool {
+    fn is_due(&self, reason: &'static str, uid: &Name, now: Timestamp) -> bool {
         let mut quiet = self.quiet.lock().unwrap_or_else(PoisonError::into_inner);
         if quiet.len() >= QUEUE {
             quiet.retain(|_, until| now < *until);
@@ -58,25 +56,15 @@ impl Events {
         let key = (reason, uid.clone());
         let due = quiet.len() < QUEUE && quiet.get(&key).is_none_or(|until| now >= *until);
         if due {
-            quiet.insert(key, now + repeat);
+            quiet.insert(key, now + REPEAT);
         }
         due
-    }
-
-    pub fn pod_changed(&self, pod: &Pod, details: &PodDetails, now: Timestamp) {
-        const REASON: &str = "InvalidDoNotDisruptAnnotation";
-        if pod.is_active() && details.get(&pod.name).odd_do_not_disrupt && self.is_due(REASON, &pod.uid, now, REPEAT) {
-            let message =
-                format!("{} is neither \"true\" nor a positive duration, so it is ignored", keys::DO_NOT_DISRUPT);
-            self.publish(event(Kind::Pod, pod, true, REASON, &message));
-        }
     }
 
     pub fn appended(&self, record: &Record, view: &ClusterView) {
         let Message::Decision(decision) = &record.message else { return };
         let on_pool = |pool: &Name, reason, message: &str| {
-            let pool =
-                view.pools.get(pool).filter(|pool| self.is_due(reason, &pool.meta.uid, record.time, POOL_REPEAT));
+            let pool = view.pools.get(pool).filter(|pool| self.is_due(reason, &pool.meta.uid, record.time));
             pool.inspect(|pool| self.publish(event(Kind::NodePool, &pool.meta, false, reason, message)));
         };
         match decision {
@@ -90,7 +78,7 @@ impl Events {
                 let message = format!("command {} consolidates {} node(s)", command.id, command.nodes.len());
                 command.nodes.iter().for_each(|node| on_pool(&node.pool, "ConsolidationApproved", &message));
             }
-            Decision::PodsWaiting { .. } if self.is_due("pools", &Name::default(), record.time, POOL_REPEAT) => {
+            Decision::PodsWaiting { .. } if self.is_due("pools", &Name::default(), record.time) => {
                 _ = self.jobs.try_send(Job::CheckPools(Box::new(view.clone())));
             }
             Decision::Initialized { claim, node, .. } => {
@@ -98,8 +86,7 @@ impl Events {
                 for (resource, _) in claim.requests.iter() {
                     let (found, expected) = (node.capacity.get(resource), claim.status.capacity.get(resource));
                     if (found as f64) < 0.9 * expected as f64 {
-                        let [found, expected] =
-                            [found, expected].map(|it| tenon_model::Resources::format_amount(resource, it));
+                        let [found, expected] = [found, expected].map(|it| Resources::format_amount(resource, it));
                         let message = format!("its Node has {found} {resource}, where {expected} was expected");
                         self.publish(event(Kind::NodeClaim, &claim.meta, true, "FailedConsistencyCheck", &message));
                     }
@@ -110,7 +97,7 @@ impl Events {
     }
 }
 
-pub fn event(kind: Kind, about: impl Into<Target>, warning: bool, reason: &str, message: &str) -> Event {
+fn event(kind: Kind, about: &Meta, warning: bool, reason: &str, message: &str) -> Event {
     Event { kind, about: about.into(), warning, reason: reason.into(), message: message.into() }
 }
 

@@ -64,6 +64,11 @@ async fn control(args: &Args, settings: Settings, catalog: Arc<Catalog>, fence: 
         lease: args.election.leader_election_name.clone(),
         pods: pods.clone(),
     }));
+    #[cfg(feature = "aws")]
+    tenon_aws::report_readings_to({
+        let metrics = metrics.clone();
+        move |name, labels, value| metrics.provider_reading(name, labels, value)
+    });
     let meter = metrics.clone();
     let lease_api = plain_api.metered(move |call| meter.api_call(call));
     let mut api = lease_api.clone().fenced(fence.clone());
@@ -87,7 +92,7 @@ async fn control(args: &Args, settings: Settings, catalog: Arc<Catalog>, fence: 
     let cloud = Arc::new(LeadersCloud { cloud, fence: fence.clone(), metrics: metrics.clone() });
     let cluster = Arc::new(KubeCluster::new(&api));
     let events = (!args.dry_run).then(|| Events::start(cluster.clone()));
-    let onlookers = Arc::new(Onlookers { metrics: metrics.clone(), events, pods: pods.clone() });
+    let onlookers = Arc::new(Onlookers { metrics: metrics.clone(), events });
     let controller = Controller::start(setup, args.retention(), cluster, cloud, onlookers)?;
     let (stage, stage_reader) = watch::channel(Stage::Starting);
 

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use tenon_actors::message::{Author, Record};
 use tenon_actors::ports::{JournalState, Observer};
-use tenon_kube::live::PodDetails;
-use tenon_model::{Change, ClusterView, Object, Timestamp};
+use tenon_model::{Change, ClusterView, Timestamp};
 
 use super::events::Events;
 use super::metrics::Metrics;
@@ -15,16 +14,13 @@ pub struct Onlookers {
     pub metrics: Arc<Metrics>,
     /// `None` in a dry run.
     pub events: Option<Events>,
-    pub pods: Option<PodDetails>,
 }
 
 impl Observer for Onlookers {
     fn changing(&self, change: &Change, before: &ClusterView, now: Timestamp) {
         let transitions = self.metrics.changing(change, before, now);
-        let Some(events) = &self.events else { return };
-        transitions.into_iter().for_each(|event| events.publish(event));
-        if let (Change::Put(Object::Pod(pod)), Some(details)) = (change, &self.pods) {
-            events.pod_changed(pod, details, now);
+        if let Some(events) = &self.events {
+            transitions.into_iter().for_each(|event| events.publish(event));
         }
     }
 

@@ -85,6 +85,16 @@ async fn a_pod_gets_an_instance_that_is_replaced_on_a_spot_warning_and_goes_on_s
     register(&cluster, &second).await;
     wait_until("only the replacement runs", async || moto.running().await == [instance_id(&second)]).await;
     wait_until("the warning is deleted", async || !moto.front.calls("sqs:DeleteMessage").is_empty()).await;
+    let metrics = controller.http("metrics", "/metrics");
+    for series in [
+        r#"karpenter_interruption_received_messages_total{message_type="spot_interrupted"}"#,
+        "karpenter_interruption_message_queue_duration_seconds_count",
+        r#"karpenter_cloudprovider_batcher_batch_size_count{batcher="terminate_instances"}"#,
+        r#"karpenter_ec2nodeclasses_userdata_bytes{nodeclass="default"}"#,
+        r#"aws_sdk_go_request_total{service="EC2",action="CreateFleet",code="200"}"#,
+    ] {
+        assert!(metrics.contains(&format!("\n{series} ")), "{series}");
+    }
 
     cluster.scale("web", 0).await;
     for path in [CLAIMS, NODES] {

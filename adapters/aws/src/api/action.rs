@@ -34,6 +34,13 @@ macro_rules! actions {
                 }
             }
 
+            /// As the SDKs spell them.
+            pub(super) fn service_and_operation(self) -> (&'static str, &'static str) {
+                let (service, operation) = self.name().split_once(':').unwrap_or_default();
+                let known = ["EC2", "EKS", "IAM", "Pricing", "SQS", "SSM"];
+                (known.into_iter().find(|it| it.eq_ignore_ascii_case(service)).unwrap_or(service), operation)
+            }
+
             pub(super) fn allowance(self) -> Allowance {
                 match self {
                     $(Self::$name => $allowance,)*

@@ -1,9 +1,11 @@
 //! Turns requests about single instances into calls about many.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, oneshot};
+
+use crate::meter::report;
 
 /// How long the first request waits for company.
 const GATHERING: Duration = Duration::from_millis(100);
@@ -14,13 +16,14 @@ pub(crate) struct Batcher<T> {
 
 impl<T: Clone + Send + 'static> Batcher<T> {
     /// `serve` is given at most `most` distinct keys, and answers by key.
-    pub fn start<F>(most: usize, serve: impl Fn(Vec<String>) -> F + Send + 'static) -> Self
+    pub fn start<F>(name: &'static str, most: usize, serve: impl Fn(Vec<String>) -> F + Send + 'static) -> Self
     where
         F: Future<Output = BTreeMap<String, T>> + Send + 'static,
     {
         let (requests, mut queue) = mpsc::unbounded_channel::<(String, oneshot::Sender<T>)>();
         tokio::spawn(async move {
             while let Some(first) = queue.recv().await {
+                let opened = Instant::now();
                 if queue.len() + 1 < most {
                     tokio::time::sleep(GATHERING).await;
                 }
@@ -29,6 +32,9 @@ impl<T: Clone + Send + 'static> Batcher<T> {
                 for (key, reply) in std::iter::once(first).chain(others).take(most) {
                     waiting.entry(key).or_default().push(reply);
                 }
+                let labels = [("batcher", name)];
+                report("karpenter_cloudprovider_batcher_batch_size", &labels, waiting.len() as f64);
+                report("karpenter_cloudprovider_batcher_batch_time_seconds", &labels, opened.elapsed().as_secs_f64());
                 let answers = serve(waiting.keys().cloned().collect());
                 tokio::spawn(async move {
                     for (key, answer) in answers.await {

@@ -20,6 +20,7 @@ use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::{Builder, Connector};
 use tokio::time::{Instant, sleep};
 
+use crate::meter::report;
 pub(crate) use action::Action;
 pub(crate) use batch::Batcher;
 pub use error::AwsError;
@@ -99,10 +100,27 @@ impl Api {
         }
         let pace = &self.paces[action as usize];
         let (mut throttled, mut unanswered) = (0, 0);
+        let (began, (service, operation)) = (Instant::now(), action.service_and_operation());
         loop {
             sleep(pace.book(Instant::now())).await;
-            let error = match Box::pin(send()).await {
-                Ok(output) => return Ok(output),
+            let sent = Instant::now();
+            let answer = Box::pin(send()).await;
+            let status = |error: &SdkError<E>| error.raw_response().map_or(0, |reply| reply.status().as_u16());
+            let code = answer.as_ref().err().map_or(200, status).to_string();
+            let labels = [("service", service), ("action", operation), ("code", &*code)];
+            report("aws_sdk_go_request_attempt_total", &labels, 1.);
+            report("aws_sdk_go_request_attempt_duration_seconds", &labels, sent.elapsed().as_secs_f64());
+            let retries = f64::from(throttled + unanswered);
+            let ended = || {
+                report("aws_sdk_go_request_total", &labels, 1.);
+                report("aws_sdk_go_request_duration_seconds", &labels, began.elapsed().as_secs_f64());
+                report("aws_sdk_go_request_retry_count", &labels, retries);
+            };
+            let error = match answer {
+                Ok(output) => {
+                    ended();
+                    return Ok(output);
+                }
                 Err(error) => AwsError::from_sdk(action, &error),
             };
             match error.cause {
@@ -111,7 +129,10 @@ impl Api {
                     throttled += 1;
                 }
                 Cause::Unknown if !action.writes() && unanswered < UNANSWERED_RETRIES => unanswered += 1,
-                _ => return Err(error),
+                _ => {
+                    ended();
+                    return Err(error);
+                }
             }
             tracing::debug!(%error, "calling AWS again");
             sleep(backoff(throttled + unanswered - 1)).await;

@@ -80,9 +80,15 @@ impl Instances {
             api: api.clone(),
             cluster: config.cluster_name.clone(),
             window: Duration(i64::try_from(config.consistency_window.as_millis()).unwrap_or(i64::MAX)),
-            by_id: Batcher::start(MOST_FILTER_VALUES, move |ids| describe::by_ids(for_ids.clone(), ids)),
-            by_claim: Batcher::start(MOST_FILTER_VALUES, move |uids| describe::by_claims(for_claims.clone(), uids)),
-            terminations: Batcher::start(MOST_TERMINATED_AT_ONCE, move |ids| terminate::all(for_ends.clone(), ids)),
+            by_id: Batcher::start("describe_instances", MOST_FILTER_VALUES, move |ids| {
+                describe::by_ids(for_ids.clone(), ids)
+            }),
+            by_claim: Batcher::start("describe_instances", MOST_FILTER_VALUES, move |uids| {
+                describe::by_claims(for_claims.clone(), uids)
+            }),
+            terminations: Batcher::start("terminate_instances", MOST_TERMINATED_AT_ONCE, move |ids| {
+                terminate::all(for_ends.clone(), ids)
+            }),
             launched: Mutex::default(),
             leading_since: OnceLock::new(),
         }

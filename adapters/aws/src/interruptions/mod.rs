@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 use crate::api::{Action, AwsError, Cause, filter};
 use crate::cluster::snapshot;
 use crate::instances::instance_of;
+use crate::meter::report;
 use crate::provider::Core;
 use crate::{now, timestamp};
 pub(crate) use queue::queue_url;
@@ -56,6 +57,10 @@ impl Core {
             for (claim, kind) in warnings {
                 let Some(provider_id) = claim.status.provider_id.clone() else { continue };
                 let fact = Fact::Interrupted { provider_id, kind };
+                if kind != Interruption::ReservationEnding && !before.contains(&fact) {
+                    let category = if kind == Interruption::ScheduledChange { "EventStatus" } else { "InstanceStatus" };
+                    report("karpenter_interruption_instance_status_unhealthy_total", &[("category", category)], 1.);
+                }
                 if claim.meta.deleted.is_none() && !self.config.dry_run || !before.contains(&fact) {
                     facts.send(fact.clone()).await.ok()?;
                 }

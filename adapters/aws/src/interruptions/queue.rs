@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use aws_sdk_sqs::types::Message;
+use aws_sdk_sqs::types::{Message, MessageSystemAttributeName::SentTimestamp};
 use tenon_actors::message::{Fact, Interruption};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::{claim_of, event};
 use crate::api::{Action, Api, AwsError, Cause, backoff};
 use crate::cluster::snapshot;
+use crate::meter::report;
 use crate::provider::Core;
 
 /// How long a message stays in the queue for its claim to show that the warning was heard. A crash before then
@@ -23,6 +24,18 @@ pub(crate) async fn queue_url(api: &Api, name: &str) -> Result<String, AwsError>
     let request = api.sqs.get_queue_url().queue_name(name);
     let url = api.call(Action::GetQueueUrl, || request.clone().send()).await?.queue_url;
     url.ok_or_else(|| AwsError::new(Action::GetQueueUrl, Cause::Unknown, "the reply is empty"))
+}
+
+fn message_type(kind: Interruption) -> &'static str {
+    match kind {
+        Interruption::Spot => "spot_interrupted",
+        Interruption::Rebalance => "rebalance_recommendation",
+        Interruption::Stopping => "instance_stopped",
+        Interruption::Terminating => "instance_terminated",
+        Interruption::ReservationEnding => "capacity_reservation_interrupted",
+        Interruption::ScheduledChange => "scheduled_change",
+        Interruption::StatusCheckFailed => "instance_status_failure",
+    }
 }
 
 impl Core {
@@ -55,14 +68,21 @@ impl Core {
             Some(url) => url,
             None => queue_url(&self.api, name).await?,
         };
-        let request = self.api.sqs.receive_message().queue_url(&url);
+        let request = self.api.sqs.receive_message().queue_url(&url).message_system_attribute_names(SentTimestamp);
         let request = request.max_number_of_messages(10).wait_time_seconds(20).visibility_timeout(20);
         let reply = self.api.call(Action::ReceiveMessage, || request.clone().send()).await?;
         Ok((url, reply.messages.unwrap_or_default()))
     }
 
     async fn handle(self: Arc<Self>, url: String, message: Message, facts: mpsc::Sender<Fact>) {
-        let heard = match event::read(message.body().unwrap_or_default()) {
+        let notice = event::read(message.body().unwrap_or_default());
+        let kind = notice.as_ref().ok().and_then(Option::as_ref).map_or("no_op", |(kind, _)| message_type(*kind));
+        report("karpenter_interruption_received_messages_total", &[("message_type", kind)], 1.);
+        if let Some(sent) = message.attributes().and_then(|all| all.get(&SentTimestamp)?.parse::<i64>().ok()) {
+            let waited = crate::now().0.saturating_sub(sent).max(0);
+            report("karpenter_interruption_message_queue_duration_seconds", &[], waited as f64 / 1000.);
+        }
+        let heard = match notice {
             Ok(Some((kind, ids))) => self.announce(kind, &ids, &facts).await.is_some(),
             Ok(None) => true,
             Err(error) => {
@@ -72,8 +92,9 @@ impl Core {
         };
         if heard {
             let request = self.api.sqs.delete_message().queue_url(url).set_receipt_handle(message.receipt_handle);
-            if let Err(error) = self.api.call(Action::DeleteMessage, || request.clone().send()).await {
-                tracing::error!(%error, "failed deleting a message of the interruption queue");
+            match self.api.call(Action::DeleteMessage, || request.clone().send()).await {
+                Ok(_) => report("karpenter_interruption_deleted_messages_total", &[], 1.),
+                Err(error) => tracing::error!(%error, "failed deleting a message of the interruption queue"),
             }
         }
     }

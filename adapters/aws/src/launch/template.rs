@@ -8,6 +8,7 @@ use tenon_model::{AmiFamily, CapacityType, Labels, Name, Taint, keys};
 use crate::class::{BlockDevice, Ebs, Fault, ReservationKind, Resolved, given};
 use crate::config::Config;
 use crate::digest;
+use crate::meter::report;
 use crate::tags::{self, Tags};
 use crate::user_data::Bootstrap;
 
@@ -53,6 +54,8 @@ impl Template {
             max_pods: variant.max_pods,
         };
         let user_data = bootstrap.render()?;
+        let labels_of_class = [("nodeclass", &*class.class.meta.name)];
+        report("karpenter_ec2nodeclasses_userdata_bytes", &labels_of_class, user_data.len() as f64);
 
         let mut tags = tags::of_class(&config.cluster_name, &class.class.meta.name, &spec.tags);
         tags.insert(keys::NODE_POOL.into(), labels.get(keys::NODE_POOL).map(Name::to_string).unwrap_or_default());

@@ -69,6 +69,17 @@ impl Metrics {
         registry.observe(API_DURATION, &[("verb", method), ("kind", kind)], took.as_secs_f64());
     }
 
+    #[cfg(feature = "aws")]
+    pub fn provider_reading(&self, name: &str, labels: text::Labels, value: f64) {
+        let Some(metric) = PROVIDED.iter().find(|metric| metric.name == name) else { return };
+        let registry = &mut self.state().registry;
+        match metric.kind {
+            text::Type::Counter => registry.add(metric, labels, value),
+            text::Type::Histogram => registry.observe(metric, labels, value),
+            _ => registry.set(metric, labels, value),
+        }
+    }
+
     pub fn cloud_call(&self, effect: &CloudEffect, outcome: &Outcome, took: Duration) {
         records::cloud_call(&mut self.state().registry, self.options.cloud, effect, outcome, took);
     }

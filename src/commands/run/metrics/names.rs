@@ -3,7 +3,7 @@
 use tenon_model::Kind;
 
 use super::text::Metric;
-use super::text::Type::{Counter, Gauge, Histogram, Summary, Untyped};
+use super::text::Type::{self, Counter, Gauge, Histogram, Summary, Untyped};
 
 macro_rules! metrics {
     ($($constant:ident: $kind:ident $name:literal $help:literal;)*) => {
@@ -56,7 +56,6 @@ metrics! {
     TYPE_MEMORY: Gauge "karpenter_cloudprovider_instance_type_memory_bytes" "An instance type's memory.";
     OFFERING_AVAILABLE: Gauge "karpenter_cloudprovider_instance_type_offering_available" "0 after a capacity error.";
     OFFERING_PRICE: Gauge "karpenter_cloudprovider_instance_type_offering_price_estimate" "Dollars an hour.";
-    INTERRUPTIONS: Counter "karpenter_interruption_received_messages_total" "Notices about instances.";
 
     LEADER: Gauge "leader_election_master_status" "Whether this replica holds the Lease.";
     API_CALLS: Counter "client_go_request_total" "Calls to the API server, watches aside.";
@@ -92,6 +91,26 @@ metrics! {
     JOURNAL_WRITABLE: Gauge "tenon_journal_writable" "Voluntary disruption stops while this is 0.";
     JOURNAL_DAMAGE: Counter "tenon_journal_damaged_spans_total" "Spans that were damaged when retention dropped them.";
     FLUSH: Histogram "tenon_journal_flush_duration_seconds" "How long effects waited for the disk.";
+}
+
+/// Those that the cloud provider reports by name.
+pub const PROVIDED: &[Metric] = &[
+    provided(Counter, "karpenter_interruption_received_messages_total", "Messages of the interruption queue."),
+    provided(Counter, "karpenter_interruption_deleted_messages_total", "Those that were dealt with."),
+    provided(Histogram, "karpenter_interruption_message_queue_duration_seconds", "How long they had waited."),
+    provided(Counter, "karpenter_interruption_instance_status_unhealthy_total", "Instances that status checks named."),
+    provided(Histogram, "karpenter_cloudprovider_batcher_batch_size", "Instances in one call."),
+    provided(Histogram, "karpenter_cloudprovider_batcher_batch_time_seconds", "How long they were gathered for."),
+    provided(Gauge, "karpenter_ec2nodeclasses_userdata_bytes", "The size of a class's latest user data."),
+    provided(Counter, "aws_sdk_go_request_total", "Calls to AWS."),
+    provided(Histogram, "aws_sdk_go_request_duration_seconds", "The time of one, with pacing and retries."),
+    provided(Histogram, "aws_sdk_go_request_retry_count", "The retries of one."),
+    provided(Counter, "aws_sdk_go_request_attempt_total", "Requests to AWS."),
+    provided(Histogram, "aws_sdk_go_request_attempt_duration_seconds", "The time of one."),
+];
+
+const fn provided(kind: Type, name: &'static str, help: &'static str) -> Metric {
+    Metric { name, kind, help }
 }
 
 /// What Karpenter has for each kind that has conditions.
@@ -133,5 +152,5 @@ pub fn all() -> impl Iterator<Item = &'static Metric> {
     let lifecycles = LIFECYCLES.iter().flat_map(|it| {
         [&it.count, &it.current, &it.transitions, &it.transition_time, &it.termination, &it.terminating]
     });
-    PLAIN.iter().copied().chain(lifecycles)
+    PLAIN.iter().copied().chain(PROVIDED).chain(lifecycles)
 }

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use tenon_actors::message::{
-    Author, CloudEffect, ClusterEffect, Command, CommandOutcome, Decision, Effect, Fact, Interruption, Message,
-    Outcome, Reason, Record,
+    Author, CloudEffect, ClusterEffect, Command, CommandOutcome, Decision, Effect, Fact, Message, Outcome, Reason,
+    Record,
 };
 use tenon_model::{ClusterView, Goal, Money, Name};
 
@@ -48,9 +48,6 @@ pub fn count(state: &mut State, record: &Record, view: &ClusterView) {
         Message::Fact(Fact::Synced) | Message::Fact(Fact::Fresh(_)) if view.stale.is_empty() => {
             state.unsynced_since = None;
         }
-        Message::Fact(Fact::Interrupted { kind, .. }) => {
-            registry.count(INTERRUPTIONS, &[("message_type", message_type(*kind))]);
-        }
         Message::Effect(_, effect) => {
             if matches!(**effect, Effect::Cluster(ClusterEffect::Evict(_) | ClusterEffect::DeletePod { .. })) {
                 registry.count(EVICTIONS, &[]);
@@ -62,18 +59,6 @@ pub fn count(state: &mut State, record: &Record, view: &ClusterView) {
             registry.add(RECONCILE_ERRORS, &[("controller", actor)], f64::from(matches!(outcome, Outcome::Failed(_))));
         }
         _ => {}
-    }
-}
-
-fn message_type(kind: Interruption) -> &'static str {
-    match kind {
-        Interruption::Spot => "spot_interrupted",
-        Interruption::Rebalance => "rebalance_recommendation",
-        Interruption::Stopping => "instance_stopped",
-        Interruption::Terminating => "instance_terminated",
-        Interruption::ReservationEnding => "capacity_reservation_interrupted",
-        Interruption::ScheduledChange => "scheduled_change",
-        Interruption::StatusCheckFailed => "instance_status_failure",
     }
 }
 

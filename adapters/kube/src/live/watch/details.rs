@@ -1,11 +1,11 @@
-//! What metrics and events show of pods and no decision uses. It stays out of the view, and so out of the journal.
+//! What metrics show of pods and no decision uses. It stays out of the view, and so out of the journal.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kube::runtime::watcher::Event;
 use serde_json::Value;
-use tenon_model::{Duration, ObjectName, Resources, keys};
+use tenon_model::{ObjectName, Resources};
 
 use crate::live::raw::{Raw, items, name_of, text};
 
@@ -13,8 +13,6 @@ use crate::live::raw::{Raw, items, name_of, text};
 pub struct PodDetail {
     pub limits: Resources,
     pub failed: bool,
-    /// It has the annotation, with a value that means nothing.
-    pub odd_do_not_disrupt: bool,
 }
 
 /// Holds only the pods that have something to show.
@@ -35,16 +33,7 @@ impl PodDetails {
             Event::Init => self.table().clear(),
             Event::InitApply(pod) | Event::Apply(pod) => {
                 let (name, pod) = (name_of(&pod.json), &pod.json);
-                let is_odd = |value: &str| {
-                    !["true", "false"].contains(&value) && !value.parse().is_ok_and(|it: Duration| it > Duration::ZERO)
-                };
-                let detail = PodDetail {
-                    limits: limits(&pod["spec"]),
-                    failed: pod["status"]["phase"] == "Failed",
-                    odd_do_not_disrupt: pod["metadata"]["annotations"][keys::DO_NOT_DISRUPT]
-                        .as_str()
-                        .is_some_and(is_odd),
-                };
+                let detail = PodDetail { limits: limits(&pod["spec"]), failed: pod["status"]["phase"] == "Failed" };
                 if detail == PodDetail::default() {
                     self.table().remove(&name);
                 } else {
