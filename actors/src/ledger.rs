@@ -224,6 +224,15 @@ fn fold_decision(shared: &mut Arc<ClusterView>, decision: &Decision, now: Timest
         Decision::ClaimWithdrawn { claim, .. } if shared.claims.get(claim).is_some_and(|claim| !claim.exists()) => {
             Arc::make_mut(shared).remove(tenon_model::Kind::NodeClaim, &ObjectName::cluster(claim.clone()));
         }
+        Decision::Reseated(seats) => {
+            let view = Arc::make_mut(shared);
+            for (pod, host) in seats {
+                // It may have been evicted, or its node rolled back, since the scheduler looked.
+                if let Some(old) = view.nominations.get(pod).cloned() {
+                    view.nominate(host, [pod], old.since);
+                }
+            }
+        }
         Decision::Released { pods } => pods.iter().for_each(|pod| _ = Arc::make_mut(shared).release(pod)),
         Decision::OfferingsOut(offerings) => Arc::make_mut(shared).unavailable.extend(offerings.iter().cloned()),
         Decision::OfferingsBack(offerings) => {

@@ -22,18 +22,20 @@ fn merge_with_a_newcomer(after: u32) -> (Run, String) {
 
 #[test]
 fn churn_takes_one_node_out_of_a_move_and_the_rest_is_planned_again() {
-    for (after, when) in [(8, "during validation"), (25, "after validation")] {
+    // By the second time the replacement has launched. It is used, and no other.
+    for (after, when, launches) in [(8, "during validation", 3), (25, "after validation", 4)] {
         let (run, node) = merge_with_a_newcomer(after);
         let report = run.report();
         let left: Vec<_> = list(&report, "nodes").iter().map(|it| &it["name"]).collect();
-        assert_eq!((left, &report["evictions"]), (vec![&json!(node)], &json!(2)), "{when}");
+        assert_eq!((left, &report["launches"]), (vec![&json!(node)], &json!(launches)), "{when}");
         let audit = run.audit();
         let mut spared = audit.iter().flat_map(|command| list(command, "spared_nodes"));
         let reason = format!("pod default/late bound {when}");
         assert!(spared.any(|it| it["name"] == *node && it["reason"] == *reason), "{audit:?}");
         // The others were not validated a second time.
-        let validations = run.decisions("ValidationStarted");
-        assert_eq!(validations.iter().filter(|(_, it)| it["reason"] == "Underutilized").count(), 3, "{when}");
+        let moved = run.removals("underutilized")[0];
+        let validations = run.decisions("ValidationStarted").into_iter().filter(|(time, _)| *time < moved);
+        assert_eq!(validations.filter(|(_, it)| it["reason"] == "Underutilized").count(), 3, "{when}");
     }
 }
 

@@ -131,6 +131,11 @@ impl Actor for Watcher {
                 _ = self.open_batch(step)
             }
             Message::Decision(Decision::Provisioned(provision)) => report_nominations(provision, step),
+            Message::Decision(Decision::Reseated(seats)) => {
+                for (pod, host) in seats.iter().filter_map(|(pod, id)| Some((pod, step.view.hosts.get(id)?))) {
+                    report(host, Churn::PodNominated(pod.clone()), step);
+                }
+            }
             Message::Decision(Decision::CommandStarted(command)) => report_nominations(&command.provision, step),
             _ => {}
         }

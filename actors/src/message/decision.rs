@@ -27,6 +27,8 @@ pub enum Decision {
     Released {
         pods: Vec<ObjectName>,
     },
+    /// The room of these pods was taken before they were moved, so each is planned for another host.
+    Reseated(Vec<(ObjectName, HostId)>),
     PodsWaiting {
         pods: Vec<ObjectName>,
         reason: Name,

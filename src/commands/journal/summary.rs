@@ -127,6 +127,7 @@ fn of_decision(decision: &Decision) -> String {
             count(provision.nominations.iter().map(|(_, pods)| pods.len()).sum(), "pod"),
         ),
         Decision::ClaimWithdrawn { claim, reason } => format!("claim {claim} withdrawn: {reason}"),
+        Decision::Reseated(seats) => format!("{} planned for other nodes", count(seats.len(), "pod")),
         Decision::Released { pods } => format!("to be planned again: {}", some(pods)),
         Decision::PodsWaiting { pods, reason } => format!("waiting: {}: {reason}", some(pods)),
         Decision::FloorUnmet { pool, reason } => format!("pool {pool} stays below its minimum: {reason}"),

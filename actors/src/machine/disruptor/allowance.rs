@@ -33,6 +33,8 @@ struct Tally {
     unavailable: u32,
     /// Those of `running` that are leaving.
     leaving: u32,
+    /// Not initialized yet, or with an instance that is terminating.
+    changing: u32,
     /// Since the view.
     taken: u32,
 }
@@ -54,6 +56,8 @@ impl<'a> Allowances<'a> {
                 tally.running += 1;
                 tally.leaving += u32::from(host.is_leaving());
                 tally.unavailable += u32::from(host.is_leaving() || host.node.as_ref().is_some_and(|node| !node.ready));
+            } else {
+                tally.changing += 1;
             }
         }
         Self { view, now, pools }
@@ -107,6 +111,16 @@ impl<'a> Allowances<'a> {
             );
             Block::new(KeepCause::Budget, reason)
         })
+    }
+
+    /// Whether a node may go before its replacement. The budget is spent on it until its successor is up.
+    pub fn allows_a_gap(&self, pool: &Pool, reason: Reason) -> Result<(), Block> {
+        if self.left(pool, reason)? > self.tally(pool).changing {
+            return Ok(());
+        }
+        let reason =
+            format!("the disruption budgets of pool {} are spent until more successors are up", pool.meta.name);
+        Err(Block::new(KeepCause::Budget, reason))
     }
 
     /// Takes one node from a pool's budget. The minimum is for [`Self::above_floor`].

@@ -115,6 +115,7 @@ impl Disruptor {
 
     fn withdraw(&mut self, claim: &Name, reason: &str, step: &mut Step) {
         let Some(departure) = self.candidates.get_mut(claim).and_then(|it| it.departure.take()) else { return };
+        self.searches.pause(step.now);
         let Some(Underway { command, .. }) = self.commands.get_mut(&departure.command) else { return };
         for node in command.nodes.extract_if(.., |node| node.claim == *claim) {
             self.history.refund(&node.pool, claim);

@@ -146,6 +146,10 @@ impl Disruptor {
                 pods.iter().for_each(|pod| self.visit_host(before.nominations.get(pod).map(|it| &it.host)));
                 self.note_change(step);
             }
+            Decision::Reseated(seats) => {
+                seats.iter().for_each(|(pod, _)| self.visit_host(before.nominations.get(pod).map(|it| &it.host)));
+                self.commands.keys().for_each(|id| self.desk.visit(Key::Command(id.clone())));
+            }
             Decision::Provisioned(provision) => {
                 before.buffer_hosts.iter().chain(&provision.buffer_hosts).for_each(|id| self.visit_host(Some(id)));
             }
@@ -159,7 +163,6 @@ impl Disruptor {
                 self.desk.visit(Key::Claim(claim.clone()));
                 self.desk.visit(Key::Select);
                 self.note_change(step);
-                self.desk.visit(Key::Search);
             }
             _ => {}
         }

@@ -71,13 +71,18 @@ impl Disruptor {
         reason: Reason,
         allowances: &mut Allowances,
         names: &mut BTreeSet<Name>,
-        step: &Step,
+        step: &mut Step,
     ) -> Option<Command> {
         let (view, now) = (step.view, step.now);
         let mut examiner = Examiner::new(view, now);
         let mut nodes = Vec::new();
         for claim in &found.claims {
             let host = view.host_of_claim(claim).filter(|host| examiner.obstacle(host, reason).is_none())?;
+            let pool = view.pools.get(host.pool()?)?;
+            if let Err(block) = if found.delete_first { allowances.allows_a_gap(pool, reason) } else { Ok(()) } {
+                self.keep(host, reason, &block, step);
+                return None;
+            }
             let mut node = self.take(host, reason, allowances, step).ok()?;
             node.detail = detail(host, reason);
             nodes.push(node);

@@ -1,19 +1,18 @@
 //! Holds the tainted nodes of a command until their pods have somewhere to go.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use tenon_model::{ClusterView, Duration, Host, HostId, Kind, Name, Pod, Resources};
+use tenon_model::{ClusterView, Duration, Host, HostId, Kind, Name, Pod};
 
 use super::obstacle::{Examiner, doubt, movers};
 use super::{Disruptor, Key};
 use crate::machine::Step;
+use crate::machine::scheduler::reseating::is_short_for;
 use crate::message::{Command, Event};
 
 const POLL: Duration = Duration::seconds(5);
 /// Room can be missing for a moment, while the pods of another command are between two nodes.
 const ROOM_PATIENCE: Duration = Duration::seconds(20);
-/// How many nodes are tried for a pod whose planned room has been taken.
-const MOST_TRIES: usize = 8;
 
 enum Delay {
     /// This replacement is not initialized yet.
@@ -113,30 +112,12 @@ fn replacements(view: &ClusterView, command: &Command) -> Option<Delay> {
     booting.or_else(|| targets.find(|host| on_its_way(host)).map(|host| Delay::Booting(host.id.name().clone())))
 }
 
-/// kube-scheduler knows nothing of the plan, so other pods may have taken the room. Then any other room will do.
+/// kube-scheduler knows nothing of the plan, so other pods may have taken the room. The scheduler looks for more.
 fn room(view: &ClusterView, hosts: &[&Host]) -> Option<Delay> {
-    let mut free = BTreeMap::<&HostId, Resources>::new();
-    for pod in hosts.iter().flat_map(|host| movers(host)) {
+    let lacks_room = |pod: &&Arc<Pod>| {
         let target = view.nominations.get(&pod.name).and_then(|nomination| view.hosts.get(&nomination.host));
-        let Some(target) = target.filter(|target| !target.is_out_of_service()) else {
-            return Some(Delay::NoRoom(format!("the node planned for pod {} can no longer take it", pod.name)));
-        };
-        let left = free.entry(&target.id).or_insert_with(|| target.free.clone());
-        if pod.shape.requests.iter().all(|(resource, amount)| amount == 0 || left.get(resource) >= 0) {
-            continue;
-        }
-        left.add(&pod.shape.requests);
-        if !find_other_room(view, pod, &mut free) {
-            return Some(Delay::NoRoom(format!("node {} no longer has room for pod {}", target.name(), pod.name)));
-        }
-    }
-    None
-}
-
-fn find_other_room<'a>(view: &'a ClusterView, pod: &Pod, free: &mut BTreeMap<&'a HostId, Resources>) -> bool {
-    let is_open = |host: &Host| host.node.as_ref().is_some_and(|node| node.ready && !node.unschedulable);
-    let open = view.hosts.values().filter(|host| host.is_initialized() && !host.is_leaving() && is_open(host));
-    let roomy = open.filter(|host| pod.shape.requests.fits_in(free.get(&host.id).unwrap_or(&host.free)));
-    let found = roomy.take(MOST_TRIES).find(|host| tenon_planner::fits(view, pod, host).is_ok());
-    found.map(|host| free.entry(&host.id).or_insert_with(|| host.free.clone()).subtract(&pod.shape.requests)).is_some()
+        target.is_none_or(|target| target.is_out_of_service() || is_short_for(&target.free, pod))
+    };
+    let pod = hosts.iter().flat_map(|host| movers(host)).find(lacks_room)?;
+    Some(Delay::NoRoom(format!("there is no longer room for pod {}", pod.name)))
 }

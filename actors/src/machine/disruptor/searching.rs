@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tenon_model::keys::condition;
+use tenon_model::keys::{self, condition};
 use tenon_model::{Duration, Goal, Host, KeepCause, Name, Pool, SearchRequest, Timestamp};
 
 use super::allowance::Allowances;
@@ -20,6 +20,10 @@ const SHORTEST_REST: Duration = Duration::seconds(10);
 const REST_PER_NODE: Duration = Duration(50);
 /// For each node, after a look at all of them that led to no search.
 const LOOK_REST: Duration = Duration(2);
+/// For a write to come back through the watch.
+const WRITE_LAG: Duration = Duration::seconds(2);
+/// How long a pool waits for a replacement that has outlived its command, so as not to launch a second one.
+const ORPHAN_WAIT: Duration = Duration::minutes(2);
 /// Prices change without any event.
 const LONGEST_REST: Duration = Duration::minutes(30);
 
@@ -51,11 +55,17 @@ pub(super) struct Searches {
     /// The nodes of each move that would save money, while they are validated.
     groups: Vec<Vec<Name>>,
     rounds: BTreeMap<Reason, Rounds>,
+    paused_until: Timestamp,
 }
 
 impl Searches {
     pub fn outdate(&mut self) {
         self.in_flight.iter_mut().for_each(|search| search.outdated = true);
+    }
+
+    /// A node that was rolled back can take pods again once its taint is gone.
+    pub fn pause(&mut self, now: Timestamp) {
+        self.paused_until = now + WRITE_LAG;
     }
 
     pub fn is_grouped(&self, claim: &Name) -> bool {
@@ -96,6 +106,9 @@ struct Survey<'a> {
     left: BTreeMap<&'a Name, Result<u32, Block>>,
     /// Pools whose budget is only taken for the moment.
     busy: BTreeSet<&'a Name>,
+    /// Pools that wait for a replacement with no command, or for the scheduler to fill the place of a node that went
+    /// first, which the next replacement must not take.
+    waiting: BTreeSet<&'a Name>,
     /// A block was met that the passing of time can lift.
     waits_for_time: bool,
 }
@@ -115,7 +128,7 @@ impl Disruptor {
         if self.searches.in_flight.is_some() {
             return;
         }
-        if self.proposing > 0 {
+        if self.proposing > 0 || step.now < self.searches.paused_until {
             return self.search_soon(step);
         }
         let _ = [Reason::OverMax, Reason::Expired, Reason::Drifted].into_iter().any(|reason| self.roll(reason, step))
@@ -123,8 +136,9 @@ impl Disruptor {
             || self.explore(step);
     }
 
-    fn survey<'a>(&self, reason: Reason, step: &Step<'a>) -> Survey<'a> {
+    fn survey<'a>(&mut self, reason: Reason, step: &Step<'a>) -> Survey<'a> {
         let (view, now) = (step.view, step.now);
+        let waiting = self.waiting_pools(step);
         let allowances = Allowances::new(view, now);
         let left = |pool: &Pool| {
             doubt(view, self.journal_failed).map_or(Ok(()), Err)?;
@@ -140,8 +154,32 @@ impl Disruptor {
             examiner: Examiner::new(view, now),
             left: view.pools.values().map(|pool| (&pool.meta.name, left(pool))).collect(),
             busy: busy.map(|pool| &pool.meta.name).collect(),
+            waiting,
             waits_for_time: false,
         }
+    }
+
+    fn waiting_pools<'a>(&mut self, step: &Step<'a>) -> BTreeSet<&'a Name> {
+        let view = step.view;
+        let mut pools = BTreeSet::new();
+        for host in view.hosts.values().filter(|host| host.is_deleting() || !host.is_initialized()) {
+            let Some((claim, pool)) = host.claim.as_ref().zip(host.pool().and_then(|pool| view.pools.get(pool))) else {
+                continue;
+            };
+            let is_orphan = claim.meta.annotation(keys::REPLACES).is_some_and(|id| !self.commands.contains_key(id));
+            let until = match claim.meta.deleted {
+                Some(deleted) if view.opts_in(pool, |rules| rules.delete_first) => {
+                    deleted + view.settings.batch_max + WRITE_LAG
+                }
+                None if is_orphan => claim.meta.created + ORPHAN_WAIT,
+                _ => continue,
+            };
+            if step.now < until {
+                self.desk.visit_at(Key::Search, until);
+                pools.insert(&pool.meta.name);
+            }
+        }
+        pools
     }
 
     /// Whether a node may be offered to the search. If it may not, this says why.
@@ -191,11 +229,14 @@ impl Disruptor {
     fn regroup(&mut self, step: &mut Step) -> bool {
         let (view, now) = (step.view, step.now);
         let is_ripe = |group: &&Vec<Name>| group.iter().all(|claim| self.passed(claim, now).is_some());
-        let mut groups: Vec<_> = self.searches.groups.iter().filter(is_ripe).cloned().collect();
+        let groups: Vec<_> = self.searches.groups.iter().filter(is_ripe).cloned().collect();
         if groups.is_empty() {
             return false;
         }
         let mut survey = self.survey(Reason::Underutilized, step);
+        let waits =
+            |claim| view.host_of_claim(claim).and_then(|it| it.pool()).is_some_and(|it| survey.waiting.contains(it));
+        let mut groups: Vec<_> = groups.iter().filter(|group| !group.iter().any(waits)).cloned().collect();
         for group in &mut groups {
             let refused = group.extract_if(.., |claim| {
                 !view.host_of_claim(claim).is_some_and(|host| host.is_leaving() || self.admits(host, &mut survey, step))
@@ -269,7 +310,7 @@ impl Disruptor {
         if survey.waits_for_time {
             self.desk.visit_at(Key::Search, super::selection::next_minute(now));
         }
-        let may_lose = |pool| survey.left.get(pool).is_some_and(|left| left.as_ref().is_ok_and(|left| *left > 0));
+        let may_lose = |pool| !survey.waiting.contains(pool) && matches!(survey.left.get(pool), Some(Ok(1..)));
         candidates.retain(|claim| step.view.host_of_claim(claim).and_then(|host| host.pool()).is_some_and(may_lose));
         if candidates.is_empty() || self.is_resting(reason, step) {
             return false;

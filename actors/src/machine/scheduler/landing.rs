@@ -7,6 +7,7 @@ use tenon_model::keys::condition;
 use tenon_model::{ClusterView, Duration, Host, ObjectName, Pod, Timestamp};
 
 use super::binding::is_held;
+use super::reseating::{Reseating, reseat};
 use super::{Key, Scheduler};
 use crate::machine::Step;
 use crate::message::Decision;
@@ -77,7 +78,11 @@ impl Scheduler {
             (None, Some(inherited)) => self.desk.visit(Key::Hold(inherited.host.name().clone())),
             _ => {}
         }
-        if before.stand_ins.len() != view.stand_ins.len() || before.nominations.len() != view.nominations.len() {
+        let host = view.pods.get(name).and_then(|pod| view.host_of_node(pod.node.as_ref()?));
+        if before.stand_ins.len() != view.stand_ins.len()
+            || before.nominations.len() != view.nominations.len()
+            || host.is_some_and(|host| !host.nominated.pods.is_empty())
+        {
             self.watch_landings(step);
         }
     }
@@ -107,6 +112,11 @@ impl Scheduler {
 
         let mut unsettled = !view.stand_ins.is_empty();
         let mut stranded = self.forsaken_stand_ins(step);
+        let Reseating { seats, homeless } = reseat(view);
+        stranded.extend(homeless);
+        if !seats.is_empty() {
+            step.decide(Decision::Reseated(seats));
+        }
         for host in staying() {
             if is_held(host) {
                 unsettled |= self.review_hold(host, booting, step);

@@ -3,6 +3,7 @@
 mod binding;
 mod landing;
 mod planning;
+pub(super) mod reseating;
 mod statuses;
 
 use std::collections::{BTreeMap, BTreeSet};
