@@ -57,7 +57,12 @@ impl Run {
 
     /// The time and fields of each decision of this kind.
     fn decisions(&self, kind: &str) -> Vec<(i64, Value)> {
-        let records = self.json(&["journal", "show", "journal"]);
+        let author = match kind {
+            "Initialized" => "launcher",
+            "NodeGone" => "terminator",
+            _ => "disruptor",
+        };
+        let records = self.json(&["journal", "show", "journal", "--author", author]);
         let fields = |record: &Value| Some((seconds(record), record["message"]["Decision"].get(kind)?.clone()));
         records.as_array().unwrap().iter().filter_map(fields).collect()
     }

@@ -11,6 +11,7 @@ mod readiness;
 mod remarks;
 mod searching;
 mod selection;
+mod survey;
 mod validation;
 
 use std::collections::{BTreeMap, BTreeSet};

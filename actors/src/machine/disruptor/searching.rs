@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tenon_model::keys::{self, condition};
-use tenon_model::{Duration, Goal, Host, KeepCause, Name, Pool, SearchRequest, Timestamp};
+use tenon_model::keys::condition;
+use tenon_model::{Duration, Goal, Host, KeepCause, Name, SearchRequest, Timestamp};
 
-use super::allowance::Allowances;
-use super::obstacle::{Block, Examiner, Obstacle, doubt, is_empty, movers};
+use super::obstacle::{Block, is_empty, movers};
+use super::survey::Survey;
 use super::{Disruptor, Key};
 use crate::machine::Step;
 use crate::message::{Message, Reason};
@@ -21,9 +21,7 @@ const REST_PER_NODE: Duration = Duration(50);
 /// For each node, after a look at all of them that led to no search.
 const LOOK_REST: Duration = Duration(2);
 /// For a write to come back through the watch.
-const WRITE_LAG: Duration = Duration::seconds(2);
-/// How long a pool waits for a replacement that has outlived its command, so as not to launch a second one.
-const ORPHAN_WAIT: Duration = Duration::minutes(2);
+pub(super) const WRITE_LAG: Duration = Duration::seconds(2);
 /// Prices change without any event.
 const LONGEST_REST: Duration = Duration::minutes(30);
 
@@ -98,21 +96,6 @@ fn per_node(each: Duration, step: &Step) -> Duration {
     Duration(each.0.saturating_mul(i64::try_from(step.view.hosts.len()).unwrap_or(i64::MAX)))
 }
 
-/// One look at the nodes, for one reason.
-struct Survey<'a> {
-    reason: Reason,
-    examiner: Examiner<'a>,
-    /// By pool: how many nodes it may lose, or why none.
-    left: BTreeMap<&'a Name, Result<u32, Block>>,
-    /// Pools whose budget is only taken for the moment.
-    busy: BTreeSet<&'a Name>,
-    /// Pools that wait for a replacement with no command, or for the scheduler to fill the place of a node that went
-    /// first, which the next replacement must not take.
-    waiting: BTreeSet<&'a Name>,
-    /// A block was met that the passing of time can lift.
-    waits_for_time: bool,
-}
-
 impl Disruptor {
     /// Something has happened that may make another move possible.
     pub(super) fn note_change(&mut self, step: &Step) {
@@ -134,75 +117,6 @@ impl Disruptor {
         let _ = [Reason::OverMax, Reason::Expired, Reason::Drifted].into_iter().any(|reason| self.roll(reason, step))
             || self.regroup(step)
             || self.explore(step);
-    }
-
-    fn survey<'a>(&mut self, reason: Reason, step: &Step<'a>) -> Survey<'a> {
-        let (view, now) = (step.view, step.now);
-        let waiting = self.waiting_pools(step);
-        let allowances = Allowances::new(view, now);
-        let left = |pool: &Pool| {
-            doubt(view, self.journal_failed).map_or(Ok(()), Err)?;
-            let left = allowances.left(pool, reason)?.min(self.history.rate_left(view, pool, reason, 0, now)?);
-            if reason == Reason::OverMax {
-                return Ok(left.min(allowances.excess(pool)));
-            }
-            self.history.backoff(pool, now).map(|()| left)
-        };
-        let busy = view.pools.values().filter(|pool| allowances.has_nodes_leaving(pool));
-        Survey {
-            reason,
-            examiner: Examiner::new(view, now),
-            left: view.pools.values().map(|pool| (&pool.meta.name, left(pool))).collect(),
-            busy: busy.map(|pool| &pool.meta.name).collect(),
-            waiting,
-            waits_for_time: false,
-        }
-    }
-
-    fn waiting_pools<'a>(&mut self, step: &Step<'a>) -> BTreeSet<&'a Name> {
-        let view = step.view;
-        let mut pools = BTreeSet::new();
-        for host in view.hosts.values().filter(|host| host.is_deleting() || !host.is_initialized()) {
-            let Some((claim, pool)) = host.claim.as_ref().zip(host.pool().and_then(|pool| view.pools.get(pool))) else {
-                continue;
-            };
-            let is_orphan = claim.meta.annotation(keys::REPLACES).is_some_and(|id| !self.commands.contains_key(id));
-            let until = match claim.meta.deleted {
-                Some(deleted) if view.opts_in(pool, |rules| rules.delete_first) => {
-                    deleted + view.settings.batch_max + WRITE_LAG
-                }
-                None if is_orphan => claim.meta.created + ORPHAN_WAIT,
-                _ => continue,
-            };
-            if step.now < until {
-                self.desk.visit_at(Key::Search, until);
-                pools.insert(&pool.meta.name);
-            }
-        }
-        pools
-    }
-
-    /// Whether a node may be offered to the search. If it may not, this says why.
-    fn admits<'a>(&mut self, host: &'a Host, survey: &mut Survey<'a>, step: &mut Step) -> bool {
-        let block = match survey.examiner.obstacle(host, survey.reason) {
-            Some(Obstacle::Blocked(block)) => block,
-            Some(_) => return false,
-            None => match host.pool().and_then(|pool| survey.left.get(pool)) {
-                Some(Err(block)) => block.clone(),
-                left => return left.is_some(),
-            },
-        };
-        use KeepCause::{Annotation, Backoff, Budget, Rate, Window};
-        survey.waits_for_time |= matches!(block.cause, Annotation | Backoff | Budget | Rate | Window);
-        // Otherwise each command would rewrite the reason of every other node in its pool, twice.
-        let passing = survey.reason == Reason::Underutilized
-            && block.cause == Budget
-            && host.pool().is_some_and(|pool| survey.busy.contains(pool))
-            && self.candidates.get(host.id.name()).is_some_and(|it| it.validation.is_none() && !it.kept.is_empty());
-        if !passing {
-            self.keep(host, survey.reason, &block, step);
-        }
-        false
     }
 
     /// Searches for the replacements of validated nodes that must go. Returns whether it did.
