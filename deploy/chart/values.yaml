@@ -13,7 +13,7 @@ placement: scheduler
 rbac:
   # Create pods/binding, for a NodePolicy with `placement: bind`. `placement: bind` above implies it.
   binding: false
-  # Patch pods and watch Deployments, for a NodePolicy that turns the surge on.
+  # Patch pods, for a NodePolicy that turns the surge on.
   surge: false
 additionalClusterRoleRules: []
 

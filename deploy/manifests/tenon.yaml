@@ -54,7 +54,7 @@ rules:
     resources: [namespaces, persistentvolumes, persistentvolumeclaims]
     verbs: [list, watch]
   - apiGroups: [apps]
-    resources: [daemonsets]
+    resources: [daemonsets, deployments]
     verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]

@@ -25,12 +25,19 @@ impl ClusterView {
         self.workloads.get(&(Kind::Deployment, pod.workload())).map(|deployment| &**deployment)
     }
 
+    /// Whether it is a serving pod of some Deployment, in a pool that opts in.
+    pub fn surge_covers(&self, pod: &Pod) -> bool {
+        let pool = pod.node.as_ref().and_then(|node| self.pools.get(self.host_of_node(node)?.pool()?));
+        pool.is_some_and(|pool| self.opts_in(pool, |rules| rules.surge))
+            && pod.ready
+            && pod.is_active()
+            && pod.is_owned_by(OwnerKind::ReplicaSet)
+            && pod.shape.labels.contains_key(keys::POD_TEMPLATE_HASH)
+    }
+
     /// `None` unless this is the one serving pod of a Deployment, its pool opts in, and a second can run beside it.
     pub fn surge_of(&self, pod: &Pod) -> Option<&Surge> {
-        let pool = self.pools.get(self.host_of_node(pod.node.as_ref()?)?.pool()?)?;
-        let is_replica =
-            || pod.is_owned_by(OwnerKind::ReplicaSet) && pod.shape.labels.contains_key(keys::POD_TEMPLATE_HASH);
-        if !(self.opts_in(pool, |rules| rules.surge) && pod.ready && pod.is_active() && is_replica()) {
+        if !self.surge_covers(pod) {
             return None;
         }
         let deployment = self.deployment_of(pod).filter(|it| it.replicas == 1 && selects(&it.selector, pod))?;

@@ -10,6 +10,7 @@ use tenon_model::ObjectName;
 
 use crate::cluster::*;
 use crate::manifests::*;
+use crate::release::may;
 use crate::support::{wait_for, wait_until};
 use crate::tenon::{self, Tenon};
 
@@ -178,4 +179,28 @@ async fn a_schedule_or_window_that_cannot_be_read_is_named_and_keeps_an_empty_no
     cluster.put(&[rules("Europe/Lisbon")]);
     cluster.await_no_capacity().await;
     tenon.stop_and_replay().await;
+}
+
+#[tokio::test]
+async fn a_missing_right_to_surge_is_reported_and_stops_nothing_else() {
+    let cluster = Cluster::start().await;
+    let flags = ["--set=rbac.surge=false"];
+    let mut tenon = Tenon::start(&cluster, &flags).await;
+    cluster.put(&[deployment("web", 1, "100m"), surge_policy(), class(), small_pool("general")]);
+    let pod = cluster.await_running("web", 1).await.remove(0);
+    cluster.kubectl(&["delete", "--wait=false", "node", node_of(&pod)]);
+    assert!(cluster.await_pod_event("web", "SurgeFailed").await.contains("cannot be patched"));
+    tenon.stop().await;
+    assert_eq!(name(&cluster.await_running("web", 1).await[0]), name(&pod));
+
+    let role = format!("/apis/rbac.authorization.k8s.io/v1/clusterroles/{}", tenon.account);
+    let mut rules = cluster.get(&role).await.unwrap()["rules"].take();
+    for rule in rules.as_array_mut().unwrap() {
+        rule["resources"].as_array_mut().unwrap().retain(|resource| resource != "deployments");
+    }
+    cluster.patch(&role, json!({"rules": rules})).await;
+    wait_until("the right is gone", async || !may(&cluster, &tenon.account, &["list", "deployments"])).await;
+    let _tenon = Tenon::start(&cluster, &flags).await;
+    assert!(cluster.await_pod_event("web", "SurgeSkipped").await.contains("Deployment"));
+    wait_until("the node is gone", async || cluster.get(&format!("{NODES}/{}", node_of(&pod))).await.is_none()).await;
 }

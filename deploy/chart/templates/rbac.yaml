@@ -37,7 +37,7 @@ rules:
     resources: [namespaces, persistentvolumes, persistentvolumeclaims]
     verbs: [list, watch]
   - apiGroups: [apps]
-    resources: [daemonsets]
+    resources: [daemonsets, deployments]
     verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -63,11 +63,6 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [podtemplates]
-    verbs: [list, watch]
-  {{- end }}
-  {{- if or $gates.capacityBuffer .Values.rbac.surge }}
-  - apiGroups: [apps]
-    resources: [deployments]
     verbs: [list, watch]
   {{- end }}
   {{- if $spreads }}

@@ -42,7 +42,7 @@ fn has_attachments(view: &ClusterView, host: &Host) -> bool {
 
 impl Termination {
     /// True the first time that it is asked about an event.
-    fn is_news(&mut self, reason: &str, pod: Option<&Pod>) -> bool {
+    pub(super) fn is_news(&mut self, reason: &str, pod: Option<&Pod>) -> bool {
         self.told.insert((reason.into(), pod.map(|pod| pod.uid.clone()).unwrap_or_default()))
     }
 }

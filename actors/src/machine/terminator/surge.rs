@@ -43,6 +43,11 @@ impl Terminator {
     pub(super) fn make_way(&mut self, host: &Host, pod: &Pod, termination: &mut Termination, step: &mut Step) -> bool {
         let (view, now) = (step.view, step.now);
         let doomed = self.sentences.get(&host.id).is_some_and(|it| it.cause.urgency() >= Urgency::Doomed);
+        if view.surge_covers(pod) && view.deployment_of(pod).is_none() && termination.is_news("SurgeSkipped", Some(pod))
+        {
+            let message = "it gets no successor first, because Tenon cannot see its Deployment";
+            self.desk.publish(Event::warning(Kind::Pod, pod, "SurgeSkipped", message), step);
+        }
         let surge = view.surge_of(pod);
         if doomed || !pod.ready || !(pod.surging || surge.is_some()) {
             return true;
