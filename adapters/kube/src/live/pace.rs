@@ -33,7 +33,7 @@ mod tests {
 
     #[test]
     fn a_burst_passes_and_the_rest_follow_at_the_rate() {
-        let pace = Pace::new(10.try_into().unwrap(), 2.try_into().unwrap());
+        let pace = Pace::new(NonZeroU32::new(10).unwrap(), NonZeroU32::new(2).unwrap());
         let waits = |now| [(); 4].map(|()| pace.book(now).as_millis());
         let start = Instant::now();
         assert_eq!(waits(start), [0, 0, 100, 200]);
