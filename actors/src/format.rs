@@ -8,7 +8,7 @@ use tenon_model::{Catalog, ClusterView, Timestamp};
 
 use crate::ledger::{Ledger, LedgerImage};
 use crate::machine::Machine;
-use crate::message::Record;
+use crate::message::{Fact, Message, Record};
 
 /// Goes up when a journaled type changes. A test holds the types to `schema/v<this>.json`.
 pub const FORMAT_VERSION: u32 = 1;
@@ -56,7 +56,13 @@ pub fn records(reader: &Reader, span: &Span) -> Result<impl Iterator<Item = Resu
 pub fn recorded_catalog(reader: &Reader) -> Result<Arc<Catalog>, Error> {
     let last = reader.spans().try_fold(None, |_, span| span.map(Some))?;
     let last = last.ok_or_else(|| Error::Missing { path: reader.path().into() })?;
-    Ok(last.snapshot::<Snapshot>()?.ledger.view.catalog)
+    let mut catalog = last.snapshot::<Snapshot>()?.ledger.view.catalog;
+    for record in last.records::<Record>() {
+        if let Message::Fact(Fact::CatalogChanged(change)) = record?.message {
+            Arc::make_mut(&mut catalog).apply(&change);
+        }
+    }
+    Ok(catalog)
 }
 
 /// The cluster as the journal last knew it whole, and when that was. `None` if its latest spans hold no finished list.

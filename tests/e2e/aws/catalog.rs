@@ -11,6 +11,17 @@ use super::tenon;
 use crate::cluster::text;
 use crate::support::shared;
 
+const CLOCK: &str = "karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz";
+
+/// Where moto's record and the reference disagree about the hardware. The provider follows the record.
+fn is_explained(name: &str, difference: &str) -> bool {
+    let family = name.split('.').next().unwrap();
+    // The record spreads their interfaces over two network cards, and the reference counts them all on the first.
+    let two_cards = ["i7ie", "i8ge"].contains(&family) && name.contains("48xl");
+    difference.starts_with(CLOCK) && ["c9g", "c9gd", "i7i", "i7ie", "m9g", "m9gd"].contains(&family)
+        || two_cards && (difference.starts_with("pods:") || difference.starts_with("memory:"))
+}
+
 /// The labels and resources in which a type differs from its line of the reference.
 fn differences(ours: &InstanceType, reference: &Value) -> Vec<String> {
     let entries = |key| reference[key].as_object().unwrap().iter().map(|(key, value)| (key.clone(), text(value)));
@@ -58,6 +69,9 @@ async fn an_exported_catalogue_can_be_planned_with_and_matches_karpenters_refere
         in_both += 1;
         differing.extend(Some(differences(ours, &entry)).filter(|it| !it.is_empty()).map(|it| (&ours.name, it)));
     }
-    eprintln!("{} of {in_both} types differ: {differing:#?}", differing.len());
-    assert!(in_both >= 1000 && differing.len() * 100 <= in_both);
+    let beyond_the_clock = differing.values().filter(|all| all.iter().any(|it| !it.starts_with(CLOCK))).count();
+    eprintln!("of {in_both} types, {} differ, and {beyond_the_clock} in more than the clock speed", differing.len());
+    differing.retain(|name, differences| !differences.iter().all(|difference| is_explained(name, difference)));
+    assert!(differing.is_empty(), "{differing:#?}");
+    assert!(in_both >= 1000 && beyond_the_clock * 100 <= in_both);
 }

@@ -71,6 +71,13 @@ async fn answer(call: Call, moto: String, image: String, swallow_fleet: Arc<Atom
             json!({"Parameter": {"Value": image}}).into()
         }
         "ssm" => call.error(400, "ParameterNotFound"),
+        // moto forgets the architecture that an image was registered with.
+        _ if call.is("ec2:DescribeImages") => {
+            let (status, body) = forward.await;
+            let body =
+                String::from_utf8_lossy(&body).replace("</imageId>", "</imageId><architecture>x86_64</architecture>");
+            Reply::Http(status, body.into())
+        }
         _ if FIXED.contains(&&*call.action) => {
             let mut replies = FIXED_REPLIES.lock().await;
             if !replies.contains_key(&call.action) {

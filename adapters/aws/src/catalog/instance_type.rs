@@ -25,12 +25,11 @@ pub(super) fn read(info: &InstanceTypeInfo, builtin: &Catalog, sizing: Sizing) -
     let network = info.network_info()?;
 
     let mut labels = Labels::from([(keys::INSTANCE_TYPE.into(), name.into()), (keys::ARCH.into(), arch.into())]);
-    let bandwidth = known.and_then(|it| it.detail("network-bandwidth")).map(str::to_owned);
-    let figures = [
-        ("cpu", Some(cores.to_string())),
-        ("memory", Some(mebibytes.to_string())),
-        ("network-bandwidth", bandwidth.or_else(|| baseline_bandwidth(network))),
-    ];
+    // Karpenter gives older types no such label, and pools rely on that to leave them out.
+    let bandwidth =
+        known.map_or_else(|| baseline_bandwidth(network), |it| it.detail("network-bandwidth").map(str::to_owned));
+    let figures =
+        [("cpu", Some(cores.to_string())), ("memory", Some(mebibytes.to_string())), ("network-bandwidth", bandwidth)];
     for (key, value) in figures.into_iter().chain(from_name(name)?).chain(hardware(info)).chain(devices(info)) {
         labels.extend(value.map(|value| ([keys::INSTANCE_PREFIX, key].concat().into(), value.into())));
     }
