@@ -137,9 +137,16 @@ impl Reading<'_> {
             stored.iter().map(|it| &it.id),
             fresh.iter().map(|it| &it.id),
         ) {
+            if stored.is_empty() {
+                self.status.subnets.clear();
+            }
             self.status.subnets.extend(stored.into_iter().filter(|old| fresh.iter().all(|it| it.id != old.id)));
         }
-        if fresh.is_empty() { Err(none_match("SubnetsNotFound", "subnetSelectorTerms", "subnets")) } else { Ok(fresh) }
+        if fresh.is_empty() || self.status.subnets.is_empty() {
+            Err(none_match("SubnetsNotFound", "subnetSelectorTerms", "subnets"))
+        } else {
+            Ok(fresh)
+        }
     }
 
     async fn security_groups(&mut self) -> Result<(), Fault> {

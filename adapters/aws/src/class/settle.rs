@@ -12,6 +12,8 @@ const READINGS: u32 = 3;
 pub(super) struct Settling {
     /// The terms that the stored list was resolved from, where that is known.
     terms: Option<Vec<Term>>,
+    /// The last stored list that was not empty, so that a short reply after empty ones is doubted too.
+    known: BTreeSet<String>,
     missing: BTreeSet<String>,
     readings: u32,
 }
@@ -27,7 +29,11 @@ impl Settling {
     ) -> bool {
         let same_terms = self.terms.replace(terms.to_vec()).map_or(same_spec, |before| before == terms);
         let fresh: BTreeSet<_> = fresh.collect();
-        let missing: BTreeSet<_> = stored.filter(|id| same_terms && !fresh.contains(id)).cloned().collect();
+        let stored: BTreeSet<_> = stored.filter(|_| same_terms).cloned().collect();
+        if !stored.is_empty() || !same_terms {
+            self.known = stored;
+        }
+        let missing: BTreeSet<_> = self.known.iter().filter(|id| !fresh.contains(id)).cloned().collect();
         self.readings = if missing == self.missing { self.readings.saturating_add(1) } else { 1 };
         self.missing = missing;
         self.missing.is_empty() || self.readings >= READINGS
@@ -49,6 +55,14 @@ mod tests {
         let settling = &mut Settling::default();
         let readings: [&[&str]; 7] = [&["a"], &["a"], &["a", "b", "c"], &[], &["a"], &["a"], &["a"]];
         assert_eq!(readings.map(|fresh| read(settling, "x", fresh)), [false, false, true, false, false, false, true]);
+    }
+
+    #[test]
+    fn what_was_there_is_still_missed_once_the_status_has_been_emptied() {
+        let settling = &mut Settling::default();
+        assert_eq!([(); 3].map(|()| read(settling, "x", &[])), [false, false, true]);
+        let (terms, part) = ([Term { name: Some("x".into()), ..Term::default() }], ["a".to_owned()]);
+        assert!(!settling.accepts(&terms, true, [].iter(), part.iter()));
     }
 
     #[test]

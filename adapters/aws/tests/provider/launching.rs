@@ -209,7 +209,8 @@ fn a_denial_does_not_end_an_attempt_that_may_have_launched() {
 
 #[test]
 fn a_burst_of_launches_outlasts_throttling() {
-    const LAUNCHES: usize = 70;
+    // It runs at EC2's real pace, so 500 would take 100 s.
+    let count = std::env::var("LAUNCHES").map_or(70, |count| count.parse().unwrap());
     isolated(async |mut rig| {
         rig.start().await;
         // Others in the account have left ten of EC2's fifty tokens.
@@ -219,9 +220,9 @@ fn a_burst_of_launches_outlasts_throttling() {
             served += u128::from(call.is(FLEET) && !throttled);
             throttled.then(|| call.error(503, "RequestLimitExceeded"))
         });
-        let launches: Vec<_> = (0..LAUNCHES).map(|index| rig.launch_for(&format!("n{index}"), Spot)).collect();
+        let launches: Vec<_> = (0..count).map(|index| rig.launch_for(&format!("n{index}"), Spot)).collect();
         join_all(launches.iter().map(|launch| rig.launched(launch))).await;
-        assert_eq!(rig.account().machines.len(), LAUNCHES);
+        assert_eq!(rig.account().machines.len(), count);
     });
 }
 
