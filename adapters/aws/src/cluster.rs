@@ -7,7 +7,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::BoxFuture;
 use serde_json::Value;
-use tenon_model::{Claim, Conditions, Meta, Name, NodeClass};
+use tenon_model::{Claim, Conditions, Meta, Name, NodeClass, Pool};
 use tokio::sync::watch;
 
 use crate::api::{Action, Api};
@@ -28,6 +28,7 @@ pub struct ClassObject {
 pub trait Cluster: Send + Sync {
     fn classes(&self) -> Mirror<ClassObject>;
     fn claims(&self) -> Mirror<Claim>;
+    fn pools(&self) -> Mirror<Pool>;
     /// Sets these fields and conditions of a class's status, as of the generation in `class`.
     fn set_status<'a>(
         &'a self,

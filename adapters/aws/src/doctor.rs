@@ -1,5 +1,6 @@
 //! Checks that the provider could do its work.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -81,20 +82,25 @@ pub async fn examine(
 
     for object in classes {
         let subject = format!("EC2NodeClass {}", object.reduced.meta.name);
-        let resolution = Box::pin(core.resolve(object, &info, &mut Memory::default(), Mode::Trial)).await;
+        let mut memory = Memory::default();
+        let resolution = Box::pin(core.resolve(object, &info, &mut memory, Mode::Trial)).await;
+        let lacks_profile = resolution.resolved.as_ref().is_some_and(|class| class.profile.is_none());
         let status = &resolution.status;
         let found = (status.subnets.len(), status.security_groups.len(), status.amis.len());
         let found = format!("subnets: {}, security groups: {}, images: {}", found.0, found.1, found.2);
         let mut faults: Vec<_> = resolution.verdicts.into_iter().filter_map(|(_, fault)| fault).collect();
-        let mut said = Vec::new();
-        faults.retain(|fault| {
-            !said.contains(&fault.message) && {
-                said.push(fault.message.clone());
-                true
-            }
-        });
-        if faults.is_empty() {
+        let mut said = BTreeSet::new();
+        faults.retain(|fault| said.insert(fault.message.clone()));
+        if let Some(error) = memory.no_verdict {
+            let fault = Fault::new("", format!("a dry run gave no verdict: {error}"), error.remedy());
+            checks.push(check(&subject, Err::<&str, _>(minor(fault))));
+        } else if faults.is_empty() {
             checks.push(check(&subject, Ok::<_, Trouble>(found)));
+        }
+        if lacks_profile {
+            let problem = "its role has no instance profile yet, so iam:PassRole was not tried";
+            let fault = Fault::new("", problem, "run this again once the controller has made the profile");
+            checks.push(check(&subject, Err::<&str, _>(minor(fault))));
         }
         checks.extend(faults.into_iter().map(|fault| check(&subject, Err::<&str, _>(fault))));
     }

@@ -37,6 +37,19 @@ pub(crate) enum Cause {
     Unknown,
 }
 
+impl Cause {
+    pub fn of(status: u16, code: &str) -> Self {
+        match status {
+            _ if THROTTLED.contains(&code) || status == 429 => Self::Throttled,
+            _ if DENIED.contains(&code) => Self::Denied,
+            _ if BAD_CREDENTIALS.contains(&code) => Self::Credentials,
+            // With no code it may be a proxy that speaks, and not AWS.
+            400..500 if !code.is_empty() && status != 408 => Self::Rejected,
+            _ => Self::Unknown,
+        }
+    }
+}
+
 /// A call to AWS that failed.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}: {code}{}{message}", .action.name(), if .code.is_empty() { "" } else { ": " })]
@@ -67,14 +80,7 @@ impl AwsError {
 
     fn from_reply(action: Action, status: u16, code: Option<&str>, message: Option<&str>) -> Self {
         let code = code.unwrap_or_default();
-        let cause = match status {
-            _ if THROTTLED.contains(&code) || status == 429 => Cause::Throttled,
-            _ if DENIED.contains(&code) => Cause::Denied,
-            _ if BAD_CREDENTIALS.contains(&code) => Cause::Credentials,
-            // With no code it may be a proxy that speaks, and not AWS.
-            400..500 if !code.is_empty() && status != 408 => Cause::Rejected,
-            _ => Cause::Unknown,
-        };
+        let cause = Cause::of(status, code);
         // The encoded part is long, and differs every time.
         let message = message.and_then(|text| text.split(" Encoded authorization failure message").next());
         let message = message.map_or_else(|| format!("HTTP status {status}"), str::to_owned);

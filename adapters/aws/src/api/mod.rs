@@ -139,6 +139,12 @@ impl Api {
         }
     }
 
+    /// For throttling that comes inside a reply.
+    pub async fn slow_down(&self, action: Action, failures: u32) {
+        self.paces[action as usize].empty(Instant::now());
+        sleep(backoff(failures)).await;
+    }
+
     /// Every page or none. `split` gives a page's items and the token of the next.
     pub async fn pages<O, E, F, T>(
         &self,

@@ -6,6 +6,7 @@ use tenon_model::{Meta, keys};
 use super::spec::{Spec, given};
 use super::status::Fault;
 use crate::api::{Action, AwsError};
+use crate::cluster::ClassObject;
 use crate::provider::Core;
 use crate::{digest, tags};
 
@@ -83,6 +84,24 @@ impl Core {
         let request = self.api.iam.list_instance_profiles().path_prefix(self.profile_path(class)).max_items(1000);
         let send = |marker| request.clone().set_marker(marker).send();
         self.api.pages(Action::ListInstanceProfiles, send, |page| (Some(page.instance_profiles), page.marker)).await
+    }
+
+    /// Those under the class's path, and the one that an older Karpenter made for it elsewhere.
+    pub(super) async fn profiles_made_for(&self, class: &ClassObject) -> Result<Vec<InstanceProfile>, AwsError> {
+        let meta = &class.reduced.meta;
+        let mut profiles = self.list_profiles(Some(meta)).await?;
+        let in_status =
+            class.json["status"]["instanceProfile"].as_str().filter(|_| class.json["spec"]["role"].is_string());
+        if let Some(name) = in_status.filter(|name| profiles.iter().all(|it| it.instance_profile_name() != *name)) {
+            let cluster_key = tags::cluster_key(&self.config.cluster_name);
+            let is_own = |profile: &InstanceProfile| {
+                let has =
+                    |key: &str, value: &str| profile.tags().iter().any(|it| it.key() == key && it.value() == value);
+                has(&cluster_key, "owned") && has(keys::NODE_CLASS, &meta.name)
+            };
+            profiles.extend(self.get_profile(name).await?.filter(is_own));
+        }
+        Ok(profiles)
     }
 
     pub(crate) async fn delete_profile(&self, profile: &InstanceProfile) -> Result<(), AwsError> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use tenon_model::{Meta, Name};
+use tenon_model::Name;
 use tokio::time::{Instant, sleep_until};
 
 use super::resolve::{Memory, Mode, Resolution};
@@ -84,7 +84,7 @@ impl Core {
     async fn reconcile(&self, object: &ClassObject, cluster: &Discovery, state: &mut Tracked) {
         let meta = &object.reduced.meta;
         let result = match meta.deleted {
-            Some(_) => self.finalize(meta).await,
+            Some(_) => self.finalize(object).await,
             None => self.refresh(object, cluster, state).await,
         };
         let wait = result.unwrap_or_else(|error| {
@@ -132,7 +132,8 @@ impl Core {
     }
 
     /// Lets a class go once its claims have, and takes its profiles and templates with it.
-    async fn finalize(&self, class: &Meta) -> Result<Duration, String> {
+    async fn finalize(&self, object: &ClassObject) -> Result<Duration, String> {
+        let class = &object.reduced.meta;
         self.classes.set(class, Err("it is being deleted".to_owned()));
         let claims = snapshot(self.cluster.claims()).await.ok_or("the claims are not watched")?;
         if self.config.dry_run || claims.values().any(|claim| claim.spec.node_class.name == class.name) {
@@ -141,7 +142,7 @@ impl Core {
         if !self.config.isolated_vpc {
             // Another class may name one of these as its instanceProfile.
             let in_use = self.profiles_of_classes(Some(class)).await.ok_or("the classes are not watched")?;
-            let profiles = self.list_profiles(Some(class)).await.map_err(|error| error.to_string())?;
+            let profiles = self.profiles_made_for(object).await.map_err(|error| error.to_string())?;
             for profile in profiles.iter().filter(|it| !in_use.contains(it.instance_profile_name())) {
                 self.delete_profile(profile).await.map_err(|error| error.to_string())?;
             }

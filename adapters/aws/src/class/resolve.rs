@@ -11,6 +11,7 @@ use super::settle::Settling;
 use super::spec::Spec;
 use super::status::*;
 use super::{Resolved, images};
+use crate::api::AwsError;
 use crate::cluster::{ClassObject, ClusterInfo};
 use crate::digest;
 use crate::provider::Core;
@@ -35,6 +36,8 @@ pub(crate) struct Memory {
     /// When the images in the status were read, and for which generation.
     images_read: Option<(Instant, i64)>,
     pub(super) validated: Option<(Instant, u64)>,
+    /// Why the last dry run said neither yes nor no.
+    pub no_verdict: Option<AwsError>,
 }
 
 pub(crate) struct Resolution {
@@ -131,19 +134,20 @@ impl Reading<'_> {
             self.core.room.report(&subnet.id, subnet.free_addresses.unwrap_or(i32::MAX.into()));
         }
         let stored = std::mem::replace(&mut self.status.subnets, fresh.clone());
-        if !self.memory.subnets.accepts(
+        let settled = self.memory.subnets.accepts(
             terms,
             self.same_spec,
             stored.iter().map(|it| &it.id),
             fresh.iter().map(|it| &it.id),
-        ) {
+        );
+        if !settled {
             if stored.is_empty() {
                 self.status.subnets.clear();
             }
             self.status.subnets.extend(stored.into_iter().filter(|old| fresh.iter().all(|it| it.id != old.id)));
         }
         if fresh.is_empty() || self.status.subnets.is_empty() {
-            Err(none_match("SubnetsNotFound", "subnetSelectorTerms", "subnets"))
+            Err(Fault { passing: !settled, ..none_match("SubnetsNotFound", "subnetSelectorTerms", "subnets") })
         } else {
             Ok(fresh)
         }

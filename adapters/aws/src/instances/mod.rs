@@ -1,12 +1,13 @@
 //! This cluster's instances: listing, finding and terminating them.
 //!
 //! An instance counts as gone only when EC2 says that it is terminated, or, asked for it by id once it is old
-//! enough, that it does not exist. Being left out of a reply means nothing.
+//! enough, that it does not exist. Being left out of one reply means nothing. But EC2 may answer with an empty list
+//! for an instance that ended over an hour ago, so that counts once it has lasted through the consistency window.
 
 mod describe;
 mod terminate;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use aws_sdk_ec2::types::{Instance as Listed, InstanceStateName};
@@ -23,6 +24,7 @@ use describe::{Answer, reduce};
 /// A call takes 200 filter values in all.
 const MOST_FILTER_VALUES: usize = 190;
 const MOST_TERMINATED_AT_ONCE: usize = 500;
+const EMPTY_READINGS: u32 = 3;
 const LOOKUPS_AT_ONCE: usize = 256;
 
 pub(crate) fn provider_id(zone: &str, id: &str) -> Name {
@@ -51,6 +53,8 @@ fn is_terminated(listed: &Listed) -> bool {
 enum Presence {
     There(Arc<Listed>),
     Gone,
+    /// Nothing but empty replies, for long.
+    Forgotten,
     Unknown,
 }
 
@@ -69,6 +73,8 @@ pub(crate) struct Instances {
     terminations: Batcher<Result<(), AwsError>>,
     /// By instance id.
     launched: Mutex<BTreeMap<String, Timestamp>>,
+    /// By instance id: since when, and how often in a row, asking for it has given an empty reply.
+    unlisted: Mutex<BTreeMap<String, (Timestamp, u32)>>,
     /// The first call of this leader. No other has launched anything since.
     leading_since: OnceLock<Timestamp>,
 }
@@ -90,6 +96,7 @@ impl Instances {
                 terminate::all(for_ends.clone(), ids)
             }),
             launched: Mutex::default(),
+            unlisted: Mutex::default(),
             leading_since: OnceLock::new(),
         }
     }
@@ -130,7 +137,18 @@ impl Instances {
             }
             listed => listed,
         };
-        Ok(listed.map_or(Presence::Unknown, |it| if is_terminated(&it) { Presence::Gone } else { Presence::There(it) }))
+        let mut unlisted = lock(&self.unlisted);
+        if let Some(listed) = listed {
+            unlisted.remove(id);
+            return Ok(if is_terminated(&listed) { Presence::Gone } else { Presence::There(listed) });
+        }
+        if !old {
+            return Ok(Presence::Unknown);
+        }
+        let (since, readings) = unlisted.entry(id.to_owned()).or_insert((now(), 0));
+        *readings = readings.saturating_add(1);
+        let lasting = *readings >= EMPTY_READINGS && now() >= *since + self.window;
+        Ok(if lasting { Presence::Forgotten } else { Presence::Unknown })
     }
 
     /// Those with this cluster's tags, and those that its claims name.
@@ -157,9 +175,13 @@ impl Instances {
             match presence {
                 Presence::There(instance) => _ = listed.insert(id, instance),
                 Presence::Unknown => unconfirmed.push(claim),
-                Presence::Gone => {}
+                Presence::Gone | Presence::Forgotten => {}
             }
         }
+        let claimed: BTreeSet<_> = claims.values().filter_map(|claim| instance_of(claim)).collect();
+        lock(&self.unlisted).retain(|id, (since, _)| {
+            !listed.contains_key(id) && (claimed.contains(id.as_str()) || now() < *since + self.window + self.window)
+        });
         let mut launched = lock(&self.launched);
         launched.retain(|_, time| now() < *time + self.window);
         launched.extend(listed.iter().filter_map(|(id, it)| Some((id.clone(), timestamp(it.launch_time()?)))));

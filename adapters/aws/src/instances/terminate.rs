@@ -16,6 +16,16 @@ impl Instances {
     pub async fn terminate(&self, id: &str, claim: Option<&Claim>) -> Result<Outcome, AwsError> {
         let listed = match self.presence(id, claim).await? {
             Presence::Gone => return Ok(Outcome::Gone),
+            Presence::Forgotten => {
+                // In case the empty replies were wrong. Only a claim vouches for an instance whose tags are not known.
+                if claim.is_some()
+                    && let Some(Err(error)) = self.terminations.ask(id).await
+                    && error.is_passing()
+                {
+                    return Err(error);
+                }
+                return Ok(Outcome::Gone);
+            }
             Presence::Unknown => {
                 return Ok(Outcome::Failed(format!("EC2 does not list {id}, and may not know of it yet").into()));
             }

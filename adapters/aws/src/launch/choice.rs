@@ -34,6 +34,9 @@ pub(super) fn choose<'a>(
 ) -> Result<Vec<Candidate<'a>>, Dearth> {
     let mut rest: Vec<_> =
         launch.options.iter().filter_map(|option| candidate(launch, option, class, catalog, room)).collect();
+    // Each reservation of a type and zone is an option, and EC2 refuses a fleet that names a pool twice.
+    let mut seen = BTreeSet::new();
+    rest.retain(|it| seen.insert(it.option.offering.clone()));
     let mut dearth = Dearth::Capacity;
     while let Some(capacity_type) = rest.first().map(|first| first.option.offering.capacity_type) {
         let mut shelf: Vec<_> = rest.extract_if(.., |it| it.option.offering.capacity_type == capacity_type).collect();

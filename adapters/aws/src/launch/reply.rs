@@ -11,7 +11,7 @@ use super::fleet::{NO_ADDRESSES, NO_SPOT_ROLE, is_lack_of_capacity};
 use super::room::Hold;
 use super::template::reservation_labels;
 use super::{Attempt, Order};
-use crate::api::{AwsError, Cause, backoff};
+use crate::api::{Action, AwsError, Cause, backoff};
 use crate::instances::provider_id;
 use crate::now;
 use crate::provider::Core;
@@ -49,7 +49,13 @@ impl Core {
             {
                 return Attempt::Spent(cause);
             }
-            let outcome = if unavailable.is_empty() {
+            let causes = reply.errors().iter().map(|error| Cause::of(400, error.error_code().unwrap_or_default()));
+            let causes: Vec<_> = causes.collect();
+            if causes.contains(&Cause::Throttled) {
+                self.api.slow_down(Action::CreateFleet, launch.attempt).await;
+            }
+            // Other offerings would be throttled or denied just the same, so the claim stays and says why.
+            let outcome = if unavailable.is_empty() || causes.iter().any(|cause| *cause != Cause::Rejected) {
                 Outcome::Refused(cause.into())
             } else {
                 Outcome::NoCapacity { unavailable }

@@ -8,6 +8,20 @@ use super::kubelet::{FIELDS, Kubelet, scalar};
 use super::{Bootstrap, invalid_user_data};
 use crate::class::Fault;
 
+/// What Karpenter passes on under `settings.kubernetes`. Bottlerocket does not boot with a key that it does not know,
+/// so a class that works there must lose the same keys here.
+const KUBERNETES_SETTINGS: &str = "\
+    api-server cloud-provider cluster-certificate cluster-name cluster-dns-ip credential-providers node-labels \
+    node-taints max-pods static-pods eviction-hard eviction-soft eviction-soft-grace-period \
+    eviction-max-pod-grace-period kube-reserved system-reserved allowed-unsafe-sysctls server-tls-bootstrap \
+    registry-qps registry-burst event-qps event-burst kube-api-qps kube-api-burst container-log-max-size \
+    container-log-max-files cpu-manager-policy cpu-manager-policy-options cpu-manager-reconcile-period \
+    memory-manager-policy memory-manager-reserved-memory topology-manager-scope topology-manager-policy \
+    topology-manager-policy-options image-gc-high-threshold-percent image-gc-low-threshold-percent ids-per-pod \
+    cpu-cfs-quota-enforced shutdown-grace-period shutdown-grace-period-for-critical-pods cluster-domain \
+    seccomp-default pod-pids-limit device-ownership-from-security-context single-process-oom-kill \
+    container-log-max-workers container-log-monitor-interval hostname-override-source log-level";
+
 pub(super) fn render(bootstrap: &Bootstrap, kubelet: &Kubelet) -> Result<String, Fault> {
     let own = bootstrap.own_text();
     let mut document: Table = own.parse().map_err(|error: toml::de::Error| {
@@ -16,6 +30,7 @@ pub(super) fn render(bootstrap: &Bootstrap, kubelet: &Kubelet) -> Result<String,
     })?;
     let settings = table(&mut document, "settings")?;
     let kubernetes = table(settings, "kubernetes")?;
+    kubernetes.retain(|key, _| KUBERNETES_SETTINGS.split_whitespace().any(|known| known == key));
     let cluster = bootstrap.cluster;
     for (setting, value) in [
         ("cluster-name", Some(&*cluster.name)),

@@ -191,7 +191,11 @@ impl Account {
         if call.all("", ".LaunchTemplateName").iter().any(|name| !self.templates.contains_key(*name)) {
             return call.error(400, "InvalidLaunchTemplateName.NotFoundException");
         }
-        let reply = self.launch(call, overrides(call)[0]);
+        let pools = overrides(call);
+        if std::collections::BTreeSet::from_iter(&pools).len() < pools.len() {
+            return call.error(400, "InvalidFleetConfig");
+        }
+        let reply = self.launch(call, pools[0]);
         self.fleets.insert(call.get("ClientToken").into(), (call.clone(), reply.clone()));
         call.reply(&reply)
     }

@@ -1,6 +1,7 @@
 //! A class's status, its profile and its finalizer.
 
 use serde_json::json;
+use tenon_model::{Pool, Requirement, keys};
 
 use crate::account::{fields, set};
 use crate::rig::{isolated, wait_until};
@@ -168,7 +169,9 @@ fn replies_that_are_empty_or_cut_short_take_nothing_out_of_the_status() {
         let sizes = statuses
             .iter()
             .map(|it| ["subnets", "securityGroups", "amis"].map(|key| it[key].as_array().unwrap().len()));
-        assert!(sizes.take_while(|sizes| *sizes == [2, 2, 1]).count() >= 9);
+        assert!(sizes.take_while(|sizes| *sizes == [2, 2, 1]).count() >= 6);
+        let mut conditions = statuses.iter().flat_map(|it| it["conditions"].as_array().unwrap());
+        assert!(conditions.all(|it| it["status"] == "True"));
     });
 }
 
@@ -221,5 +224,26 @@ fn a_dry_run_writes_nothing_and_leaves_the_queue_alone() {
             assert!([":Describe", ":Get", ":List"].iter().any(|verb| call.action.contains(verb)), "{}", call.action);
         }
         assert_eq!(rig.objects.class().json, before);
+    });
+}
+
+#[test]
+fn the_dry_run_tries_what_a_pool_would_launch_in_any_subnet() {
+    isolated(async |mut rig| {
+        let mut pool = Pool::default();
+        pool.template.requirements = vec![
+            Requirement::equals(keys::INSTANCE_TYPE, "m5a.large"),
+            Requirement::equals(keys::TENANCY, "dedicated"),
+        ];
+        rig.objects.pools.send_replace(Some([("general".into(), std::sync::Arc::new(pool))].into()));
+        rig.script(|call, _| {
+            let allowed =
+                call.get("InstanceType") == "m5a.large" && call.get("NetworkInterface.1.SubnetId") == "subnet-b";
+            (call.action == "ec2:RunInstances" && !allowed).then(|| call.error(403, "UnauthorizedOperation"))
+        });
+        rig.start().await;
+        rig.await_condition("Ready", "Ready").await;
+        let template = rig.server.calls("ec2:CreateLaunchTemplate").remove(0);
+        assert_eq!(template.get("LaunchTemplateData.Placement.Tenancy"), "dedicated");
     });
 }

@@ -110,3 +110,18 @@ fn an_instance_is_named_after_its_node() {
         assert_eq!((call.get("ResourceId.1"), call.all("Tag.", "")), (&*id_of(&instance), vec!["Name", "ip-10-0-0-1"]));
     });
 }
+
+#[test]
+fn an_instance_that_ec2_has_forgotten_is_terminated_to_be_sure_and_then_gone() {
+    isolated(async |mut rig| {
+        rig.config.consistency_window = Duration::ZERO;
+        rig.start().await;
+        let old = rig.add_node("web").await;
+        rig.script(|call, _| call.is("ec2:DescribeInstances").then(|| call.reply("<reservationSet/>")));
+        for _ in 0..2 {
+            assert!(matches!(terminate(&rig, &old).await, Outcome::Failed(_)));
+        }
+        assert_eq!(terminate(&rig, &old).await, Outcome::Gone);
+        assert_eq!(rig.account().machines[0].state, "shutting-down");
+    });
+}

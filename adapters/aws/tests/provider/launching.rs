@@ -113,6 +113,11 @@ fn a_fleets_errors_count_whether_or_not_it_launched() {
                     fleet_errors("InsufficientInstanceCapacity", [pools[0]]) + &account.launch(call, pools[1])
                 }
                 "sold-out-uid-1" => fleet_errors("InsufficientInstanceCapacity", pools),
+                "throttled-uid-1" => {
+                    let (first, others) =
+                        (fleet_errors("Unsupported", [pools[0]]), fleet_errors("RequestLimitExceeded", [pools[1]]));
+                    (first + &others).replace("</errorSet><errorSet>", "")
+                }
                 "denied-uid-1" => fleet_errors("UnauthorizedOperation", pools),
                 _ => return None,
             };
@@ -126,6 +131,8 @@ fn a_fleets_errors_count_whether_or_not_it_launched() {
         );
         let outcome = rig.send(&rig.launch_for("sold-out", OnDemand)).await;
         assert!(matches!(outcome, Outcome::NoCapacity { unavailable } if unavailable.len() == 8));
+        let outcome = rig.send(&rig.launch_for("throttled", OnDemand)).await;
+        assert!(matches!(outcome, Outcome::Refused(cause) if cause.contains("RequestLimitExceeded")));
         let outcome = rig.send(&rig.launch_for("denied", OnDemand)).await;
         assert!(matches!(outcome, Outcome::Refused(cause) if cause.contains("UnauthorizedOperation")));
     });
@@ -263,7 +270,10 @@ fn a_reservation_is_offered_targeted_and_counted_down() {
         });
         rig.start().await;
         wait_until("it is in the catalogue", || rig.launch_for("web", Reserved).options.len() == 1).await;
-        let instance = rig.launched(&rig.launch_for("web", Reserved)).await;
+        let mut launch = rig.launch_for("web", Reserved);
+        // As the planner gives it when two reservations share a type and a zone.
+        launch.options.push(launch.options[0].clone());
+        let instance = rig.launched(&launch).await;
         assert_eq!((instance.offering.capacity_type, &*instance.site.labels[keys::RESERVATION_ID]), (Reserved, "cr-1"));
         let template = rig.last_template();
         assert_eq!(

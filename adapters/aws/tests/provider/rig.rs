@@ -14,7 +14,7 @@ use tenon_actors::message::*;
 use tenon_actors::ports::Cloud;
 use tenon_aws::{ClassObject, Cluster, Config, Mirror, Provider};
 use tenon_model::{
-    CapacityType, Catalog, Claim, Conditions, Kind, LaunchOption, Meta, Name, Object, ObjectName, Taint, keys,
+    CapacityType, Catalog, Claim, Conditions, Kind, LaunchOption, Meta, Name, Object, ObjectName, Pool, Taint, keys,
 };
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
@@ -61,6 +61,7 @@ pub async fn wait_until(what: &str, mut probe: impl FnMut() -> bool) {
 pub struct Objects {
     classes: watch::Sender<Option<BTreeMap<Name, Arc<ClassObject>>>>,
     pub claims: watch::Sender<Option<BTreeMap<Name, Arc<Claim>>>>,
+    pub pools: watch::Sender<Option<BTreeMap<Name, Arc<Pool>>>>,
     /// Every status that was written.
     pub statuses: Mutex<Vec<Value>>,
 }
@@ -90,6 +91,10 @@ impl Cluster for Objects {
 
     fn claims(&self) -> Mirror<Claim> {
         self.claims.subscribe()
+    }
+
+    fn pools(&self) -> Mirror<Pool> {
+        self.pools.subscribe()
     }
 
     fn set_status(&self, class: &Meta, fields: &Value, conditions: &Conditions) -> BoxFuture<'_, Result<(), String>> {
@@ -146,7 +151,8 @@ impl Rig {
             }
         });
         let (classes, claims) = (watch::Sender::new(None), watch::Sender::new(Some(BTreeMap::new())));
-        let objects = Arc::new(Objects { classes, claims, statuses: Mutex::default() });
+        let pools = watch::Sender::new(Some(BTreeMap::new()));
+        let objects = Arc::new(Objects { classes, claims, pools, statuses: Mutex::default() });
         let terms = json!([{"tags": {"cluster": "test"}}]);
         let spec = json!({
             "role": "path/node",

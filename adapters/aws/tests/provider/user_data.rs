@@ -56,7 +56,7 @@ fn each_family_gets_the_cluster_the_labels_the_taints_and_the_kubelet_as_data() 
                 &rig,
                 family(
                     "Bottlerocket",
-                    "[settings.kubernetes]\nmax-pods = 1\nnode-labels.own = 'kept'\n[settings.ntp]\na = 1",
+                    "[settings.kubernetes]\nmax-pods = 1\ntypo = 1\nnode-labels.own = 'kept'\n[settings.ntp]\na = 1",
                 ),
             )
             .await,
@@ -113,6 +113,7 @@ fn each_family_gets_the_cluster_the_labels_the_taints_and_the_kubelet_as_data() 
             .map(|it| &settings["kubernetes"][it]);
         let taints = json!({"example.com/team": ["no:NoSchedule"], "karpenter.sh/unregistered": [":NoExecute"]});
         assert_eq!(json!(kubernetes), json!([name, 29, "80", taints]));
+        assert!(settings["kubernetes"]["typo"].is_null());
         let labels = &settings["kubernetes"]["node-labels"];
         assert_eq!(json!([labels["own"], labels["on"], settings["ntp"]]), json!(["kept", "1e3", {"a": 1}]));
         assert_eq!(settings["bootstrap-commands"]["000-mount-instance-storage"]["commands"][1][3], "--dirs");

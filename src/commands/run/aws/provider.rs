@@ -11,7 +11,7 @@ use tenon_actors::message::Fact;
 use tenon_actors::ports::Cloud;
 use tenon_aws::{ClassObject, Cluster, Config, Mirror, Provider, Sizing};
 use tenon_kube::live::{Api, ProviderApi};
-use tenon_model::{Catalog, Claim, Conditions, Kind, Meta, Object, Settings};
+use tenon_model::{Catalog, Claim, Conditions, Kind, Meta, Object, Pool, Settings};
 use tokio::sync::mpsc;
 
 use super::Flags;
@@ -76,11 +76,12 @@ pub struct KubeSide {
     api: ProviderApi,
     classes: OnceLock<Mirror<ClassObject>>,
     claims: OnceLock<Mirror<Claim>>,
+    pools: OnceLock<Mirror<Pool>>,
 }
 
 impl KubeSide {
     pub fn new(api: &Api) -> Self {
-        Self { api: ProviderApi::new(api), classes: OnceLock::new(), claims: OnceLock::new() }
+        Self { api: ProviderApi::new(api), classes: OnceLock::new(), claims: OnceLock::new(), pools: OnceLock::new() }
     }
 }
 
@@ -99,6 +100,14 @@ impl Cluster for KubeSide {
             _ => None,
         };
         self.claims.get_or_init(|| self.api.mirror(Kind::NodeClaim, keep)).clone()
+    }
+
+    fn pools(&self) -> Mirror<Pool> {
+        let keep = |object, _| match object {
+            Object::Pool(pool) if pool.template.node_class.is_supported() => Some(pool),
+            _ => None,
+        };
+        self.pools.get_or_init(|| self.api.mirror(Kind::NodePool, keep)).clone()
     }
 
     fn set_status<'a>(
