@@ -2,18 +2,23 @@
 
 mod preview;
 mod rerun;
+mod stretch;
 
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use tenon_journal::{Error, Reader, Span};
 use tenon_model::{ClusterView, Timestamp};
 
-use crate::format::{self, LOGIC_VERSION};
-use crate::ledger::{self, Ledger};
+use crate::format::LOGIC_VERSION;
+use crate::ledger;
 use crate::machine::Delivery;
 use crate::message::{Author, Message, Position, Record};
-use preview::Preview;
 pub use rerun::{Rerun, SpanStart, State, ViewFold};
+use stretch::Stretch;
 
 /// A point in a journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,131 +80,96 @@ pub struct Replay {
     pub differences: Vec<Divergence>,
     /// After the last record that was read.
     pub cluster: Option<ClusterAt>,
-    /// How much of the replay's time the planner and the search took.
+    /// The time that all threads took together, and how much of it the planner and the search.
+    pub work: Duration,
     pub planning: Duration,
     /// Why the journal could not be read to its end. The other fields cover what comes before.
     pub damage: Option<Error>,
 }
 
-enum Mode {
-    Exact(Box<Rerun>),
-    Preview(Box<Preview>),
-    /// After a divergence, on the way to the moment that was asked for.
-    Fold(Ledger),
-}
+/// Each holds a view of the cluster, so more would cost more memory than they save time.
+const MOST_THREADS: usize = 4;
 
-/// Performs no effect. `progress` is told each position.
-pub fn replay(reader: &Reader, until: Option<Until>, progress: impl FnMut(Position)) -> Result<Replay, Error> {
-    let (mut replay, mut mode) = (Replay::default(), None);
-    match replay.read(reader, until, &mut mode, progress) {
-        Err(damage @ Error::Damaged { .. }) => replay.damage = Some(damage),
-        other => other?,
-    }
-    replay.cluster = mode.map(|mode| replay.conclude(mode)).map(|ledger| ClusterAt {
-        position: ledger.position(),
-        time: ledger.time(),
-        view: ledger.view().clone(),
-        whole: ledger.is_synced(),
+/// Performs no effect. Each span starts from its own snapshot, so several are replayed at once. `progress` is told each
+/// position, in no particular order.
+pub fn replay(reader: &Reader, until: Option<Until>, progress: impl Fn(Position) + Sync) -> Result<Replay, Error> {
+    let spans = Mutex::new(reader.spans().enumerate().peekable());
+    let next_stretch = || {
+        let mut spans = spans.lock().unwrap_or_else(PoisonError::into_inner);
+        let (index, first) = spans.next()?;
+        let is_foreign =
+            |span: &Result<Span, Error>| span.as_ref().is_ok_and(|it| it.identity().logic != LOGIC_VERSION);
+        let is_row = is_foreign(&first);
+        let mut stretch = vec![first];
+        while is_row && let Some((_, span)) = spans.next_if(|(_, span)| is_foreign(span)) {
+            stretch.push(span);
+        }
+        Some((index, stretch.into_iter().collect::<Result<Vec<Span>, Error>>()))
+    };
+    // The index of the last stretch that is wanted, and by index the clusters that the replay may end with.
+    let (last, cluster) = (AtomicUsize::new(usize::MAX), Mutex::new(BTreeMap::new()));
+    let work = || {
+        let mut parts = Vec::new();
+        while let Some((index, spans)) = next_stretch().filter(|(index, _)| *index <= last.load(Ordering::Relaxed)) {
+            let go_on = |position| {
+                progress(position);
+                index <= last.load(Ordering::Relaxed)
+            };
+            let began = Instant::now();
+            let (mut part, is_last) = match spans.map(|spans| Stretch::replay(reader, &spans, until, &go_on)) {
+                Ok(stretch) => (stretch.replay, stretch.is_last),
+                Err(error) => (Replay { damage: Some(error), ..Replay::default() }, true),
+            };
+            part.work = began.elapsed();
+            if is_last {
+                last.fetch_min(index, Ordering::Relaxed);
+            }
+            let mut clusters = cluster.lock().unwrap_or_else(PoisonError::into_inner);
+            if let Some(after) = part.cluster.take() {
+                // An earlier one is of use only if the replay ends with it.
+                clusters.retain(|earlier, (_, was_last)| *was_last || *earlier > index);
+                clusters.insert(index, (after, is_last));
+            }
+            parts.push((index, part));
+        }
+        parts
+    };
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(reader.span_count());
+    let mut parts = thread::scope(|scope| {
+        let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
+        let mut parts = work();
+        for other in others {
+            parts.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        parts
     });
+    let last = last.into_inner();
+    parts.retain(|(index, _)| *index <= last);
+    parts.sort_by_key(|(index, _)| *index);
+    let mut replay = parts.into_iter().fold(Replay::default(), |replay, (_, part)| replay.followed_by(part));
+    let clusters = cluster.into_inner().unwrap_or_else(PoisonError::into_inner);
+    replay.cluster = clusters.into_iter().rfind(|(index, _)| *index <= last).map(|(_, (cluster, _))| cluster);
     replay.differences.sort_by_key(|difference| difference.position);
-    Ok(replay)
+    match replay.damage.take_if(|error| !matches!(error, Error::Damaged { .. })) {
+        Some(error) => Err(error),
+        None => Ok(replay),
+    }
 }
 
 impl Replay {
-    fn read(
-        &mut self,
-        reader: &Reader,
-        until: Option<Until>,
-        current: &mut Option<Mode>,
-        mut progress: impl FnMut(Position),
-    ) -> Result<(), Error> {
-        for span in reader.spans() {
-            let span = span?;
-            for (index, record) in format::records(reader, &span)?.enumerate() {
-                let record = record?;
-                if until.is_some_and(|until| until.is_before(&record)) {
-                    return Ok(());
-                }
-                if index == 0 {
-                    self.enter(SpanStart::read(reader, &span)?, &record, current)?;
-                }
-                progress(record.position);
-                self.records += u64::from(self.divergence.is_none());
-                match current {
-                    Some(Mode::Exact(rerun)) => match rerun.compare(&record) {
-                        None => {
-                            self.decisions += u64::from(is_decision(&record.message));
-                            rerun.feed(record);
-                        }
-                        Some(divergence) => {
-                            self.cause = find(reader, &span, divergence.cause);
-                            self.divergence = Some(divergence);
-                            if let Some(mode) = current.take() {
-                                let mut ledger = self.conclude(mode);
-                                ledger.fold(&record);
-                                *current = Some(Mode::Fold(ledger));
-                            }
-                        }
-                    },
-                    Some(Mode::Preview(preview)) => preview.read(record),
-                    Some(Mode::Fold(ledger)) => ledger.fold(&record),
-                    None => {}
-                }
-                if self.divergence.is_some() && until.is_none() {
-                    return Ok(());
-                }
-            }
+    fn followed_by(mut self, later: Self) -> Self {
+        self.damage = later.damage;
+        self.work += later.work;
+        self.planning += later.planning;
+        if self.divergence.is_none() {
+            self.records += later.records;
+            self.decisions += later.decisions;
+            self.previewed_spans += later.previewed_spans;
+            self.differences.extend(later.differences);
+            (self.divergence, self.cause) = (later.divergence, later.cause);
         }
-        Ok(())
+        self
     }
-
-    fn enter(&mut self, start: SpanStart, first: &Record, current: &mut Option<Mode>) -> Result<(), Error> {
-        let seed = match first.message {
-            Message::EpochOpened { seed, after_gap: false } => Some(seed),
-            _ => None,
-        };
-        let next = if self.divergence.is_some() {
-            Mode::Fold(start.into_ledger())
-        } else if start.logic() == LOGIC_VERSION {
-            Mode::Exact(Box::new(Rerun::new(start.into_state()?)))
-        } else {
-            self.previewed_spans += 1;
-            if let (Some(Mode::Preview(preview)), None) = (&mut *current, seed) {
-                preview.go_on_from(start.into_ledger());
-                return Ok(());
-            }
-            Mode::Preview(Box::new(Preview::new(start.into_ledger(), seed.unwrap_or_default())))
-        };
-        if let Some(finished) = current.replace(next) {
-            self.conclude(finished);
-        }
-        Ok(())
-    }
-
-    fn conclude(&mut self, mode: Mode) -> Ledger {
-        match mode {
-            Mode::Exact(rerun) => {
-                self.planning += rerun.planning;
-                rerun.ledger
-            }
-            Mode::Preview(preview) => {
-                self.planning += preview.planning;
-                self.decisions += preview.agreed;
-                self.differences.extend(preview.differences);
-                preview.ledger
-            }
-            Mode::Fold(ledger) => ledger,
-        }
-    }
-}
-
-fn is_decision(message: &Message) -> bool {
-    matches!(message, Message::Decision(_) | Message::Rejected { .. } | Message::Planned(_) | Message::Searched(_))
-}
-
-fn find(reader: &Reader, span: &Span, position: Option<Position>) -> Option<Record> {
-    let position = position?;
-    format::records(reader, span).ok()?.map_while(Result::ok).find(|record| record.position == position)
 }
 
 /// A worker's answer. The clock only measures it.

@@ -67,7 +67,7 @@ pub fn run(args: Args) -> anyhow::Result<Answer> {
     let mut replay = tenon_actors::replay(&reader, until, |position| {
         // The bar reads the clock each time.
         if position % 1024 == 0 {
-            bar.set_position(position);
+            bar.inc(1024);
         }
     })?;
     let took = began.elapsed();
@@ -94,10 +94,11 @@ pub fn run(args: Args) -> anyhow::Result<Answer> {
         Format::Table => {
             let mut out = io::stdout().lock();
             print(&replay, &mut out)?;
-            let (all, planning) = (took.as_secs_f64(), replay.planning.as_secs_f64());
+            let (all, planning) = (took.as_secs_f64(), replay.planning.div_duration_f64(replay.work));
             if all >= 1.0 {
-                let rate = replay.records as f64 / (all - planning).max(1e-3);
-                eprintln!("It took {all:.1} s: {planning:.1} s of planning, and {rate:.0} records a second otherwise.");
+                let rate = replay.records as f64 / (all * (1.0 - planning)).max(1e-3);
+                let percent = planning * 100.0;
+                eprintln!("It took {all:.1} s: {percent:.0}% planning, and {rate:.0} records a second otherwise.");
             }
             cluster.iter().try_for_each(|cluster| write!(out, "\n{cluster}"))?;
         }
