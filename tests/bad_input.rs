@@ -95,11 +95,48 @@ fn what_is_no_manifest_is_refused() {
 }
 
 #[test]
+fn a_malformed_tag_gets_one_line_and_no_panic() {
+    let message = refusal(&["-f", "-"], "a: [!x,b]");
+    assert!(message.starts_with("error: stdin:1: not valid YAML") && message.lines().count() == 1, "{message}");
+}
+
+#[test]
+fn an_unrendered_template_and_an_old_api_version_are_called_that() {
+    let unrendered = [
+        format!("{{{{- if .Values.enabled }}}}\n{WEB}"),
+        WEB.replace("replicas: 3", "{{- toYaml .Values.size | nindent 2 }}"),
+        WEB.replace("metadata: {name: web}", "metadata:\n  name: web-{{ .Release.Name }}"),
+        WEB.replace("1Gi", "\"{{ .Values.memory }}\""),
+    ];
+    let old = [
+        POOL.replace("sh/v1", "sh/v1beta1"),
+        POOL.replace("sh/v1", "sh/v1alpha5").replace("NodePool", "Provisioner"),
+        WEB.replace("apps/v1", "extensions/v1beta1"),
+    ];
+    let cases = unrendered.iter().map(|it| (it, "not rendered")).chain(old.iter().map(|it| (it, "old API version")));
+    for (input, words) in cases {
+        let message = refusal(&["-f", "-"], input);
+        assert!(message.contains(words), "{message}");
+    }
+}
+
+#[test]
+fn a_misspelt_field_of_a_policy_gets_the_nearest_one_even_from_a_server() {
+    let policy = "apiVersion: tenon.sh/v1alpha1\nkind: NodePolicy\nmetadata: {name: p, uid: u}\nspec: {placment: bind}";
+    refuses(policy, ":4: NodePolicy p: spec.placment: unknown field; did you mean placement?");
+}
+
+#[test]
 fn input_that_would_exhaust_memory_is_refused() {
     refuses(WEB.replace("replicas: 3", "replicas: 2000000000"), ":1: Deployment default/web: spec.replicas: ");
     refuses(format!("a: {}", "[".repeat(200) + &"]".repeat(200)), ":1: nested too deeply");
     let doubling: String = (1..40).map(|n| format!("k{n}: &a{n} [*a{}, *a{}]\n", n - 1, n - 1)).collect();
     assert!(refusal(&["-f", "-"], format!("k0: &a0 x\n{doubling}")).contains("aliases expand to too much"));
+    let copies = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(1000));
+    assert!(refusal(&["-f", "-"], copies).contains("aliases expand to too much"));
+    let sparse = tempfile::NamedTempFile::new().unwrap();
+    sparse.as_file().set_len(5 << 30).unwrap();
+    assert!(refusal(&["-f", sparse.path().to_str().unwrap()], "").contains("over the limit of 4096 MiB"));
 }
 
 #[test]

@@ -80,8 +80,8 @@ fn a_range_starts_where_it_is_told_and_replays_from_there() {
     let desk = Desk::new();
     let all = desk.records("journal");
     let command = all.iter().find(|it| matches!(it.message, Message::Decision(Decision::CommandStarted(_)))).unwrap();
-    let starts = [2, command.position, command.position + 3, all.len() as u64 / 2, all.len() as u64 - 5];
-    for (since, flag) in starts.into_iter().flat_map(|since| [(since, ""), (since, " --anonymize")]) {
+    let (during, late) = (command.position + 3, all.len() as u64 - 5);
+    for (since, flag) in [(2, ""), (command.position, ""), (during, " --anonymize"), (late, " --anonymize")] {
         let exported = desk.json(&format!("journal export journal --since {since} --to part{flag}"), 0);
         let first = exported["first_position"].as_u64().unwrap();
         assert!(

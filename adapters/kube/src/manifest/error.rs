@@ -4,6 +4,8 @@ use std::fmt;
 
 use tenon_model::Name;
 
+pub(super) const UNRENDERED: &str = "is this a template that was not rendered? Pass what `helm template` prints";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Location {
     pub file: Name,

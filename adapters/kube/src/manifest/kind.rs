@@ -28,6 +28,10 @@ pub struct Known {
 /// Groups in which Tenon reads every kind, in one version.
 const OWN_GROUPS: [&str; 3] = ["karpenter.sh", "karpenter.k8s.aws", "tenon.sh"];
 
+/// Karpenter's kinds before v1beta1, and what became of them.
+const RETIRED: [(&str, Kind); 3] =
+    [("Provisioner", Kind::NodePool), ("Machine", Kind::NodeClaim), ("AWSNodeTemplate", Kind::EC2NodeClass)];
+
 pub static KNOWN: std::sync::LazyLock<Vec<Known>> = std::sync::LazyLock::new(|| {
     let model = KINDS.map(KindInfo::of).map(|it| (ManifestKind::Model(it.kind), it.group, it.version, it.plural));
     let others = [
@@ -69,8 +73,16 @@ pub fn classify(document: &Document) -> Result<Option<ManifestKind>, ManifestErr
             return Ok(Some(known.kind));
         }
         if is_familiar || resembling(group, [known.group]).is_some() {
-            return Err(document.error("apiVersion", format!("must be {}, not {api_version}", known.api_version())));
+            let is_old =
+                group == "extensions" || (known.version == "v1" && version.starts_with("v1") && version != "v1");
+            let age = if is_old { ", which is an old API version; convert the object" } else { "" };
+            let message = format!("must be {}, not {api_version}{age}", known.api_version());
+            return Err(document.error("apiVersion", message));
         }
+    }
+    if let Some((_, successor)) = RETIRED.iter().find(|(old, _)| is_own && *old == kind) {
+        let message = format!("is of an old API version of Karpenter; v1 has {successor} in its place");
+        return Err(document.error("kind", message));
     }
     let siblings = KNOWN.iter().filter(|known| known.group == group).map(|known| known.name.as_str());
     match resembling(kind, siblings.chain(group.is_empty().then_some("List"))).filter(|meant| *meant != kind) {

@@ -10,6 +10,7 @@ use tenon_model::{Kind, Object, ObjectName, PodShape};
 
 use super::admission::Admission;
 use super::check::{self, checked};
+use super::error::UNRENDERED;
 use super::kind::{ManifestKind, classify};
 use super::{Document, Location, ManifestError, Manifests, assemble, source, workload};
 use crate::reduce;
@@ -109,6 +110,11 @@ impl Loader {
             }
             return Ok(());
         };
+        // YAML takes `web-{{ .Release.Name }}` for plain text.
+        let is_action = |key: &&str| document.value["metadata"][*key].as_str().is_some_and(|text| text.contains("{{"));
+        if let Some(key) = ["name", "namespace"].into_iter().find(is_action) {
+            return Err(document.error(&format!("metadata.{key}"), format!("has braces; {UNRENDERED}")));
+        }
         if let Some(metadata) = document.value.get_mut("metadata").and_then(Value::as_object_mut)
             && let Some(prefix) = metadata.get("generateName").and_then(Value::as_str).map(str::to_owned)
         {

@@ -10,6 +10,8 @@ mod check;
 mod document;
 mod error;
 mod expand;
+#[cfg(test)]
+mod fuzz;
 mod json;
 mod kind;
 mod live;

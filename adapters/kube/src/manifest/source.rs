@@ -6,11 +6,20 @@ use std::path::{Path, PathBuf};
 
 use tenon_model::Name;
 
+use super::error::UNRENDERED;
 use super::tree::{Sink, Tree};
 use super::{ManifestError, json, yaml};
 
 /// How much of a file is looked at to tell JSON from YAML.
 const HEAD: usize = 1 << 20;
+/// A dump of 150,000 pods with their managed fields takes about half of this.
+const MOST_BYTES: u64 = 4 << 30;
+/// For what is held whole: a line of YAML, or a text in UTF-16.
+const MOST_HELD: u64 = 512 << 20;
+
+fn too_large(what: &str, limit: u64) -> io::Error {
+    io::Error::other(format!("{what} is over the limit of {} MiB", limit >> 20))
+}
 
 /// What messages call a path.
 pub fn source_name(path: &Path) -> Name {
@@ -24,6 +33,9 @@ pub fn read_path(path: &Path, sink: Sink<'_>) -> Result<(), ManifestError> {
     }
     let unreadable = |error| unreadable(&name, &error);
     if !path.is_dir() {
+        if path.metadata().is_ok_and(|file| file.len() > MOST_BYTES) {
+            return Err(unreadable(too_large("it", MOST_BYTES)));
+        }
         return read(&name, fs::File::open(path).map_err(unreadable)?, sink);
     }
     let files = manifests_in(path).map_err(unreadable)?;
@@ -54,13 +66,25 @@ pub fn read(name: &Name, mut input: impl Read, sink: Sink<'_>) -> Result<(), Man
         return Err(ManifestError::at(name, 0, "is not YAML or JSON text in UTF-8 or UTF-16"));
     }
     let is_json = json::is_json(&head, is_whole);
+    let templated = lines_with_braces(&head);
     // A terminal would wait for a second end of input.
     let text = BufReader::new(Cursor::new(head).chain(input.take(if is_whole { 0 } else { u64::MAX })));
     let mut tree = Tree::new(name, sink);
     if is_json {
         return json::parse(text, &mut tree);
     }
-    yaml::parse(BufReader::new(CleanLines { text, line: Cursor::default() }), &mut tree)
+    yaml::parse(BufReader::new(CleanLines { text, line: Cursor::default() }), &mut tree).map_err(|mut error| {
+        if templated.contains(&error.location.line) && !error.message.contains(UNRENDERED) {
+            error.message = format!("{}; {UNRENDERED}", error.message);
+        }
+        error
+    })
+}
+
+/// Those that may hold a Go template's action, from 1.
+fn lines_with_braces(text: &[u8]) -> Vec<usize> {
+    let lines = text.split(|byte| *byte == b'\n').zip(1..);
+    lines.filter(|(line, _)| line.windows(2).any(|pair| pair == b"{{")).map(|(_, number)| number).collect()
 }
 
 /// Text in which every line is UTF-8 and has its end. Bytes of another encoding can only be in comments and free
@@ -73,7 +97,10 @@ struct CleanLines<R> {
 impl<R: BufRead> Read for CleanLines<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut raw = Vec::new();
-        if self.line.fill_buf()?.is_empty() && self.text.read_until(b'\n', &mut raw)? > 0 {
+        if self.line.fill_buf()?.is_empty() && self.text.by_ref().take(MOST_HELD).read_until(b'\n', &mut raw)? > 0 {
+            if raw.len() as u64 >= MOST_HELD {
+                return Err(too_large("a line", MOST_HELD));
+            }
             // Files that were joined with `cat` have byte order marks inside.
             let text = String::from_utf8_lossy(&raw);
             self.line = Cursor::new([text.trim_start_matches('\u{feff}').trim_end_matches('\n'), "\n"].concat().into());
@@ -92,8 +119,8 @@ fn decoded_head(input: &mut impl Read) -> io::Result<(Vec<u8>, bool)> {
         [0xef, 0xbb, 0xbf, ..] => return Ok((head.split_off(3), is_whole)),
         _ => return Ok((head, is_whole)),
     };
-    if !is_whole {
-        input.read_to_end(&mut head)?;
+    if !is_whole && input.by_ref().take(MOST_HELD).read_to_end(&mut head)? as u64 >= MOST_HELD {
+        return Err(too_large("a text in UTF-16", MOST_HELD));
     }
     let units: Vec<u16> = head.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
     Ok((String::from_utf16_lossy(&units).trim_start_matches('\u{feff}').into(), true))

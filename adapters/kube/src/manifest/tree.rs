@@ -5,6 +5,7 @@ use tenon_model::Name;
 
 use super::ManifestError;
 use super::document::{Document, Lines};
+use super::error::UNRENDERED;
 
 const MOST_DEPTH: usize = 128;
 
@@ -61,7 +62,7 @@ impl<'a> Tree<'a> {
 
     pub fn begin(&mut self, empty: Value, line: usize) -> Result<(), ManifestError> {
         if self.open.len() >= MOST_DEPTH {
-            return Err(self.error(line, "nested too deeply"));
+            return Err(self.error(line, format!("nested too deeply: the limit is {MOST_DEPTH} levels")));
         }
         self.open.push(Open { node: Node::leaf(empty, line), key: None, merges: Vec::new() });
         Ok(())
@@ -119,9 +120,7 @@ impl<'a> Tree<'a> {
         let key = match node.value {
             Value::String(key) => key,
             Value::Array(_) | Value::Object(_) => {
-                return Err(
-                    self.error(node.lines.line, "a key must be text; is this a template that was not rendered?")
-                );
+                return Err(self.error(node.lines.line, format!("a key must be text; {UNRENDERED}")));
             }
             other => other.to_string(),
         };

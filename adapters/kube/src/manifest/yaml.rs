@@ -1,8 +1,10 @@
 //! YAML streams.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::io::BufRead;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
 
 use libyaml_safer::{Encoding, EventData, Mark, Parser, ScalarStyle};
 use serde_json::{Map, Number, Value};
@@ -13,7 +15,29 @@ use super::tree::{Node, Tree};
 
 /// Aliases of aliases grow exponentially, so one document may copy only so many values.
 const MOST_COPIED: usize = 1_000_000;
+const MOST_COPIED_TEXT: usize = 64 << 20;
 const MOST_DEPTH: usize = 256;
+
+thread_local! {
+    static PARSING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The parser panics on a few malformed tags, where it should return an error. That is no fault to report to the user.
+fn without_panic<T>(parse: impl FnOnce() -> T) -> Option<T> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !PARSING.get() {
+                report(panic);
+            }
+        }));
+    });
+    PARSING.set(true);
+    let parsed = panic::catch_unwind(AssertUnwindSafe(parse)).ok();
+    PARSING.set(false);
+    parsed
+}
 
 pub fn parse(text: impl BufRead, tree: &mut Tree<'_>) -> Result<(), ManifestError> {
     let mut parser = Parser::new();
@@ -21,11 +45,9 @@ pub fn parse(text: impl BufRead, tree: &mut Tree<'_>) -> Result<(), ManifestErro
     parser.set_input(text);
     let mut anchors = HashMap::<String, Node>::new();
     let mut open_anchors = Vec::new();
-    let (mut copied, mut line) = (0, 1);
-    // The parser panics on a few malformed tags, where it should return an error.
-    while let Some(event) =
-        panic::catch_unwind(AssertUnwindSafe(|| parser.next())).map_err(|_| tree.error(line, "not valid YAML"))?
-    {
+    let (mut copied, mut copied_text, mut line) = (0, 0, 1);
+    let malformed = "not valid YAML: from here on, something such as a tag (!name) is malformed";
+    while let Some(event) = without_panic(|| parser.next()).ok_or_else(|| tree.error(line, malformed))? {
         let event = event.map_err(|error| syntax_error(&error, tree))?;
         line = line_of(event.start_mark);
         let is_map = matches!(event.data, EventData::MappingStart { .. });
@@ -45,14 +67,15 @@ pub fn parse(text: impl BufRead, tree: &mut Tree<'_>) -> Result<(), ManifestErro
                 let node = anchors.get(&anchor).ok_or_else(|| tree.error(line, format!("*{anchor} has no anchor")))?;
                 let (values, depth) = measure(&node.lines);
                 copied += values;
-                if copied > MOST_COPIED || depth + tree.depth() > MOST_DEPTH {
+                copied_text += text_length(&node.value);
+                if copied > MOST_COPIED || copied_text > MOST_COPIED_TEXT || depth + tree.depth() > MOST_DEPTH {
                     return Err(tree.error(line, "the aliases expand to too much"));
                 }
                 (node.clone(), None)
             }
             EventData::DocumentStart { .. } => {
                 anchors.clear();
-                copied = 0;
+                (copied, copied_text) = (0, 0);
                 continue;
             }
             _ => continue,
@@ -83,6 +106,15 @@ fn syntax_error(error: &libyaml_safer::Error, tree: &Tree<'_>) -> ManifestError 
 /// How many values there are, and how deep they go.
 fn measure(lines: &Lines) -> (usize, usize) {
     lines.children.iter().map(measure).fold((1, 1), |(values, depth), child| (values + child.0, depth.max(child.1 + 1)))
+}
+
+fn text_length(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(text_length).sum(),
+        Value::Object(map) => map.iter().map(|(key, value)| key.len() + text_length(value)).sum(),
+        _ => 0,
+    }
 }
 
 /// What an unquoted scalar is, unless it is text.

@@ -173,8 +173,11 @@ impl<'a> Field<'a> {
 
     /// Refuses the keys that are not among the space-separated `names`.
     pub fn only(self, names: &'static str) -> Self {
-        if let Some((_, field)) = self.unknown(names).next() {
-            field.fail(format_args!("unknown field; the fields here are {}", listed(names)));
+        if let Some((key, field)) = self.unknown(names).next() {
+            match resembling(key, names.split_ascii_whitespace()) {
+                Some(meant) => field.fail(format_args!("unknown field; did you mean {meant}?")),
+                None => field.fail(format_args!("unknown field; the fields here are {}", listed(names))),
+            }
         }
         self
     }

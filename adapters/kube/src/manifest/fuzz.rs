@@ -1,0 +1,63 @@
+//! Seeded mutations of manifests. Each must load or be refused, and never panic. `TENON_FUZZ` sets how many.
+
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tenon_model::ClusterView;
+
+use super::Loader;
+
+const SAMPLE: &str = include_str!("write/everything.yaml");
+const MARKS: &str = "! !x, !<%zz> &a *a <<: ? : - --- ... { } [ ] , # | > ' \" \"\\x \\ % @ {{ \u{feff} é \u{0}";
+const VALUES: &str = "null [] {} [[]] [null] [{}] true -1 0 1e99 .inf 1.5 9223372036854775807 -9223372036854775808 \
+    4294967296 '' 100% -5% 9999999999999h 0s 1e-999 8Ei é Never 9999-12-31T23:59:59Z 0000-01-01T00:00:00Z";
+
+fn mutated(document: &str, dice: &mut ChaCha8Rng) -> Vec<u8> {
+    let (marks, values): (Vec<_>, Vec<_>) = (MARKS.split(' ').collect(), VALUES.split_whitespace().collect());
+    let mut text = document.as_bytes().to_vec();
+    for _ in 0..dice.random_range(1..=3) {
+        let at = dice.random_range(0..=text.len());
+        let until = (at + dice.random_range(0..12)).min(text.len());
+        let value_start = text[at..].windows(2).position(|pair| pair == b": ").map(|offset| at + offset + 2);
+        match (dice.random_range(0..6), value_start) {
+            (0, _) => drop(text.drain(at..until)),
+            (1, _) => drop(text.splice(at..at, marks.choose(dice).unwrap().bytes())),
+            (2, _) => drop(text.splice(at..until, [dice.random::<u8>()])),
+            (_, Some(start)) => {
+                let length = text[start..].iter().position(|byte| b",}\n".contains(byte)).unwrap_or(0);
+                drop(text.splice(start..start + length, values.choose(dice).unwrap().bytes()));
+            }
+            (_, None) => text.truncate(at),
+        }
+    }
+    text
+}
+
+#[test]
+fn a_mutated_manifest_loads_or_is_refused_by_its_file() {
+    let rounds = std::env::var("TENON_FUZZ").map_or(3000, |rounds| rounds.parse().unwrap());
+    let documents: Vec<_> = SAMPLE.split("---\n").collect();
+    let mut loaded = 0;
+    for seed in 0..rounds {
+        let mut dice = ChaCha8Rng::seed_from_u64(seed);
+        let mut document = (*documents.choose(&mut dice).unwrap()).to_owned();
+        // Without a UID it counts as written by a person, and takes other paths.
+        if dice.random() {
+            document = document.replace("uid: ", "generateName: ");
+        }
+        let text = mutated(&document, &mut dice);
+        let load = || {
+            let mut loader = Loader::default();
+            loader.read("input", &text[..])?;
+            let manifests = loader.finish();
+            super::write(manifests.objects.clone(), &mut Vec::new()).unwrap();
+            manifests.expand_into(&mut ClusterView::default())
+        };
+        match std::panic::catch_unwind(load) {
+            Ok(Ok(_)) => loaded += 1,
+            Ok(Err(error)) => assert!(error.to_string().starts_with("input"), "seed {seed}: {error}"),
+            Err(_) => panic!("seed {seed} panics:\n{}", String::from_utf8_lossy(&text)),
+        }
+    }
+    assert!(loaded > rounds / 20 && loaded < rounds, "{loaded} of {rounds} loaded");
+}
