@@ -23,7 +23,9 @@ spec:
     spec:
       nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: dingo}
       taints: [{key: wombat.example/only, value: gecko, effect: NoSchedule}]
-      requirements: [{key: karpenter.sh/capacity-type, operator: In, values: [spot]}]
+      requirements:
+      - {key: karpenter.sh/capacity-type, operator: In, values: [spot]}
+      - {key: karpenter.k8s.aws/instance-generation, operator: Gt, values: ["2"]}
 ---
 apiVersion: tenon.sh/v1alpha1
 kind: NodePolicy

@@ -4,10 +4,11 @@ use std::fs;
 
 use serde_json::{Value, json};
 use tenon_actors::LOGIC_VERSION;
-use tenon_actors::message::{Decision, Message};
+use tenon_actors::message::{Decision, Fact, Message};
+use tenon_model::{Change, Object};
 
 use crate::journals::Desk;
-use crate::simulation::list;
+use crate::simulation::{list, text};
 
 const MARKS: [&str; 15] = [
     "quokka",
@@ -27,17 +28,16 @@ const MARKS: [&str; 15] = [
     "73.41",
 ];
 
-fn holds(bytes: &[u8], text: &str) -> bool {
-    bytes.windows(text.len()).any(|window| window == text.as_bytes())
-}
-
 #[track_caller]
 fn assert_anonymous(desk: &Desk, file: &str) {
-    let (original, anonymized) = (fs::read(desk.path("journal")).unwrap(), fs::read(desk.path(file)).unwrap());
+    let [original, anonymized] = ["journal", file].map(|name| text(&fs::read(desk.path(name)).unwrap()));
     let mut secrets: Vec<String> = MARKS.map(str::to_owned).into();
     for record in desk.records("journal") {
         match record.message {
             Message::Decision(Decision::Registered { node, .. }) => secrets.push(node[2..].to_owned()),
+            Message::Fact(Fact::Observed(Change::Put(Object::Pool(pool)))) => {
+                secrets.push(pool.template_hash.to_string())
+            }
             Message::Decision(Decision::Launched { claim, .. }) => secrets.push(claim.to_string()),
             Message::Outcome(_, tenon_actors::message::Outcome::Launched { instance, .. }) => {
                 secrets.push(instance.claim_uid[..13].to_owned());
@@ -45,8 +45,10 @@ fn assert_anonymous(desk: &Desk, file: &str) {
             _ => {}
         }
     }
+    secrets.sort();
+    secrets.dedup();
     for secret in secrets {
-        assert!(holds(&original, &secret) && !holds(&anonymized, &secret), "{secret} in {file}");
+        assert!(original.contains(&secret) && !anonymized.contains(&secret), "{secret} in {file}");
     }
 }
 

@@ -33,8 +33,9 @@ pub struct Census {
     compared: HashSet<Name>,
     /// By number: the label keys that it is a value of.
     numbers: HashMap<Name, BTreeSet<Name>>,
-    /// The last string that was no number. A key comes before its values wherever there are both.
+    /// The last string that was no number, and where it was. A key comes before its values wherever there are both.
     key: Name,
+    key_place: Place,
     source: Source,
 }
 
@@ -141,8 +142,8 @@ impl Visitor for Census {
             self.names.insert(shared.clone());
         }
         if text.parse::<i64>().is_err() {
-            self.key = shared;
-        } else if text.len() > MOST_DIGITS {
+            (self.key, self.key_place) = (shared, place);
+        } else if text.len() > MOST_DIGITS && (place == self.key_place || matches!(place.1, "values" | "value")) {
             self.numbers.entry(shared).or_default().insert(self.key.clone());
         }
         None
