@@ -128,7 +128,8 @@ impl Run {
             }
             counts.push(ready.len());
         }
-        counts.into_iter().min().unwrap()
+        // An app whose first node never joins has had no outage before it is up.
+        counts.into_iter().skip_while(|count| *count == 0).min().unwrap()
     }
 
     /// At the end.
