@@ -37,6 +37,11 @@ impl Snapshot {
         Self { ledger, machines }
     }
 
+    /// Empty for a span of other logic.
+    pub fn own_machines(&self, span: &Span) -> Vec<Machine> {
+        (span.identity().logic == LOGIC_VERSION).then(|| self.machines()).flatten().map(Vec::from).unwrap_or_default()
+    }
+
     pub fn machines(&self) -> Option<[Machine; 5]> {
         let config = bincode::config::standard().with_limit::<{ 1 << 30 }>();
         let (machines, _): (Vec<Machine>, _) = bincode::serde::decode_from_slice(&self.machines, config).ok()?;

@@ -56,9 +56,11 @@ fn recover(journal: &mut tenon_journal::Writer) -> Result<Inheritance, tenon_jou
     let Some(span) = journal.last_span()?.filter(|span| span.identity().format == FORMAT_VERSION) else {
         return Ok(Inheritance::default());
     };
-    let mut ledger = Ledger::from(span.snapshot::<Snapshot>()?.ledger);
+    let snapshot: Snapshot = span.snapshot()?;
+    let machines = snapshot.own_machines(&span);
+    let mut ledger = Ledger::from(snapshot.ledger);
     // A crash has left the span without an index.
-    let mut indexer = indexer(&ledger, span.first_position());
+    let mut indexer = indexer(&ledger, span.first_position()).with_reasons(&machines);
     for record in span.records::<Record>() {
         let record = record?;
         ledger.fold(&record);
@@ -214,7 +216,7 @@ impl Writer {
         self.seal(now);
         let snapshot = Snapshot::new(self.ledger.image(), machines);
         let position = self.ledger.position() + 1;
-        self.indexer = self.journal.is_some().then(|| indexer(&self.ledger, position));
+        self.indexer = self.journal.is_some().then(|| indexer(&self.ledger, position).with_reasons(machines));
         if !self.ledger.journal_failed() {
             self.write(now, |journal| journal.begin_span_at(position, &snapshot));
         } else if self.journal.as_mut().is_some_and(|journal| journal.begin_span_at(position, &snapshot).is_ok()) {

@@ -42,6 +42,8 @@ fn a_node_that_stays_says_what_keeps_it_at_any_moment() {
     let storage = run.story(of_pool("storage"));
     assert_eq!((&storage["state"], &storage["kept_by"]), (&json!("running"), &json!("pdb")));
     assert_has(&summary(&storage), &["PodDisruptionBudget shop/db"]);
+    run.call("journal export journal --since 2026-01-01T00:45:00Z --to lately", 0);
+    assert_eq!(run.ask(&format!("explain lately {}", of_pool("storage")))["kept_by"], "pdb");
     assert_eq!(run.story(of_pool("general"))["kept_by"], "saving");
 
     let decision = run.decision("underutilized");

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use tenon_model::{Catalog, Change, Kept, Kind, Name, Object, ObjectName, Pool, Settings, Timestamp};
 
 use super::note::{Call, Note, slim};
-use super::{Chapter, Stamp, VERSION, encode_into, pack};
+use super::{Chapter, Stamp, VERSION, encode_into, pack, unpack};
+use crate::machine::Machine;
 use crate::message::{
     ActorId, CloudEffect, ClusterEffect, Decision, Effect, Fact, Message, Outcome, Position, Record, Ticket,
 };
@@ -51,6 +52,19 @@ impl Indexer {
         scene.inspect(|scene| encode_into(scene, &mut bytes));
         indexer.chapter.scene = pack(&bytes).into();
         indexer
+    }
+
+    /// Adds to the baseline why nodes stay, since the records that said so may not be kept.
+    pub(crate) fn with_reasons(mut self, machines: &[Machine]) -> Self {
+        let mut baseline = unpack(&self.chapter.baseline);
+        for machine in machines {
+            let Machine::Disruptor(disruptor) = machine else { continue };
+            for decision in disruptor.standing_reasons() {
+                encode_into(&(Stamp::default(), Note::Message(Message::Decision(decision))), &mut baseline);
+            }
+        }
+        self.chapter.baseline = pack(&baseline);
+        self
     }
 
     pub fn read(&mut self, record: &Record) {

@@ -147,12 +147,13 @@ impl Chapters {
 /// The chapter of as much of a span as can be read.
 pub fn index_span(reader: &Reader, span: &Span) -> (Chapter, Result<(), Error>) {
     let start = format::records(reader, span).and_then(|records| Ok((records, span.snapshot::<Snapshot>()?)));
-    let (mut records, view) = match start {
-        Ok((records, snapshot)) => (records, snapshot.ledger.view),
+    let (mut records, machines, view) = match start {
+        Ok((records, snapshot)) => (records, snapshot.own_machines(span), snapshot.ledger.view),
         Err(error) => return (Chapter::default(), Err(error)),
     };
     let mut indexer =
-        Indexer::new(span.first_position(), Some((&view.settings, &view.catalog)), view.objects.into_iter());
+        Indexer::new(span.first_position(), Some((&view.settings, &view.catalog)), view.objects.into_iter())
+            .with_reasons(&machines);
     let verdict = records.try_for_each(|record| record.map(|record| indexer.read(&record)));
     (indexer.chapter(), verdict)
 }

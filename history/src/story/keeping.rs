@@ -84,6 +84,9 @@ impl Teller<'_> {
         };
         let when = match wanted(event).filter(|wanted| *wanted != Reason::Underutilized) {
             Some(wanted) => format!("It is {}, and that was found {}.", words::state(wanted), self.at(tick)),
+            None if self.history.facts_from == Some(self.history.time(tick)) => {
+                format!("That already held at the start of the journal, {}.", self.at(tick))
+            }
             None => format!("That was found {}.", self.at(tick)),
         };
         Some(Finding { cause, why, when: Some(when) })

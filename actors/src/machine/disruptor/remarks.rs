@@ -32,6 +32,18 @@ impl Disruptor {
         );
     }
 
+    /// What it has last said of each node, which it will not say again.
+    pub fn standing_reasons(&self) -> impl Iterator<Item = Decision> {
+        self.candidates.iter().flat_map(|(claim, candidate)| {
+            candidate.kept.iter().map(move |(wanted, (cause, reason))| Decision::NodeKept {
+                node: claim.clone(),
+                wanted: *wanted,
+                cause: *cause,
+                reason: reason.clone(),
+            })
+        })
+    }
+
     /// Publishes an event on the Node and on the claim.
     pub(super) fn announce(&mut self, host: &Host, reason: &str, message: &str, step: &mut Step) {
         let node = host.node.as_ref().map(|node| (Kind::Node, &node.meta));
