@@ -7,16 +7,19 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
 const SERVICES: usize = 150;
 const DAYS: u32 = 4;
 const RUNS: usize = 5;
 
+/// From 0 to 1, and the same on every run.
+fn noise(service: usize, step: usize) -> f64 {
+    ((((service + 1) * 73_856_093) ^ ((step + 1) * 19_349_663)) % 1009) as f64 / 1009.0
+}
+
 /// Services that follow the day, each with its own size and peak, and are rescaled every 20 minutes.
 fn manifests() -> String {
-    let mut dice = rand_chacha::ChaCha8Rng::seed_from_u64(1);
     let object = |api: &str, kind: &str, name: &str, spec: Value| {
         format!("---\n{}\n", json!({"apiVersion": api, "kind": kind, "metadata": {"name": name}, "spec": spec}))
     };
@@ -37,7 +40,7 @@ fn manifests() -> String {
     let mut scales = vec![serde_json::Map::new(); DAYS as usize * 72];
     for service in 0..SERVICES {
         let name = format!("service-{service}");
-        let (cpu, memory) = (100 << dice.random_range(0..4), 256 << dice.random_range(0..4));
+        let (cpu, memory) = (100 << (service % 4), 256 << (service / 4 % 4));
         let requests = json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi")});
         let containers = json!([{"name": "app", "image": "app", "resources": {"requests": requests}}]);
         let template = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": containers}});
@@ -52,10 +55,10 @@ fn manifests() -> String {
                 json!({"maxUnavailable": "25%", "selector": selector}),
             );
         }
-        let (size, peak) = (dice.random_range(2.0..24.0), dice.random_range(0.0..2.0));
+        let (size, peak) = ((2 + service % 23) as f64, (service % 5) as f64 / 2.0);
         for (step, scale) in scales.iter_mut().enumerate() {
             let daylight = 1.0 + 0.6 * (step as f64 / 72.0 * std::f64::consts::TAU - peak).sin();
-            scale.insert(name.clone(), json!((size * daylight * dice.random_range(0.6..1.4)).ceil() as u32));
+            scale.insert(name.clone(), json!((size * daylight * (0.6 + 0.8 * noise(service, step))).ceil() as u32));
         }
     }
     let steps =
