@@ -47,7 +47,9 @@ pub struct Chapter {
     pub last: Option<Stamp>,
     scene: Arc<[u8]>,
     catalog_changes: Arc<[u8]>,
+    #[serde(with = "serde_bytes")]
     baseline: Vec<u8>,
+    #[serde(with = "serde_bytes")]
     notes: Vec<u8>,
 }
 
