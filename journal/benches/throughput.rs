@@ -1,9 +1,9 @@
 //! Prints how long the journal takes over spans of the size that a controller writes.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use tenon_journal::{Error, Identity, Reader, Writer};
+use tenon_journal::{Error, Identity, Limit, Reader, Writer};
 
 const RECORDS_PER_SPAN: u64 = 150_000;
 
@@ -44,7 +44,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let reader = Reader::open(&export, 1)?;
         reader.spans().try_for_each(|span| span?.records::<String>().try_for_each(|record| record.map(drop)))
     })?;
-    timed("drop one span", || writer.retain(size(&dir) - (1 << 20), |_: &String| false))?;
+    let limit = Limit { bytes: size(&dir) - (1 << 20), age: Duration::MAX };
+    timed("drop one span", || writer.retain(limit, limit, |_: &String| false))?;
     writer.begin_span(&())?;
     timed("1,000 records, each flushed", || {
         (0..1000).try_for_each(|_| writer.append(&[&record]).and_then(|()| writer.flush()))
