@@ -262,9 +262,9 @@ impl<'a> Search<'a> {
         let pool = |it: usize| &self.candidates[it].pool.meta.name;
         group.iter().all(|&member| {
             let going = group.iter().filter(|&&other| pool(other) == pool(member)).count();
-            !self.slots[member].moved
-                && !(self.saves() && self.receiving.contains(&self.slots[member].berth))
-                && going <= self.allowances.get(pool(member)).copied().unwrap_or(0) as usize
+            let is_taken =
+                self.slots[member].moved || (self.saves() && self.receiving.contains(&self.slots[member].berth));
+            !is_taken && going <= self.allowances.get(pool(member)).copied().unwrap_or(0) as usize
         })
     }
 
