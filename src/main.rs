@@ -4,6 +4,7 @@ mod commands;
 mod history_source;
 mod input;
 mod journal_source;
+mod local_host;
 mod options;
 
 use std::process::ExitCode;

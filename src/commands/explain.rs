@@ -8,7 +8,7 @@ use anyhow::{bail, ensure};
 use tenon_actors::index::Stamp;
 use tenon_history::{Line, Place, Story, count};
 
-use super::moment::Moment;
+use super::moment::{Moment, end_of};
 use super::{Answer, Format, print_json, printable};
 use crate::history_source::{self, Indexes};
 
@@ -43,7 +43,7 @@ pub fn run(args: &Args) -> anyhow::Result<Answer> {
         None => true,
         Some(Moment::Position(last)) => position <= last,
         // Stories print whole seconds, and a time that is copied from one should include its event.
-        Some(Moment::Time(last)) => time <= last || time.whole_seconds() == last,
+        Some(Moment::Time(last)) => time <= end_of(last),
     });
     let story = match history.explain(&args.subject) {
         Ok(story) => story,

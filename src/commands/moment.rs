@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use tenon_actors::Until;
 use tenon_actors::message::{Position, Record};
-use tenon_model::Timestamp;
+use tenon_model::{Duration, Timestamp};
 
 #[derive(Clone, Copy)]
 pub enum Moment {
@@ -13,7 +13,20 @@ pub enum Moment {
     Time(Timestamp),
 }
 
+/// Stories print whole seconds, so an end in whole seconds includes that second.
+pub fn end_of(time: Timestamp) -> Timestamp {
+    if time == time.whole_seconds() { time + Duration(999) } else { time }
+}
+
 impl Moment {
+    /// This moment as the end of a range.
+    pub fn end(self) -> Self {
+        match self {
+            Self::Time(time) => Self::Time(end_of(time)),
+            position => position,
+        }
+    }
+
     /// Whether the record comes before, at or after this moment.
     pub fn place(self, record: &Record) -> Ordering {
         match self {

@@ -71,12 +71,12 @@ async fn it_installs_under_the_restricted_profile_and_leaves_installed_crds_alon
     .unwrap();
     assert_eq!(plane.get(&pools).await.unwrap()["spec"], installed);
     assert_eq!(plane.list(crds).await.len(), fs::read_dir(format!("{CHART}/crds")).unwrap().count());
-    let pods = wait_for("both replicas are admitted", async || {
-        Some(plane.list("/api/v1/namespaces/kube-system/pods").await).filter(|pods| pods.len() == 2)
+    let pods = wait_for("the one replica of a dry run is admitted", async || {
+        Some(plane.list("/api/v1/namespaces/kube-system/pods").await).filter(|pods| pods.len() == 1)
     })
     .await;
     assert_eq!(pods[0]["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
-    assert_eq!(plane.list("/api/v1/namespaces/kube-system/persistentvolumeclaims").await.len(), 2);
+    assert_eq!(plane.list("/api/v1/namespaces/kube-system/persistentvolumeclaims").await.len(), 1);
 
     let verbs = async || -> Vec<Value> {
         let role = plane.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/tenon").await.unwrap();
@@ -87,6 +87,8 @@ async fn it_installs_under_the_restricted_profile_and_leaves_installed_crds_alon
     assert_eq!(plane.get(lease_role).await, None);
     run(&format!("upgrade tenon {CHART} --reuse-values --set dryRun=false,disruption=empty")).unwrap();
     assert!(verbs().await.contains(&json!("delete")) && plane.get(lease_role).await.is_some());
+    let replicas = plane.get("/apis/apps/v1/namespaces/kube-system/statefulsets/tenon").await.unwrap();
+    assert_eq!(replicas["spec"]["replicas"], 2);
     run("uninstall tenon").unwrap();
     assert!(plane.list(crds).await.iter().all(|crd| crd["metadata"]["deletionTimestamp"].is_null()));
     assert_eq!(plane.get(&pools).await.unwrap()["spec"], installed);

@@ -31,7 +31,7 @@ metadata:
   namespace: {{ .Release.Namespace }}
   {{- include "tenon.metadata" (dict "root" . "labels" .Values.prometheusRule.additionalLabels) | nindent 2 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- .Files.Get "files/alerts.yaml" | replace "karpenter-leader-election" .Values.leaderElection.name | nindent 2 }}
 {{- end }}
 {{- if .Values.grafanaDashboard.enabled }}
 ---

@@ -7,7 +7,8 @@ metadata:
   namespace: {{ .Release.Namespace }}
   {{- include "tenon.metadata" (dict "root" .) | nindent 2 }}
 spec:
-  replicas: {{ .Values.replicas }}
+  {{- /* A dry run takes no Lease, so a second replica would count everything twice. */}}
+  replicas: {{ ternary (min 1 .Values.replicas) .Values.replicas .Values.dryRun }}
   revisionHistoryLimit: {{ .Values.revisionHistoryLimit }}
   serviceName: {{ include "tenon.fullname" . }}
   podManagementPolicy: Parallel

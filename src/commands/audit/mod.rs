@@ -85,6 +85,7 @@ pub fn run(args: Args) -> anyhow::Result<Answer> {
         return check::run(journal, args.output == Format::Json);
     }
     let Args { node, pool, reason: reasons, outcome: outcomes, namespace, workload, since, until, .. } = args;
+    let until = until.map(super::moment::end_of);
     ensure!(since.zip(until).is_none_or(|(since, until)| since <= until), "--since is later than --until");
     let filter = Filter { since, until, node, pool, reasons, outcomes, namespace, workload };
     let indexes = Indexes::load(&args.journals)?;

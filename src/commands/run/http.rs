@@ -56,6 +56,9 @@ pub async fn serve(ports: &Ports, sources: Sources) -> anyhow::Result<()> {
             .route("/journal", get(journal))
             .route("/journal/index", get(index))
             .with_state(Arc::new(Mutex::new(sources.controller)));
+        // On another address it is reached by names that Tenon cannot know.
+        let guard = axum::middleware::from_fn(crate::local_host::guard);
+        let admin = if ports.admin_address.is_loopback() { admin.layer(guard) } else { admin };
         listen("admin", (ports.admin_address, port).into(), admin).await?;
     }
     Ok(())

@@ -164,11 +164,12 @@ impl Disruptor {
             return;
         };
         let Some(validation) = candidate.validation else { return };
-        candidate.spared_at = Some(step.now);
         candidate.reprieves += u32::from(!is_consolidation(validation.reason));
         // It had passed, and a budget or the pool's minimum had already kept it.
         let was_kept = step.now > validation.closes && candidate.kept.contains_key(&validation.reason);
         let is_new = candidate.last_pod_event.or(host.claim.as_ref().and_then(|it| it.status.last_pod_event)).is_none();
+        // A new node that gets its first pod is only doing what it was launched for.
+        candidate.spared_at = (!is_new || validation.reason != Reason::Empty).then_some(step.now);
         self.end_validation(claim);
         if was_kept {
             return;

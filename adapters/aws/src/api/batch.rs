@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use futures::future::join_all;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::meter::report;
@@ -28,16 +29,26 @@ impl<T: Clone + Send + 'static> Batcher<T> {
                     tokio::time::sleep(GATHERING).await;
                 }
                 let others = std::iter::from_fn(|| queue.try_recv().ok());
-                let mut waiting = BTreeMap::<_, Vec<_>>::new();
-                for (key, reply) in std::iter::once(first).chain(others).take(most) {
+                let mut waiting = BTreeMap::<_, Vec<oneshot::Sender<T>>>::new();
+                for (key, reply) in std::iter::once(first).chain(others).filter(|(_, it)| !it.is_closed()).take(most) {
                     waiting.entry(key).or_default().push(reply);
+                }
+                if waiting.is_empty() {
+                    continue;
                 }
                 let labels = [("batcher", name)];
                 report("karpenter_cloudprovider_batcher_batch_size", &labels, waiting.len() as f64);
                 report("karpenter_cloudprovider_batcher_batch_time_seconds", &labels, opened.elapsed().as_secs_f64());
                 let answers = serve(waiting.keys().cloned().collect());
                 tokio::spawn(async move {
-                    for (key, answer) in answers.await {
+                    // A leader that has lost its lease drops its callers, and their call must not go out after them.
+                    let abandoned = join_all(waiting.values_mut().flatten().map(|reply| reply.closed()));
+                    let answers = tokio::select! {
+                        biased;
+                        _ = abandoned => return,
+                        answers = answers => answers,
+                    };
+                    for (key, answer) in answers {
                         waiting.remove(&key).into_iter().flatten().for_each(|reply| _ = reply.send(answer.clone()));
                     }
                 });
