@@ -92,3 +92,25 @@ fn an_unreadable_window_allows_nothing() {
     assert_eq!(output.status.code(), Some(2));
     assert!(text(&output.stderr).contains("windows[0].timeZone"), "{}", text(&output.stderr));
 }
+
+#[test]
+fn a_budget_or_rate_that_is_lowered_holds_for_commands_under_way() {
+    let pool = pool_with_budget("100%");
+    let tighter = with(revised(&pool), "spec.disruption.budgets", json!([{"nodes": "1"}]));
+    for change in [tighter, rules(json!({"rateBudgets": [{"nodesPerHour": 1}]}))] {
+        let steps = json!([{"at": "5m", "apply": revised(&pool)}, {"at": "5m25s", "apply": change}]);
+        let run = Run::of(&[pool.clone(), one_per_node("web", 4)], steps, &[]);
+        let times: Vec<_> = run.decisions("NodeConfirmed").iter().map(|(time, _)| *time).collect();
+        let drains = run.commands("drifted", "succeeded");
+        assert!(!times.is_empty() && drains.iter().all(|it| list(it, "disrupted_nodes").len() == 1), "{drains:?}");
+        let began = run.removals("drifted");
+        assert!(began.iter().filter(|time| **time < 325).count() <= 1, "{began:?}");
+    }
+}
+
+#[test]
+fn a_lowered_maximum_takes_launching_nodes_before_serving_ones() {
+    let steps = json!([{"at": "5m", "scale": {"web": 6}}, {"at": "5m10s", "apply": bounds(0, 3)}]);
+    let report = Run::of(&[pool_with_budget("100%"), one_per_node("web", 3)], steps, &[]).report();
+    assert_eq!((types(&report).len(), &report["evictions"]), (3, &json!(0)));
+}

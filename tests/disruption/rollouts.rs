@@ -125,3 +125,35 @@ fn a_pool_that_cannot_launch_rests_while_another_rolls() {
     assert!((1..=7).contains(&run.commands("drifted", "rolled-back").len()), "{:?}", run.audit());
     assert!(run.kept("a replacement for pool a did not come up") > 0);
 }
+
+#[test]
+fn a_static_node_stays_and_says_why_when_its_pod_would_not_fit_its_successor() {
+    let pool = with(of_type(pool_with_budget("1"), &["m5.xlarge"]), "spec.replicas", 1.into());
+    let steps = json!([{"at": "5m", "apply": of_type(pool.clone(), &["m5.large"])}]);
+    let run = Run::of(&[pool, one_per_node("web", 1)], steps, &["--feature-gates", "StaticCapacity=true"]);
+    assert_eq!(types(&run.report()), ["m5.xlarge"]);
+    assert_eq!(run.kept("default/web-0"), 1);
+}
+
+#[test]
+fn a_static_pool_gives_up_the_replacement_of_a_node_that_was_spared() {
+    let pool = with(of_type(pool_with_budget("1"), &["m5.xlarge"]), "spec.replicas", 1.into());
+    let frozen = with(revised(&pool), "spec.disruption.budgets", json!([{"nodes": "0"}]));
+    let steps = json!([
+        {"at": "5m", "apply": revised(&pool)},
+        {"at": "5m25s", "apply": frozen},
+        {"at": "5m26s", "scale": {"web": 4}},
+    ]);
+    let run = Run::of(&[pool, deployment("web", 1, "100m")], steps, &["--feature-gates", "StaticCapacity=true"]);
+    let report = run.report();
+    assert!(list(&report["nodes"][0], "pods").contains(&json!("default/web-0")), "{report}");
+}
+
+#[test]
+fn nodes_that_wait_their_turn_say_so_a_few_times_and_not_at_every_drain() {
+    let pool = pool_with_budget("1");
+    let steps = json!([{"at": "5m", "apply": revised(&pool)}]);
+    let run = Run::of(&[pool, one_per_node("web", 12), pdb("web", 1)], steps, &[]);
+    let kept = run.decisions("NodeKept").iter().filter(|(_, it)| it["wanted"] == "Drifted").count();
+    assert!(run.removals("drifted").len() == 12 && (11..=36).contains(&kept), "{kept}");
+}

@@ -103,3 +103,32 @@ fn an_interrupted_node_is_drained_whatever_the_budget() {
     assert_eq!(terminating(&world), ["p0"]);
     assert_eq!((world.commands()[0].reason, world.commands()[0].nodes[0].pods), (Reason::Interrupted, 1));
 }
+
+#[test]
+fn a_drain_does_not_end_while_the_watch_of_pods_is_broken() {
+    let mut world = World::new(pool());
+    let [node] = world.busy_nodes();
+    world.remove_pod("p0");
+    world.tell(Fact::Stale(Kind::Pod));
+    delete_node(&mut world, &node);
+    world.pass(600);
+    assert_eq!(world.instances.len(), 1);
+    world.tell(Fact::Fresh(Kind::Pod));
+    world.pass(30);
+    assert_eq!(world.instances.len(), 0);
+}
+
+#[test]
+fn a_node_whose_finalizer_was_stripped_is_still_drained() {
+    let mut world = World::new(pool());
+    let [node] = world.busy_nodes();
+    let (claim, now) = (world.claim_of(&node), world.now);
+    world.edit_node(&node, |node| node.meta.finalizer = false);
+    world.edit_claim(&claim.meta.name, |claim| claim.meta.deleted = Some(now));
+    world.pass(20);
+    assert_eq!(terminating(&world), ["p0"]);
+    assert!(world.instances.values().any(|it| Some(&it.provider_id) == claim.status.provider_id.as_ref()));
+    world.remove_pod("p0");
+    world.pass(30);
+    assert!(!world.truth.nodes.contains_key(&node));
+}

@@ -99,7 +99,7 @@ impl<'a> Search<'a> {
 
     fn propose(&mut self, group: &[&Candidate<'a>], cast: &Cast, hints: Vec<Hint>) -> Result<Proposal<'a>, Hitch> {
         let plan = self.plan(group, hints, false).map_err(Hitch::Inflexible)?;
-        self.fault(group, &plan).map_or(Ok(()), Err)?;
+        self.fault(&plan).map_or(Ok(()), Err)?;
         let classes: HashMap<_, _> =
             cast.movers.iter().map(|&it| self.stage.movers[it]).map(|it| (&it.pod.name, it.class)).collect();
         let fleet: Option<Vec<_>> = plan.nodes.iter().map(|node| self.purchase(node, &classes)).collect();
@@ -125,11 +125,9 @@ impl<'a> Search<'a> {
     }
 
     /// What a plan leaves undone that the goal does not allow.
-    fn fault(&self, group: &[&Candidate<'a>], plan: &Plan) -> Option<Hitch> {
+    fn fault(&self, plan: &Plan) -> Option<Hitch> {
         let minimum = |(pool, why): &(Name, Name)| Hitch::Minimum { pool: pool.clone(), why: why.to_string() };
-        // A static pool's nodes are not sized for pods, and are replaced whatever runs on them.
-        let lenient = self.request.goal == Goal::Shrink || group.iter().all(|it| it.pool.replicas.is_some());
-        let left = plan.unschedulable.first().filter(|_| !lenient);
+        let left = plan.unschedulable.first().filter(|_| self.request.goal != Goal::Shrink);
         let homeless =
             left.and_then(|it| Some(Hitch::Homeless { pod: it.pods.first()?.clone(), why: it.reason.to_string() }));
         homeless.or_else(|| plan.unmet_floors.first().map(minimum))
@@ -141,7 +139,7 @@ impl<'a> Search<'a> {
         self.stage.vacate(&cast);
         let hints = self.hints(&cast, &[]);
         self.stage.restore(&cast);
-        let plan = self.plan(&members, hints, true).ok().filter(|plan| self.fault(&members, plan).is_none())?;
+        let plan = self.plan(&members, hints, true).ok().filter(|plan| self.fault(plan).is_none())?;
         let claims = members.iter().map(|it| it.claim().clone()).collect();
         let movement = Move { claims, existing: plan.existing, delete_first: true, ..Move::default() };
         Some(Proposal { movement, fleet: Vec::new(), survives: false })

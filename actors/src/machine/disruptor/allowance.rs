@@ -71,6 +71,10 @@ impl<'a> Allowances<'a> {
         self.tally(pool).staying
     }
 
+    pub fn unavailable(&self, pool: &Pool) -> u32 {
+        self.tally(pool).unavailable
+    }
+
     pub fn taken(&self, pool: &Pool) -> u32 {
         self.tally(pool).taken
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_model::{ClusterView, Name, Pool, Resources, Timestamp};
 
-use super::allowance::Allowances;
+use super::allowance::{Allowances, budget_reason};
 use super::obstacle::{Examiner, Obstacle, doubt, movers};
 use crate::message::{Command, Reason};
 
@@ -83,11 +83,11 @@ pub(crate) fn last_objection(view: &ClusterView, command: &Command, claim: &Name
     if let Some(pod) = movers(host).find(|pod| !command.pods_may_wait && !view.nominations.contains_key(&pod.name)) {
         return Some(format!("pod {} has no place to go", pod.name));
     }
-    doubt(view, false).map(|doubt| doubt.reason).or_else(|| closed_since(view, command, pool, now))
+    doubt(view, false).map(|doubt| doubt.reason).or_else(|| closed_since(view, command, claim, pool, now))
 }
 
-/// The minimum or maximum may have been raised, or a budget or window have closed, since the command began.
-fn closed_since(view: &ClusterView, command: &Command, pool: &Pool, now: Timestamp) -> Option<String> {
+/// The minimum or maximum may have been raised, a budget lowered or a window closed, since the command began.
+fn closed_since(view: &ClusterView, command: &Command, claim: &Name, pool: &Pool, now: Timestamp) -> Option<String> {
     let (allowances, name) = (Allowances::new(view, now), &pool.meta.name);
     if losses(command).contains_key(name) && allowances.above_floor(pool, 0).is_err() {
         return Some(format!("pool {name} needs it for its minimum of {}", view.node_bounds(pool).0));
@@ -96,5 +96,13 @@ fn closed_since(view: &ClusterView, command: &Command, pool: &Pool, now: Timesta
     if command.reason == Reason::OverMax && most.is_none_or(|most| allowances.staying(pool) < most) {
         return Some(format!("pool {name} is within its maximum again"));
     }
-    allowances.opening(pool, command.reason).err().map(|block| block.reason)
+    let granted = command.nodes.iter().find(|node| node.claim == *claim).and_then(|node| node.budget);
+    let lowered = granted.is_some_and(|granted| {
+        pool.budget(budget_reason(command.reason), granted.nodes, now) < granted.allowed.unwrap_or(u32::MAX)
+    });
+    match allowances.opening(pool, command.reason) {
+        Err(block) => Some(block.reason),
+        Ok(allowed) => (lowered && allowances.unavailable(pool) > allowed)
+            .then(|| format!("the disruption budgets of pool {name} now allow only {allowed} at once")),
+    }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tenon_model::keys::{self, condition};
 use tenon_model::{Claim, ConditionStatus, Duration, Host, Name, Taint, Timestamp};
 
-use super::obstacle::{Examiner, Obstacle, doubt, movers, obstacle_in, outranks_pods};
+use super::obstacle::{Block, Examiner, Obstacle, doubt, movers, obstacle_in, outranks_pods};
 use super::{Disruptor, Key, Validation};
 use crate::machine::Step;
 use crate::machine::patches::ClaimEdit;
@@ -135,8 +135,9 @@ impl Disruptor {
             (Stage::Waiting(_), _) if departure.reason == Reason::Empty => return self.proceed(name),
             (Stage::Waiting(_), _) => return self.desk.visit(Key::Command(departure.command)),
             (Stage::Charging, _) => match self.charge(host, departure.reason, step) {
-                Some(effect) => effect,
-                None => return self.set_stage(name, Stage::Inspecting),
+                Ok(Some(effect)) => effect,
+                Ok(None) => return self.set_stage(name, Stage::Inspecting),
+                Err(block) => return self.roll_back(name, &block.reason, step),
             },
             (Stage::Inspecting, Some(node)) => ClusterEffect::Inspect((&node.meta).into()),
             (Stage::Deleting, _) => ClusterEffect::DeleteClaim((&claim.meta).into()),
@@ -155,12 +156,16 @@ impl Disruptor {
             .effect()
     }
 
-    fn charge(&mut self, host: &Host, reason: Reason, step: &Step) -> Option<ClusterEffect> {
-        let pool = step.view.pools.get(host.pool()?)?;
+    /// Fails if a rate has been lowered since the command began.
+    fn charge(&mut self, host: &Host, reason: Reason, step: &Step) -> Result<Option<ClusterEffect>, Block> {
+        let Some(pool) = host.pool().and_then(|pool| step.view.pools.get(pool)) else { return Ok(None) };
+        self.history.refund(&pool.meta.name, host.id.name());
+        self.history.rate_left(step.view, pool, reason, 0, step.now)?;
         self.history.charge(&pool.meta.name, host.id.name(), reason, step.now);
-        let ledger = self.history.ledger(step.view, pool, reason, step.now)?;
-        let annotations = [(keys::RECENT_DISRUPTIONS.into(), ledger)].into();
-        Some(ClusterEffect::PatchPool { pool: (&pool.meta).into(), annotations, status: None })
+        Ok(self.history.ledger(step.view, pool, reason, step.now).map(|ledger| {
+            let annotations = [(keys::RECENT_DISRUPTIONS.into(), ledger)].into();
+            ClusterEffect::PatchPool { pool: (&pool.meta).into(), annotations, status: None }
+        }))
     }
 
     pub(super) fn conclude_departure(

@@ -11,6 +11,7 @@ mod readiness;
 mod remarks;
 mod searching;
 mod selection;
+mod surplus;
 mod survey;
 mod validation;
 

@@ -18,7 +18,8 @@ impl Disruptor {
         let Some(search) = self.searches.in_flight.take() else { return };
         self.desk.visit(Key::Search);
         self.desk.visit(Key::Select);
-        if search.outdated {
+        // A command that is still with the writer has not been charged to its rate yet.
+        if search.outdated || self.proposing > 0 {
             return self.note_change(step);
         }
         let (view, reason) = (step.view, search.reason);

@@ -20,6 +20,15 @@ impl Disruptor {
         if kept.get(&wanted).is_some_and(|(known, text)| *known == cause && (no_gain || **text == block.reason)) {
             return;
         }
+        // Each drain of a rollout spends and restores budgets and PDBs, which is no news for the nodes in line.
+        let is_turn = |cause| matches!(cause, KeepCause::Budget | KeepCause::Pdb);
+        let mut leaving = step.view.disrupting.iter().filter_map(|claim| step.view.host_of_claim(claim));
+        if is_turn(cause)
+            && kept.get(&wanted).is_some_and(|(known, _)| is_turn(*known))
+            && leaving.any(|other| other.pool() == host.pool())
+        {
+            return;
+        }
         let reason = Name::from(&*block.reason);
         kept.insert(wanted, (cause, reason.clone()));
         step.decide(Decision::NodeKept { node: host.name().clone(), wanted, cause, reason });

@@ -1,4 +1,4 @@
-//! Picks the nodes that go with no search: empty ones within budgets, and the surplus of a static pool.
+//! Picks the nodes that go with no search: empty ones within budgets, and the surplus of a pool.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,9 +8,10 @@ use tenon_model::{ClusterView, Duration, Host, KeepCause, Name, Timestamp, keys}
 
 use super::allowance::Allowances;
 use super::obstacle::{Block, Examiner, doubt};
+use super::surplus::surplus;
 use super::{Disruptor, Key, Validation};
 use crate::machine::Step;
-use crate::machine::patches::{describe, managed_claim};
+use crate::machine::patches::describe;
 use crate::message::{Command, CommandOutcome, Decision, DisruptedNode, Reason};
 
 const SEARCH_LAG: Duration = Duration::seconds(3);
@@ -36,7 +37,7 @@ impl Disruptor {
         }
         self.find_pools_over_max(step);
         let is_sure = doubt(step.view, self.journal_failed).is_none() && !step.view.settings.dry_run;
-        let surplus = if is_sure { static_surplus(step.view, step.now) } else { Vec::new() };
+        let surplus = if is_sure { surplus(step.view, step.now) } else { Vec::new() };
         if surplus.is_empty() {
             self.select_empty(step);
         } else {
@@ -171,23 +172,4 @@ fn in_order_of_removal<'a>(view: &'a ClusterView, ripe: Vec<&'a Arc<Host>>) -> V
         .collect();
     ranked.sort_by_key(|(rank, _)| Reverse(*rank));
     ranked.into_iter().map(|(_, host)| host).collect()
-}
-
-/// The nodes by which static pools exceed their replicas, starting with those that cost least to lose.
-fn static_surplus(view: &ClusterView, now: Timestamp) -> Vec<DisruptedNode> {
-    let mut surplus = Vec::new();
-    for pool in view.pools.values().filter(|pool| view.pool_fault(pool).is_none()) {
-        let Some(replicas) = pool.replicas else { continue };
-        let members = view.hosts.values().filter(|host| host.pool() == Some(&pool.meta.name) && !host.is_leaving());
-        let mut members: Vec<_> = members.collect();
-        let excess = members.len().saturating_sub(replicas as usize);
-        members.retain(|host| excess > 0 && managed_claim(host).is_some());
-        members.sort_by_cached_key(|host| {
-            let protected = host.node.as_ref().is_some_and(|node| node.refuses_disruption())
-                || host.bound.pods.values().any(|pod| pod.refuses_disruption(now));
-            (protected, host.is_initialized(), describe(view, host).pods)
-        });
-        surplus.extend(members.into_iter().take(excess).map(|host| describe(view, host)));
-    }
-    surplus
 }

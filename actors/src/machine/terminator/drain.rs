@@ -93,7 +93,9 @@ impl Terminator {
             }
         }
 
-        if !awaited.is_empty() {
+        // A broken watch may hide pods that have bound since.
+        let is_blind = [Kind::Pod, Kind::Node, Kind::VolumeAttachment].iter().any(|it| step.view.stale.contains(it));
+        if !awaited.is_empty() || (is_blind && deadline.is_none_or(|deadline| now < deadline)) {
             self.desk.visit_around(key, now + POLL);
             return Stage::Draining;
         }

@@ -61,6 +61,8 @@ struct Termination {
     settled: Option<Timestamp>,
     next_poll: Timestamp,
     volumes_abandoned: bool,
+    /// The last list of instances lacked its own.
+    unlisted: bool,
     /// UIDs, until the watch shows them terminating.
     evicted: BTreeSet<Name>,
     deleted: BTreeSet<Name>,
@@ -123,10 +125,11 @@ impl Terminator {
             return host.claim.iter().for_each(|claim| self.review(host, claim, step));
         }
         let mut termination = self.terminations.remove(id).unwrap_or_else(|| self.begin(host, step));
-        let node = host.node.as_deref().filter(|node| node.meta.finalizer);
+        // A registered Node whose finalizer was stripped is drained all the same, and deleted only after that.
+        let node = host.node.as_deref().filter(|it| it.meta.finalizer || it.meta.labels.contains_key(keys::REGISTERED));
         if let Some(claim) = host.claim.as_ref().filter(|claim| claim.meta.deleted.is_none()) {
             self.desk.call(Key::Counterpart(id.clone()), ClusterEffect::DeleteClaim((&claim.meta).into()), step);
-        } else if let Some(node) = node.filter(|node| node.meta.deleted.is_none()) {
+        } else if let Some(node) = node.filter(|node| node.meta.finalizer && node.meta.deleted.is_none()) {
             self.desk.call(Key::Counterpart(id.clone()), ClusterEffect::DeleteNode((&node.meta).into()), step);
         }
         self.advance(host, node, &mut termination, step);
@@ -323,8 +326,10 @@ impl Actor for Terminator {
             }
             (Key::Instances, _, Outcome::Instances(instances)) => {
                 for host in self.silent_hosts(step) {
-                    // Terminating it is harmless if it is gone, and a list that merely missed it leaks nothing.
-                    if !instances.iter().any(|instance| Some(&instance.provider_id) == provider_id(host)) {
+                    // One list may merely have missed it, and its pods would then die undrained.
+                    let unlisted = !instances.iter().any(|instance| Some(&instance.provider_id) == provider_id(host));
+                    let termination = self.terminations.get_mut(&host.id);
+                    if termination.is_some_and(|it| std::mem::replace(&mut it.unlisted, unlisted)) && unlisted {
                         self.set_stage(&host.id, Stage::Terminating, step);
                     }
                 }

@@ -22,6 +22,8 @@ pub(super) struct Attempt {
     released: Option<Timestamp>,
     successor_ready: Option<Timestamp>,
     not_before: Timestamp,
+    /// It is on its way back to its ReplicaSet, which would delete the successor.
+    restoring: bool,
     complained: bool,
 }
 
@@ -57,7 +59,7 @@ impl Terminator {
         let key = Key::Pod(pod.name.clone());
 
         if let Some(surge) = surge {
-            (attempt.released, attempt.successor_ready) = (None, None);
+            (attempt.released, attempt.successor_ready, attempt.restoring) = (None, None, false);
             // A rollout moves the pod by itself, unless it is stuck.
             let rollout_may_end = surge.rolling_out && now < *attempt.wanted.get_or_insert(now) + PATIENCE;
             if now >= attempt.not_before && !rollout_may_end {
@@ -69,7 +71,7 @@ impl Terminator {
 
         let deployment = view.deployment_of(pod);
         let released = *attempt.released.get_or_insert(now);
-        if has_successor(view, pod) {
+        if !attempt.restoring && has_successor(view, pod) {
             let min_ready = deployment.and_then(|it| it.surge.as_ref()).map(|it| it.min_ready).unwrap_or_default();
             let available = *attempt.successor_ready.get_or_insert(now) + min_ready;
             if now < available {
@@ -79,7 +81,8 @@ impl Terminator {
         }
         attempt.successor_ready = None;
         // A ReplicaSet that is scaled to zero deletes the pod as soon as it has it back.
-        if now >= released + PATIENCE || deployment.is_some_and(|deployment| deployment.replicas == 0) {
+        attempt.restoring |= now >= released + PATIENCE || deployment.is_some_and(|it| it.replicas == 0);
+        if attempt.restoring {
             attempt.not_before = now + PATIENCE;
             self.desk.call(key, ClusterEffect::RestorePod(pod.into()), step);
         }

@@ -1,0 +1,41 @@
+//! The nodes that a pool has too many of, and that go with no validation and no budget.
+
+use tenon_model::{ClusterView, DisruptionMode, Duration, Host, Pool, Timestamp, keys};
+
+use super::obstacle::movers;
+use crate::machine::patches::{describe, managed_claim};
+use crate::message::DisruptedNode;
+
+/// A replacement this young, in a pool that is over its size, has most likely outlived a command that was rolled back.
+const YOUNG_REPLACEMENT: Duration = Duration::minutes(15);
+
+/// Static pools over their replicas give up the nodes that cost least to lose. Any other pool over its maximum gives
+/// up only those that are not up yet.
+pub(super) fn surplus(view: &ClusterView, now: Timestamp) -> Vec<DisruptedNode> {
+    let mut surplus = Vec::new();
+    for pool in view.pools.values().filter(|pool| view.pool_fault(pool).is_none()) {
+        let Some(size) = pool.replicas.or_else(|| enforced_maximum(view, pool)) else { continue };
+        let members = view.hosts.values().filter(|host| host.pool() == Some(&pool.meta.name) && !host.is_leaving());
+        let mut members: Vec<_> = members.collect();
+        let excess = members.len().saturating_sub(size as usize);
+        let may_go = |host: &Host| managed_claim(host).is_some() && (pool.replicas.is_some() || !host.is_initialized());
+        members.retain(|host| excess > 0 && may_go(host));
+        members.sort_by_cached_key(|host| {
+            let protected = host.node.as_ref().is_some_and(|node| node.refuses_disruption())
+                || host.bound.pods.values().any(|pod| pod.refuses_disruption(now));
+            // The node that it was to replace has just been spared, and must not go by this other way.
+            let is_leftover = host.claim.as_ref().is_some_and(|claim| {
+                claim.meta.annotations.contains_key(keys::REPLACES) && now < claim.meta.created + YOUNG_REPLACEMENT
+            });
+            (protected, host.is_initialized(), !is_leftover, movers(host).count())
+        });
+        surplus.extend(members.into_iter().take(excess).map(|host| describe(view, host)));
+    }
+    surplus
+}
+
+fn enforced_maximum(view: &ClusterView, pool: &Pool) -> Option<u32> {
+    let is_sound = view.policies_of(pool).all(|policy| policy.invalid.is_none());
+    let most = view.policies_of(pool).filter_map(|policy| policy.max_replicas).min();
+    most.filter(|_| is_sound && view.settings.disruption == DisruptionMode::All)
+}
