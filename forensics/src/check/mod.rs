@@ -167,7 +167,11 @@ impl Checker {
                 self.facts.release(claim);
                 self.takings.refund(claim);
             }
-            Decision::CommandEnded(command) => _ = self.commands.remove(&command.id),
+            Decision::CommandEnded(command) => {
+                let began_earlier = self.commands.remove(&command.id).is_none();
+                let was_voluntary = command.nodes.iter().any(|node| node.validated_since.is_some());
+                self.check.unchecked += usize::from(began_earlier && was_voluntary);
+            }
             _ => {}
         }
         None

@@ -39,7 +39,7 @@ fn print(check: &Check) -> io::Result<()> {
     if check.unchecked > 0 {
         writeln!(
             out,
-            "Retention has dropped the facts of {}, which are not checked.",
+            "The journal lacks the facts of {}, which are not checked.",
             count(check.unchecked, "older command")
         )?;
     }

@@ -59,7 +59,10 @@ pub fn run(mut args: Args) -> anyhow::Result<Answer> {
         warn(&format!("a replay of the export diverges at position {position}; see if one of the journal does too"));
     }
     match args.output {
-        _ if to_stdout => _ = io::copy(&mut File::open(&args.to)?, &mut io::stdout().lock())?,
+        _ if to_stdout => {
+            kept_names(&exported).inspect(|sentence| eprintln!("{sentence}"));
+            io::copy(&mut File::open(&args.to)?, &mut io::stdout().lock())?;
+        }
         Format::Json => print_document(&args, &exported)?,
         Format::Table => print(&args, &exported)?,
     }
@@ -67,7 +70,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Answer> {
 }
 
 fn write(reader: &Reader, args: &Args) -> Result<Exported, ExportError> {
-    let range = Range { since: args.since.map(Into::into), until: args.until.map(Into::into) };
+    let range = Range { since: args.since.map(Into::into), until: args.until.map(|until| until.end().into()) };
     if range == Range::default() && !args.anonymize {
         match reader.export(&args.to) {
             Ok(()) => return Ok(Exported { spans: reader.span_count(), ..Exported::default() }),
@@ -100,9 +103,10 @@ fn print(args: &Args, exported: &Exported) -> io::Result<()> {
     if args.anonymize && exported.diverged_at.is_none() {
         writeln!(out, "It is anonymized, and it replays.")?;
     }
-    if !exported.kept_names.is_empty() {
-        let names = printable(&exported.kept_names.join(", "));
-        writeln!(out, "These names stay, because they are Tenon's or AWS's own words too: {names}.")?;
-    }
-    Ok(())
+    kept_names(exported).map_or(Ok(()), |sentence| writeln!(out, "{sentence}"))
+}
+
+fn kept_names(exported: &Exported) -> Option<String> {
+    let names = printable(&exported.kept_names.join(", "));
+    (!names.is_empty()).then(|| format!("These names stay, because they are Tenon's or AWS's own words too: {names}."))
 }

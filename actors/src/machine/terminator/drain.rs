@@ -88,7 +88,9 @@ impl Terminator {
                 continue;
             }
             let its_turn = !self.refuses(host, node, pod, termination, step) && Some(group(pod)) == first_group;
-            if (its_turn || pod.surging) && self.make_way(host, pod, termination, step) && its_turn {
+            // A surge goes on even when it is not the pod's turn.
+            let may_go = (its_turn || pod.surging) && self.make_way(host, pod, termination, step);
+            if its_turn && may_go {
                 self.desk.call(Key::Pod(pod.name.clone()), ClusterEffect::Evict((*pod).into()), step);
             }
         }
