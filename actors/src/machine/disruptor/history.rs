@@ -143,7 +143,7 @@ impl History {
         match self.failures.get(&pool.meta.name).filter(|(_, until)| now < *until) {
             Some((_, until)) => {
                 let (name, until) = (&pool.meta.name, until.whole_seconds());
-                let reason = format!("a replacement for pool {name} did not come up, so it rests until {until}");
+                let reason = format!("a replacement for pool {name} came to nothing, so it rests until {until}");
                 Err(Block::new(KeepCause::Backoff, reason))
             }
             None => Ok(()),

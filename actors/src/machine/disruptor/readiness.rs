@@ -70,7 +70,10 @@ impl Disruptor {
                 (format!("replacement {claim} was not initialized in time"), true)
             }
             Some(Delay::Pdb(reason) | Delay::Unsure(reason)) if overdue => (reason, false),
-            Some(Delay::NoRoom(reason)) if now >= short_since + ROOM_PATIENCE => (reason, false),
+            // Launching for the same move again and again would be paid for each time.
+            Some(Delay::NoRoom(reason)) if now >= short_since + ROOM_PATIENCE => {
+                (reason, !underway.command.provision.claims.is_empty())
+            }
             Some(delay) => {
                 underway.short_of_room_since = matches!(delay, Delay::NoRoom(_)).then_some(short_since);
                 self.announce_replacements(id, step);
