@@ -16,7 +16,8 @@ fn each_protection_keeps_the_node_and_is_journaled_once() {
         with(small.clone(), "spec.template.metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
     let second_pdb = with(pdb("small", 1), "metadata.name", "other".into());
     let frozen = json!([{"nodes": "5"}, {"nodes": "0", "reasons": ["Underutilized"]}]);
-    let cases: [(&str, Value, &Value, &[Value], &[&str]); 7] = [
+    type Case<'a> = (&'a str, Value, &'a Value, &'a [Value], &'a [&'a str]);
+    let cases: [Case; 7] = [
         ("pod default/small-0 has do-not-disrupt", pool.clone(), &guarded, &[], &[]),
         ("PodDisruptionBudget default/small allows no eviction", pool.clone(), &small, &[pdb("small", 0)], &[]),
         ("default/other, default/small", pool.clone(), &small, &[pdb("small", 1), second_pdb], &[]),

@@ -47,3 +47,13 @@ fn a_pod_that_binds_to_one_of_two_empty_nodes_spares_only_that_one() {
     assert_eq!((&run.report()["launches"], run.removals("empty")), (&json!(2), vec![315]));
     assert_eq!(list(&run.audit()[0], "spared_nodes").len(), 1);
 }
+
+#[test]
+fn a_move_that_a_crash_cut_off_is_finished_with_the_replacement_that_it_launched() {
+    for after in ["5m25s", "5m50s"] {
+        let steps = json!([{"at": "5m", "scale": {"big": 0}}, {"at": after, "crash": {"loseJournal": true}}]);
+        let manifests = [pool_with_budget("100%"), one_per_node("big", 1), deployment("small", 1, "100m")];
+        let report = Run::of(&manifests, steps, &[]).report();
+        assert_eq!((types(&report), &report["launches"]), (vec!["m5.large"], &json!(2)), "{after}");
+    }
+}

@@ -130,7 +130,8 @@ impl<'a> Search<'a> {
         let left = plan.unschedulable.first().filter(|_| self.request.goal != Goal::Shrink);
         let homeless =
             left.and_then(|it| Some(Hitch::Homeless { pod: it.pods.first()?.clone(), why: it.reason.to_string() }));
-        homeless.or_else(|| plan.unmet_floors.first().map(minimum))
+        // A minimum that cannot be met is also why its pods have no home.
+        plan.unmet_floors.first().map(minimum).or(homeless)
     }
 
     /// The move that would be possible if the node were gone before its replacement launched.

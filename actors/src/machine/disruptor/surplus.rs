@@ -6,8 +6,8 @@ use super::obstacle::movers;
 use crate::machine::patches::{describe, managed_claim};
 use crate::message::DisruptedNode;
 
-/// A replacement this young, in a pool that is over its size, has most likely outlived a command that was rolled back.
-const YOUNG_REPLACEMENT: Duration = Duration::minutes(15);
+/// A replacement this young that is empty or surplus has most likely outlived a command that was rolled back.
+pub(super) const YOUNG_REPLACEMENT: Duration = Duration::minutes(15);
 
 /// Static pools over their replicas give up the nodes that cost least to lose. Any other pool over its maximum gives
 /// up only those that are not up yet.

@@ -1,9 +1,10 @@
 //! One validation per node: it starts when there is a reason for the node to go, and the first churn ends it.
 
-use tenon_model::keys::condition;
+use tenon_model::keys::{self, condition};
 use tenon_model::{Claim, Duration, Host, Name, Timestamp};
 
 use super::obstacle::{Examiner, Obstacle, is_consolidation, is_empty, voluntary_expiry};
+use super::surplus::YOUNG_REPLACEMENT;
 use super::{Bystander, Disruptor, Key, Validation};
 use crate::machine::Step;
 use crate::machine::patches::managed_claim;
@@ -13,6 +14,8 @@ use crate::message::{Decision, Reason, Spared};
 const SPARED_FOR: Duration = Duration::minutes(5);
 /// Some blocks lift without churn, such as a PDB or a timed `do-not-disrupt`.
 const BLOCK_RECHECK: Duration = Duration::seconds(30);
+/// Enough for a search to come round, rests included.
+const SEARCH_TIME: Duration = Duration::seconds(20);
 /// A node that keeps getting pods would otherwise never be rolled.
 const MOST_REPRIEVES: u32 = 2;
 
@@ -116,7 +119,14 @@ impl Disruptor {
     /// Also books the visit at which that changes.
     fn is_consolidatable(&mut self, host: &Host, claim: &Claim, step: &Step) -> bool {
         let (name, now) = (&claim.meta.name, step.now);
-        let quiet_from = self.quiet_from(host, step);
+        let mut quiet_from = self.quiet_from(host, step);
+        // A replacement may have outlived its command. It waits for the move to be found and validated again.
+        if claim.meta.annotations.contains_key(keys::REPLACES)
+            && now < claim.meta.created + YOUNG_REPLACEMENT
+            && is_empty(host)
+        {
+            quiet_from = quiet_from.map(|from| from + step.view.settings.validation_period + SEARCH_TIME);
+        }
         let candidate = self.candidates.entry(name.clone()).or_default();
         candidate.spared_at.take_if(|spared| {
             now >= *spared + SPARED_FOR || Examiner::new(step.view, now).obstacle(host, Reason::Empty).is_none()

@@ -14,6 +14,7 @@ use crate::message::{ClusterEffect, Event, Outcome, Target};
 /// How long a successor or a rollout is waited for, and how long after a failure the next attempt comes. It is a
 /// Deployment's default progress deadline.
 const PATIENCE: Duration = Duration::minutes(10);
+const WATCH_LAG: Duration = Duration::seconds(10);
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Attempt {
@@ -60,6 +61,10 @@ impl Terminator {
 
         if let Some(surge) = surge {
             (attempt.released, attempt.successor_ready, attempt.restoring) = (None, None, false);
+            // The watch of Deployments may show the end of a rollout before that of pods does.
+            if !surge.rolling_out && attempt.wanted.take().is_some() {
+                attempt.not_before = now + WATCH_LAG;
+            }
             // A rollout moves the pod by itself, unless it is stuck.
             let rollout_may_end = surge.rolling_out && now < *attempt.wanted.get_or_insert(now) + PATIENCE;
             if now >= attempt.not_before && !rollout_may_end {
@@ -111,7 +116,7 @@ impl Terminator {
         let event = match (effect, outcome, attempt) {
             (ClusterEffect::ReleasePod { .. }, Outcome::Done, Some(attempt)) => {
                 // The watch shows the release soon, and until then it is not asked for again.
-                attempt.not_before = step.now + Duration::seconds(10);
+                attempt.not_before = step.now + WATCH_LAG;
                 Event::normal(Kind::Pod, pod.clone(), "Surging", "it is evicted once its successor is Ready")
             }
             (_, Outcome::Done, _) => {
