@@ -27,8 +27,12 @@ m6g.xlarge 0.054 synthetic a,b arm64 4 16384 58 m 6";
 
 /// The run of `night.yaml`, with its journal in `journal`.
 fn night() -> Run {
+    simulate(include_str!("night.yaml"))
+}
+
+fn simulate(input: &str) -> Run {
     let directory = tempfile::TempDir::new().unwrap();
-    fs::write(directory.path().join("in.yaml"), include_str!("night.yaml")).unwrap();
+    fs::write(directory.path().join("in.yaml"), input).unwrap();
     fs::write(directory.path().join("types"), TYPES).unwrap();
     let args = ["simulate", "-f", "in.yaml", "--catalog", "types", "--journal", "journal", "-o", "json"];
     let output = tenon(directory.path(), &args);
@@ -81,6 +85,17 @@ fn event<'a>(story: &'a Value, kind: &str) -> &'a Value {
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
+}
+
+#[test]
+fn no_on_demand_node_is_swapped_to_get_a_spot_node_past_its_gate() {
+    let run = simulate(&include_str!("night.yaml").replace("consolidationPolicy: WhenEmpty, ", ""));
+    let moves = run.ask("audit journal --reason underutilized");
+    let has_spot = |command: &Value, nodes| list(command, nodes).iter().any(|node| node["capacity_type"] == "spot");
+    assert!(moves[0].is_object());
+    for command in moves.as_array().unwrap() {
+        assert!(!has_spot(command, "disrupted_nodes") || !has_spot(command, "replacement_nodes"), "{command}");
+    }
 }
 
 #[test]

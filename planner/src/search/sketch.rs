@@ -257,6 +257,8 @@ impl<'a> Search<'a> {
 
     pub(super) fn is_spot_to_spot(&self, group: &[&Candidate], fleet: &[Purchase]) -> bool {
         let is_spot = |it: &Purchase| it.template.offer(it.offer).capacity_type() == tenon_model::CapacityType::Spot;
-        group.iter().all(|it| it.spot) && fleet.iter().any(is_spot)
+        // An on-demand node that is only swapped for another must not carry a spot node past the gate.
+        let (old, new) = (group.iter().filter(|it| !it.spot).count(), fleet.iter().filter(|it| !is_spot(it)).count());
+        old <= new && old < group.len() && new < fleet.len()
     }
 }
