@@ -144,6 +144,10 @@ impl Host {
         self.gist.initialized
     }
 
+    pub fn is_drifted(&self) -> bool {
+        self.claim.as_ref().is_some_and(|claim| claim.status.conditions.is_true(keys::condition::DRIFTED))
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.gist.deleting
     }

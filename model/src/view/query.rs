@@ -82,10 +82,15 @@ impl ClusterView {
         self.policies.values().filter(|policy| policy.selects(pool))
     }
 
+    /// The lowest `maxReplicas` of a pool's policies. Unlike a limit, it drains the nodes that exceed it.
+    pub fn max_replicas(&self, pool: &Pool) -> Option<u32> {
+        self.policies_of(pool).filter_map(|policy| policy.max_replicas).min()
+    }
+
     /// The fewest and the most nodes that a pool may have. Where they contradict each other, the most wins.
     pub fn node_bounds(&self, pool: &Pool) -> (u32, Option<u32>) {
         let limit = pool.limits.get(Pool::NODES).map(|nodes| u32::try_from(*nodes).unwrap_or(u32::MAX));
-        let most = self.policies_of(pool).filter_map(|policy| policy.max_replicas).chain(limit).min();
+        let most = self.max_replicas(pool).into_iter().chain(limit).min();
         let fewest = pool.replicas.or_else(|| self.policies_of(pool).filter_map(|policy| policy.min_replicas).max());
         (fewest.unwrap_or(0).min(most.unwrap_or(u32::MAX)), most)
     }

@@ -18,7 +18,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use tenon_model::keys::condition;
 use tenon_model::{
     ClusterView, Goal, Host, Kept, Move, Name, Object, ObjectName, Pod, Pool, SearchRequest, SearchResult,
 };
@@ -171,10 +170,9 @@ impl<'a> Search<'a> {
     ) -> Self {
         let closed = closed_claims(request, candidates);
         let rent = |host: &Host| {
-            let drifted = host.claim.as_ref().is_some_and(|claim| claim.status.conditions.is_true(condition::DRIFTED));
             let takes_pods = host.is_initialized() && !host.is_leaving() && !host.is_out_of_service();
-            let spared =
-                (drifted && request.goal == Goal::Replace) || (host.claim.is_some() && closed.contains(host.id.name()));
+            let spared = (host.is_drifted() && request.goal == Goal::Replace)
+                || (host.claim.is_some() && closed.contains(host.id.name()));
             (takes_pods && !spared).then(|| accounts.rent(host))
         };
         let mut stage = Stage::new(ground, &company.classes, rent);

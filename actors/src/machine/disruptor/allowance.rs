@@ -85,7 +85,7 @@ impl<'a> Allowances<'a> {
 
     /// By how many nodes the pool is over the maximum of its policies.
     pub fn excess(&self, pool: &Pool) -> u32 {
-        let most = self.view.policies_of(pool).filter_map(|policy| policy.max_replicas).min();
+        let most = self.view.max_replicas(pool);
         self.staying(pool).saturating_sub(most.unwrap_or(u32::MAX))
     }
 

@@ -92,7 +92,7 @@ fn closed_since(view: &ClusterView, command: &Command, claim: &Name, pool: &Pool
     if losses(command).contains_key(name) && allowances.above_floor(pool, 0).is_err() {
         return Some(format!("pool {name} needs it for its minimum of {}", view.node_bounds(pool).0));
     }
-    let most = view.policies_of(pool).filter_map(|policy| policy.max_replicas).min();
+    let most = view.max_replicas(pool);
     if command.reason == Reason::OverMax && most.is_none_or(|most| allowances.staying(pool) < most) {
         return Some(format!("pool {name} is within its maximum again"));
     }

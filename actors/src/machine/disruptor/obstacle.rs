@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
-use tenon_model::keys::condition;
 use tenon_model::{
     ClusterView, ConsolidationPolicy, DisruptionMode, Host, KeepCause, Node, ObjectName, Pdb, Pod, PodShape, Pool,
     Timestamp,
@@ -123,7 +122,7 @@ impl<'a> Examiner<'a> {
     fn applies(&self, host: &Host, pool: &Pool, reason: Reason) -> bool {
         match reason {
             Reason::Empty | Reason::Underutilized => pool.replicas.is_none(),
-            Reason::Drifted => host.claim.as_ref().is_some_and(|it| it.status.conditions.is_true(condition::DRIFTED)),
+            Reason::Drifted => host.is_drifted(),
             Reason::Expired => voluntary_expiry(self.view, host).is_some_and(|expiry| expiry <= self.now),
             Reason::OverMax => true,
             Reason::Interrupted | Reason::Unhealthy | Reason::Deleted => false,

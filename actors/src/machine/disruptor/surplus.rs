@@ -36,6 +36,6 @@ pub(super) fn surplus(view: &ClusterView, now: Timestamp) -> Vec<DisruptedNode> 
 
 fn enforced_maximum(view: &ClusterView, pool: &Pool) -> Option<u32> {
     let is_sound = view.policies_of(pool).all(|policy| policy.invalid.is_none());
-    let most = view.policies_of(pool).filter_map(|policy| policy.max_replicas).min();
+    let most = view.max_replicas(pool);
     most.filter(|_| is_sound && view.settings.disruption == DisruptionMode::All)
 }

@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 
-use tenon_model::keys::condition;
 use tenon_model::{ClusterView, Host, HostId, ObjectName, Pod, Resources};
 
 /// How many nodes are tried for each pod.
@@ -48,12 +47,10 @@ pub(in crate::machine) fn is_short_for(free: &Resources, pod: &Pod) -> bool {
 }
 
 fn other_room<'a>(view: &'a ClusterView, pod: &Pod, free: &BTreeMap<&HostId, Resources>) -> Option<&'a Host> {
-    let is_drifted =
-        |host: &Host| host.claim.as_ref().is_some_and(|it| it.status.conditions.is_true(condition::DRIFTED));
     let hosts = view.hosts.values().map(|host| &**host);
     let roomy = hosts.filter(|host| pod.shape.requests.fits_in(free.get(&host.id).unwrap_or(&host.free)));
     let mut usable: Vec<_> =
         roomy.filter(|host| host.is_initialized() && !host.is_leaving() && !host.is_out_of_service()).collect();
-    usable.sort_by_key(|host| is_drifted(host));
+    usable.sort_by_key(|host| host.is_drifted());
     usable.into_iter().take(MOST_TRIES).find(|host| tenon_planner::fits(view, pod, host).is_ok())
 }
