@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_journal::{Error, Reader};
 use tenon_model::{Name, ObjectName, Timestamp};
 
-use crate::index::{Chapters, Note};
 use crate::message::{Command, CommandOutcome, Decision, Message, Position, Record};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -102,19 +100,4 @@ impl Audit {
         }
         self.entries
     }
-}
-
-/// Every disruption decision, oldest first.
-pub fn audit(reader: &Reader) -> Result<Vec<AuditEntry>, Error> {
-    let mut audit = Audit::default();
-    let Chapters { chapters, verdict } = Chapters::read(reader, 0);
-    verdict?;
-    for chapter in chapters {
-        for (stamp, note) in chapter.notes().iter() {
-            if let Note::Message(message) = note {
-                audit.read(stamp.position, stamp.time, message);
-            }
-        }
-    }
-    Ok(audit.finish())
 }

@@ -18,7 +18,7 @@ mod replay;
 mod retention;
 mod writer;
 
-pub use audit::{Audit, AuditEntry, audit};
+pub use audit::{Audit, AuditEntry};
 pub use engine::Engine;
 pub use format::{FORMAT_VERSION, LOGIC_VERSION, identity, recorded_catalog, recorded_view, records};
 pub use live::{Controller, ControllerHandle, Mailbox};

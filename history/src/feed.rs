@@ -14,32 +14,32 @@ use crate::{History, Place};
 #[serde(default)]
 pub struct FeedQuery {
     /// Words that must all occur, in the text or in the name of a node, pool or workload concerned.
-    pub search: String,
+    pub(crate) search: String,
     /// `launch`, `disruption` or a reason. Empty for all.
-    pub kind: String,
-    pub from: Option<Timestamp>,
-    pub to: Option<Timestamp>,
-    pub limit: usize,
+    pub(crate) kind: String,
+    pub(crate) from: Option<Timestamp>,
+    pub(crate) to: Option<Timestamp>,
+    pub(crate) limit: usize,
 }
 
 #[derive(Serialize)]
 pub struct Feed {
-    pub total: usize,
+    pub(crate) total: usize,
     /// Newest first.
-    pub items: Vec<Item>,
+    pub(crate) items: Vec<Item>,
 }
 
 #[derive(Serialize)]
-pub struct Item {
+pub(crate) struct Item {
     #[serde(flatten)]
-    pub place: Place,
+    pub(crate) place: Place,
     /// What to ask for its story.
-    pub subject: String,
-    pub kind: &'static str,
-    pub outcome: Option<&'static str>,
-    pub text: String,
+    pub(crate) subject: String,
+    pub(crate) kind: &'static str,
+    pub(crate) outcome: Option<&'static str>,
+    pub(crate) text: String,
     /// What it adds to the bill.
-    pub hourly_change: f64,
+    pub(crate) hourly_change: f64,
 }
 
 impl History {

@@ -12,36 +12,36 @@ use crate::{History, Place};
 #[derive(Serialize)]
 pub struct Fleet<'a> {
     #[serde(flatten)]
-    pub place: Place,
-    pub nodes: Vec<FleetNode<'a>>,
+    pub(crate) place: Place,
+    pub(crate) nodes: Vec<FleetNode<'a>>,
     /// By workload.
-    pub pending: BTreeMap<String, usize>,
+    pub(crate) pending: BTreeMap<String, usize>,
 }
 
 #[derive(Serialize)]
-pub struct FleetNode<'a> {
-    pub name: &'a str,
+pub(crate) struct FleetNode<'a> {
+    pub(crate) name: &'a str,
     /// What to ask for its story.
-    pub subject: String,
+    pub(crate) subject: String,
     /// `None` for a node that Tenon does not manage.
-    pub node_pool: Option<&'a str>,
-    pub instance_type: Option<&'a str>,
-    pub zone: Option<&'a str>,
-    pub capacity_type: Option<&'static str>,
-    pub hourly_price: Option<f64>,
-    pub state: &'static str,
+    pub(crate) node_pool: Option<&'a str>,
+    pub(crate) instance_type: Option<&'a str>,
+    pub(crate) zone: Option<&'a str>,
+    pub(crate) capacity_type: Option<&'static str>,
+    pub(crate) hourly_price: Option<f64>,
+    pub(crate) state: &'static str,
     #[serde(flatten)]
-    pub load: Load,
-    pub allocatable_cpu: i64,
-    pub allocatable_memory: i64,
+    pub(crate) load: Load,
+    pub(crate) allocatable_cpu: i64,
+    pub(crate) allocatable_memory: i64,
 }
 
 #[derive(Default, Serialize)]
-pub struct Load {
+pub(crate) struct Load {
     /// DaemonSet pods aside, though their requests count.
-    pub pods: usize,
-    pub cpu: i64,
-    pub memory: i64,
+    pub(crate) pods: usize,
+    pub(crate) cpu: i64,
+    pub(crate) memory: i64,
 }
 
 impl History {

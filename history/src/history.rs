@@ -77,7 +77,7 @@ impl History {
     }
 
     /// The last record.
-    pub fn end(&self) -> Place {
+    pub(crate) fn end(&self) -> Place {
         self.place(self.last_tick())
     }
 

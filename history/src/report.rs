@@ -57,12 +57,12 @@ pub struct Row<'a> {
 #[derive(Serialize)]
 pub struct Node<'a> {
     pub name: &'a str,
-    pub node_claim: &'a str,
-    pub node_pool: &'a str,
-    pub instance_type: Option<&'a str>,
-    pub zone: Option<&'a str>,
-    pub capacity_type: Option<&'static str>,
-    pub hourly_price: f64,
+    pub(crate) node_claim: &'a str,
+    pub(crate) node_pool: &'a str,
+    pub(crate) instance_type: Option<&'a str>,
+    pub(crate) zone: Option<&'a str>,
+    pub(crate) capacity_type: Option<&'static str>,
+    pub(crate) hourly_price: f64,
 }
 
 #[derive(Serialize)]
@@ -86,7 +86,7 @@ pub struct WorkloadPods {
 #[derive(Serialize)]
 pub struct Evidence<'a> {
     pub prices: Prices,
-    pub payback: Option<Payback>,
+    pub(crate) payback: Option<Payback>,
     pub budgets: Vec<Budget<'a>>,
     pub pdbs: Vec<Pdb>,
     pub validation: Vec<Validation<'a>>,
@@ -100,17 +100,17 @@ pub struct Prices {
 }
 
 #[derive(Serialize)]
-pub struct Payback {
-    pub hourly_savings: f64,
-    pub eviction_cost: f64,
-    pub overlap_cost: f64,
-    pub within_seconds: i64,
+pub(crate) struct Payback {
+    pub(crate) hourly_savings: f64,
+    pub(crate) eviction_cost: f64,
+    pub(crate) overlap_cost: f64,
+    pub(crate) within_seconds: i64,
 }
 
 #[derive(Serialize)]
 pub struct Budget<'a> {
     pub node_pool: &'a str,
-    pub nodes: u32,
+    pub(crate) nodes: u32,
     pub allowed: Option<u32>,
     pub used: u32,
 }
@@ -123,8 +123,8 @@ pub struct Pdb {
 
 #[derive(Serialize)]
 pub struct Validation<'a> {
-    pub node: &'a str,
-    pub since: String,
+    pub(crate) node: &'a str,
+    pub(crate) since: String,
     pub seconds: f64,
 }
 

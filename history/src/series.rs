@@ -18,13 +18,13 @@ pub struct Timeline(Vec<(Timestamp, Level)>);
 #[derive(Default, Serialize)]
 pub struct Series {
     /// Milliseconds since 1970.
-    pub times: Vec<i64>,
-    pub hourly_cost: Vec<f64>,
-    pub nodes: Vec<i64>,
+    pub(crate) times: Vec<i64>,
+    pub(crate) hourly_cost: Vec<f64>,
+    pub(crate) nodes: Vec<i64>,
     /// The most since the point before, so that no short wait is missed.
-    pub pending_pods: Vec<i64>,
+    pub(crate) pending_pods: Vec<i64>,
     /// Instance prices over the whole range.
-    pub billed_usd: f64,
+    pub(crate) billed_usd: f64,
 }
 
 impl History {

@@ -234,10 +234,6 @@ impl Writer {
         Reader::of_directory(&self.directory, self.header, tip, self.identity.format)
     }
 
-    pub fn export(&mut self, to: &Path) -> Result<(), Error> {
-        self.reader()?.export(to)
-    }
-
     fn listing(&self) -> Result<Reader, Error> {
         Reader::of_directory(&self.directory, self.header, self.durable, self.identity.format)
     }

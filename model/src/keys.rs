@@ -70,7 +70,7 @@ pub const HOLD: &str = "tenon.sh/hold";
 
 pub const FINALIZER: &str = "karpenter.sh/termination";
 pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
-pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
+pub(crate) const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
 pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 

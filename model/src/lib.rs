@@ -45,9 +45,9 @@ pub use pod::{
     AffinityTerm, DoNotDisrupt, HostPort, NodeTerm, Owner, OwnerKind, Pod, PodPhase, PodShape, PodVolume, Spread,
     Weighted,
 };
-pub use policy::{Block, Bound, Overlay, Placement, Policy, PolicyScope, PriceChange, SharedLimits};
+pub use policy::{Block, Bound, Overlay, Placement, Policy, PolicyScope, PriceChange};
 pub use pool::{ConsolidationPolicy, Pool, PoolStatus};
-pub use quantity::{QuantityError, parse_milli, parse_units};
+pub use quantity::{QuantityError, parse_units};
 pub use requirement::{LabelSelector, Operator, Requirement};
 pub use resources::Resources;
 pub use search::{Goal, KeepCause, Kept, Move, Payback, SearchRequest, SearchResult};
@@ -56,5 +56,5 @@ pub use storage::{BindingMode, CsiNode, StorageClass, Volume, VolumeAttachment, 
 pub use surge::Surge;
 pub use taint::{Taint, TaintEffect, Toleration};
 pub use time::{Duration, DurationError, Timestamp};
-pub use view::{ClusterView, Host, HostId, Load, Nomination, PoolUsage, RealSize, ShapeUse, Sizer, ViewImage};
+pub use view::{ClusterView, Host, HostId, Load, Nomination, PoolUsage, ShapeUse, Sizer, ViewImage};
 pub use workload::{Buffer, BufferSource, BufferStatus, DaemonSet, Namespace, Pdb, PodCount, Service, Workload};

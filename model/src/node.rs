@@ -36,10 +36,10 @@ impl Node {
 /// A condition of a Node that calls for a repair if it lasts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ailment {
-    pub condition: Name,
-    pub status: ConditionStatus,
+    pub(crate) condition: Name,
+    pub(crate) status: ConditionStatus,
     pub since: Timestamp,
-    pub toleration: Duration,
+    pub(crate) toleration: Duration,
 }
 
 impl Ailment {

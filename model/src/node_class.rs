@@ -15,9 +15,9 @@ pub struct NodeClassRef {
 
 impl NodeClassRef {
     pub const GROUP: &str = "karpenter.k8s.aws";
-    pub const KIND: &str = "EC2NodeClass";
+    pub(crate) const KIND: &str = "EC2NodeClass";
 
-    pub fn ec2(name: &str) -> Self {
+    pub(crate) fn ec2(name: &str) -> Self {
         Self { group: Self::GROUP.into(), kind: Self::KIND.into(), name: name.into() }
     }
 

@@ -42,9 +42,6 @@ pub struct Block {
     pub bounds: Vec<Bound>,
 }
 
-/// Limits on the sum over several pools, as in [`Pool::limits`].
-pub type SharedLimits = BTreeMap<Name, i64>;
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Policy {
     pub meta: Meta,
@@ -54,7 +51,8 @@ pub struct Policy {
     pub min_replicas: Option<u32>,
     pub max_replicas: Option<u32>,
     pub placement: Option<Placement>,
-    pub limits: SharedLimits,
+    /// On the sum over its pools, as in [`Pool::limits`].
+    pub limits: BTreeMap<Name, i64>,
     pub per_node_hourly_cost: Money,
     /// `maxSpotShare`: the percentage of a pool's spot vCPUs that one instance type in one zone may hold.
     pub max_spot_share: Option<u32>,

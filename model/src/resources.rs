@@ -5,7 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, QuantityError, parse_milli, parse_units};
+use crate::quantity::parse_milli;
+use crate::{Name, QuantityError, parse_units};
 
 /// CPU is in millicores, everything else in whole units. An absent resource is zero. Arithmetic saturates.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -36,7 +36,7 @@ pub struct Chapter {
     version: (u32, u32),
     pub first_position: Position,
     /// The seed of the epoch that it opens, if it opens one.
-    pub epoch: Option<u64>,
+    pub(crate) epoch: Option<u64>,
     /// It starts from nothing, as an epoch does and every span of a standby.
     pub blank: bool,
     /// The time of its first record.

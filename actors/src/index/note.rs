@@ -89,7 +89,7 @@ pub struct ClaimNote<'a> {
 pub struct MachineNote<'a> {
     pub provider_id: Option<&'a str>,
     /// Instance type, zone and capacity type.
-    pub offering: Option<(&'a str, &'a str, CapacityType)>,
+    pub(crate) offering: Option<(&'a str, &'a str, CapacityType)>,
     /// In the catalogue of that moment.
     pub price: Option<Money>,
     /// Allocatable.

@@ -53,7 +53,7 @@ fn merge<V: Clone>(map: &mut BTreeMap<Name, V>, changes: &BTreeMap<Name, Option<
 }
 
 impl MetaPatch {
-    pub fn apply(&self, meta: &mut Meta) {
+    pub(crate) fn apply(&self, meta: &mut Meta) {
         meta.labels.extend(self.labels.clone());
         meta.labels.retain(|key, _| !self.dropped_labels.contains(key));
         merge(&mut meta.annotations, &self.annotations);

@@ -1,7 +1,8 @@
 use std::path::Path;
 
+use tenon_actors::index::{Chapters, Note};
 use tenon_actors::message::*;
-use tenon_actors::{FORMAT_VERSION, Replay};
+use tenon_actors::{Audit, AuditEntry, FORMAT_VERSION, Replay};
 use tenon_journal::Reader;
 use tenon_model::*;
 
@@ -9,6 +10,20 @@ use crate::world::{World, pod, pod_on, pool};
 
 fn reader(journal: &Path) -> Reader {
     Reader::open(journal, FORMAT_VERSION).unwrap()
+}
+
+fn audit(journal: &Path) -> Vec<AuditEntry> {
+    let Chapters { chapters, verdict } = Chapters::read(&reader(journal), 0);
+    verdict.unwrap();
+    let mut audit = Audit::default();
+    for chapter in chapters {
+        for (stamp, note) in chapter.notes().iter() {
+            if let Note::Message(message) = note {
+                audit.read(stamp.position, stamp.time, message);
+            }
+        }
+    }
+    audit.finish()
 }
 
 pub fn records(journal: &Path) -> Vec<Record> {
@@ -65,7 +80,7 @@ fn nominations_outlive_a_crash_and_a_command_does_not() {
     world.close();
 
     assert_eq!(replay(journal.path()).divergence, None);
-    let audit = tenon_actors::audit(&reader(journal.path())).unwrap();
+    let audit = audit(journal.path());
     let outcomes: Vec<_> = audit.iter().map(|entry| entry.command.outcome).collect();
     assert_eq!(outcomes, [CommandOutcome::Abandoned, CommandOutcome::Succeeded]);
 }
@@ -82,7 +97,7 @@ fn the_audit_names_a_pod_that_bound_after_the_last_look() {
     world.pass(1);
     assert!(world.truth.pods[&pod("late").name].deleted.is_some());
     world.close();
-    let audit = tenon_actors::audit(&reader(journal.path())).unwrap();
+    let audit = audit(journal.path());
     assert_eq!(audit[0].late_pods, [(node, pod("late").name)]);
 }
 

@@ -16,7 +16,7 @@ use crate::dice;
 /// From a terminate call until the instance is gone.
 pub const SHUTDOWN: Duration = Duration::seconds(30);
 /// From an interruption warning until the instance is terminated.
-pub const INTERRUPTION_NOTICE: Duration = Duration::minutes(2);
+pub(crate) const INTERRUPTION_NOTICE: Duration = Duration::minutes(2);
 const SHORTEST_BILL: Duration = Duration::seconds(60);
 const LONGEST_NOT_READY: Duration = Duration::seconds(5);
 
@@ -24,13 +24,13 @@ const LONGEST_NOT_READY: Duration = Duration::seconds(5);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SimInstance {
     pub provider_id: Name,
-    pub client_token: String,
-    pub claim_uid: Name,
+    pub(crate) client_token: String,
+    pub(crate) claim_uid: Name,
     pub offering: OfferingKey,
-    pub price: Money,
+    pub(crate) price: Money,
     /// The one that the class's status names for its type, if it names any.
     image_id: Option<Name>,
-    pub launched: Timestamp,
+    pub(crate) launched: Timestamp,
     /// When its kubelet creates the Node, which is not ready yet.
     pub joins: Timestamp,
     pub ready: Timestamp,
@@ -68,7 +68,7 @@ impl SimInstance {
     }
 
     /// The next time at which its phase may change by itself.
-    pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
         self.milestones().map(|(time, _)| time).filter(|time| *time > now).min()
     }
 
@@ -78,7 +78,7 @@ impl SimInstance {
     }
 
     /// From launch until it is gone.
-    pub fn billed(&self, now: Timestamp) -> Money {
+    pub(crate) fn billed(&self, now: Timestamp) -> Money {
         bill(self.price, self.gone().map_or(now, |gone| gone.min(now)) - self.launched)
     }
 
@@ -104,10 +104,10 @@ pub(crate) fn bill(price: Money, lifetime: Duration) -> Money {
 /// Offerings that have no capacity for a while. An empty list stands for all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shortage {
-    pub zones: Vec<Name>,
-    pub instance_types: Vec<Name>,
-    pub capacity_type: Option<CapacityType>,
-    pub until: Timestamp,
+    pub(crate) zones: Vec<Name>,
+    pub(crate) instance_types: Vec<Name>,
+    pub(crate) capacity_type: Option<CapacityType>,
+    pub(crate) until: Timestamp,
 }
 
 impl Shortage {
@@ -154,11 +154,11 @@ impl Ec2 {
     }
 
     /// Takes an instance back after [`INTERRUPTION_NOTICE`]. False if it is gone already.
-    pub fn interrupt(&mut self, now: Timestamp, provider_id: &str) -> bool {
+    pub(crate) fn interrupt(&mut self, now: Timestamp, provider_id: &str) -> bool {
         self.end(now, provider_id, now + INTERRUPTION_NOTICE) == Outcome::Done
     }
 
-    pub fn add_shortage(&mut self, shortage: Shortage) {
+    pub(crate) fn add_shortage(&mut self, shortage: Shortage) {
         self.shortages.push(shortage);
     }
 
@@ -167,7 +167,7 @@ impl Ec2 {
     }
 
     /// Those that are gone too.
-    pub fn instances(&self) -> impl Iterator<Item = &SimInstance> {
+    pub(crate) fn instances(&self) -> impl Iterator<Item = &SimInstance> {
         self.instances.values()
     }
 
@@ -175,13 +175,6 @@ impl Ec2 {
     pub fn restore(&mut self, instance: SimInstance) {
         self.provider_of_token.insert(instance.client_token.clone(), instance.provider_id.clone());
         self.instances.insert(instance.provider_id.clone(), instance);
-    }
-
-    /// Drops an instance and its client token.
-    pub fn forget(&mut self, provider_id: &str) -> Option<SimInstance> {
-        let instance = self.instances.remove(provider_id)?;
-        self.provider_of_token.remove(&instance.client_token);
-        Some(instance)
     }
 
     pub(crate) fn knows_token(&self, client_token: &str) -> bool {

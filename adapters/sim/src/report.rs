@@ -38,13 +38,13 @@ pub struct Percentiles {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ReportedNode {
-    pub name: Name,
+    pub(crate) name: Name,
     pub node_pool: Name,
     pub instance_type: Name,
-    pub zone: Name,
+    pub(crate) zone: Name,
     pub capacity_type: &'static str,
     pub hourly_price: f64,
-    pub instance_type_options: Vec<Name>,
+    pub(crate) instance_type_options: Vec<Name>,
     /// Without those of DaemonSets.
     pub pods: Vec<String>,
 }

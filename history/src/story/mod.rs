@@ -35,36 +35,36 @@ pub struct Story {
     /// Oldest first.
     pub events: Vec<Line>,
     /// By a name that occurs in the text: the subject that has its story.
-    pub links: BTreeMap<String, String>,
+    pub(crate) links: BTreeMap<String, String>,
 }
 
 #[derive(Default, Serialize)]
 pub struct Findings {
-    pub state: &'static str,
+    pub(crate) state: &'static str,
     /// The answer, a sentence or two each.
     pub summary: Vec<String>,
     /// Of the decision that removed the node or evicted the pod.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub command_id: Option<String>,
+    pub(crate) command_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub kept_by: Option<&'static str>,
+    pub(crate) kept_by: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub wait_stages: Vec<Stage>,
+    pub(crate) wait_stages: Vec<Stage>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub lost_types: Vec<LostType>,
+    pub(crate) lost_types: Vec<LostType>,
 }
 
 #[derive(Serialize)]
-pub struct Stage {
-    pub stage: &'static str,
-    pub seconds: f64,
+pub(crate) struct Stage {
+    pub(crate) stage: &'static str,
+    pub(crate) seconds: f64,
 }
 
 #[derive(Serialize)]
-pub struct LostType {
-    pub instance_type: String,
-    pub hourly_price: f64,
-    pub reason: String,
+pub(crate) struct LostType {
+    pub(crate) instance_type: String,
+    pub(crate) hourly_price: f64,
+    pub(crate) reason: String,
 }
 
 #[derive(Serialize)]

@@ -70,7 +70,7 @@ fn a_reader_from_the_writer_sees_the_journal_as_it_was() {
     append(&mut writer, 500).unwrap();
     let out = TempDir::new().unwrap();
     let (early, late) = (out.path().join("early"), out.path().join("late"));
-    writer.export(&late).unwrap();
+    writer.reader().unwrap().export(&late).unwrap();
     std::thread::scope(|scope| scope.spawn(|| reader.export(&early)).join()).unwrap().unwrap();
     assert_eq!(positions(&early).unwrap(), up_to(5));
     assert_eq!(positions(&late).unwrap(), up_to(505));

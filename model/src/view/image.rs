@@ -13,14 +13,14 @@ pub struct ViewImage {
     pub settings: Arc<Settings>,
     pub catalog: Arc<Catalog>,
     pub objects: Vec<Object>,
-    pub expected: Vec<(Name, Arc<Machine>)>,
-    pub nominations: Vec<(ObjectName, Nomination)>,
-    pub stand_ins: Vec<Arc<Pod>>,
-    pub stale: Vec<Kind>,
-    pub unavailable: Vec<OfferingKey>,
+    pub(crate) expected: Vec<(Name, Arc<Machine>)>,
+    pub(crate) nominations: Vec<(ObjectName, Nomination)>,
+    pub(crate) stand_ins: Vec<Arc<Pod>>,
+    pub(crate) stale: Vec<Kind>,
+    pub(crate) unavailable: Vec<OfferingKey>,
     pub disrupting: Vec<Name>,
-    pub buffer_hosts: Vec<HostId>,
-    pub real_sizes: BTreeMap<Name, BTreeMap<Name, RealSize>>,
+    pub(crate) buffer_hosts: Vec<HostId>,
+    pub(crate) real_sizes: BTreeMap<Name, BTreeMap<Name, RealSize>>,
 }
 
 impl ClusterView {

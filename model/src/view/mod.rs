@@ -17,7 +17,8 @@ use serde::{Deserialize, Serialize};
 pub use host::{Host, HostId, Load};
 pub use image::ViewImage;
 pub use query::PoolUsage;
-pub use sizes::{RealSize, Sizer};
+use sizes::RealSize;
+pub use sizes::Sizer;
 
 use crate::{
     Buffer, Catalog, Claim, CsiNode, DaemonSet, Kind, Machine, Name, Namespace, Node, NodeClass, ObjectName,

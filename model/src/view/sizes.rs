@@ -16,9 +16,9 @@ const LEARNED: [&str; 4] = [Resources::CPU, Resources::MEMORY, Resources::PODS, 
 
 /// The least of each resource that any node of one type and class has reported. A zero is not known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RealSize {
-    pub capacity: Resources,
-    pub allocatable: Resources,
+pub(crate) struct RealSize {
+    pub(crate) capacity: Resources,
+    pub(crate) allocatable: Resources,
 }
 
 /// Sizes instance types under one class.

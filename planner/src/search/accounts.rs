@@ -12,7 +12,7 @@ use super::hitch::Hitch;
 use crate::overlay;
 
 /// The pay-back time of a pool whose policies name none.
-pub const DEFAULT_PAYBACK: Duration = Duration::minutes(90);
+const DEFAULT_PAYBACK: Duration = Duration::minutes(90);
 /// The eviction of an ordinary pod is valued at this, and at [`LOST_WORK`] of the pool's average pod.
 const EVICTION: Money = Money(25_000);
 const LOST_WORK: Duration = Duration::minutes(30);

@@ -22,7 +22,6 @@ use tenon_model::{
     ClusterView, Goal, Host, Kept, Move, Name, Object, ObjectName, Pod, Pool, SearchRequest, SearchResult,
 };
 
-pub use self::accounts::DEFAULT_PAYBACK;
 use self::accounts::{Accounts, Candidate};
 use self::hitch::Hitch;
 use self::shop::Shop;

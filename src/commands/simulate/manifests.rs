@@ -1,7 +1,7 @@
 //! Hands loaded manifests to the simulated cluster.
 
-use tenon_kube::manifest::{ManifestError, Manifests, PdbSpec, PodCount, WorkloadSpec};
-use tenon_model::Object;
+use tenon_kube::manifest::{ManifestError, Manifests, PdbSpec, WorkloadSpec};
+use tenon_model::{Object, PodCount};
 use tenon_sim::scenario::{Amount, BudgetRule, Controller, Manifest};
 
 /// Several times what Kubernetes supports, and few enough to fit in memory.

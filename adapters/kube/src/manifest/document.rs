@@ -30,7 +30,7 @@ impl Document {
         Self { value, file: location.file.clone(), lines, repeated_keys: Vec::new() }
     }
 
-    pub fn location(&self) -> Location {
+    pub(crate) fn location(&self) -> Location {
         Location { file: self.file.clone(), line: self.lines.line }
     }
 

@@ -33,7 +33,6 @@ pub use error::{Location, ManifestError};
 pub use loader::Loader;
 pub use scheduler_config::default_spreads;
 pub use source::source_name;
-pub use tenon_model::PodCount;
 pub use workload::WorkloadSpec;
 pub use write::write;
 

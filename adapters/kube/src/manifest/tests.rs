@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tenon_model::{ClusterView, ObjectName, Pod};
+use tenon_model::{ClusterView, ObjectName, Pod, PodCount};
 
-use super::{Loader, ManifestError, Manifests, PodCount, source};
+use super::{Loader, ManifestError, Manifests, source};
 
 const WEB: &str = "
 apiVersion: apps/v1

@@ -31,7 +31,7 @@ pub struct WorkloadSpec {
     pub ordered: bool,
     pub selector: Option<LabelSelector>,
     /// Its own controller, such as a ReplicaSet's Deployment.
-    pub owner: Option<Owner>,
+    pub(crate) owner: Option<Owner>,
     /// A pending pod, admitted and owned, without the volumes that each pod has of its own.
     pub template: Pod,
     /// A StatefulSet's, named as in the manifest.
@@ -47,7 +47,7 @@ impl WorkloadSpec {
         self.pod_named(format!("{}-{ordinal}", self.name.name).into())
     }
 
-    pub fn pod_named(&self, name: Name) -> (Pod, Vec<VolumeClaim>) {
+    pub(crate) fn pod_named(&self, name: Name) -> (Pod, Vec<VolumeClaim>) {
         let kept = self.claim_templates.iter().map(|claim| renamed(claim, format!("{}-{name}", claim.name.name)));
         let claims: Vec<_> = kept.chain(ephemeral_claims_of(&name, &self.ephemeral_claims)).collect();
         let mut pod = Pod { name: ObjectName::new(self.name.namespace.clone(), name), ..self.template.clone() };

@@ -18,18 +18,18 @@ pub struct FieldError {
 }
 
 impl FieldError {
-    pub fn new(path: impl Into<String>, message: impl Display) -> Self {
+    pub(crate) fn new(path: impl Into<String>, message: impl Display) -> Self {
         Self { path: path.into(), message: message.to_string() }
     }
 }
 
 /// A field that Tenon does not know. In a cluster it comes from a newer release; in a file it may be a slip.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stray {
-    pub path: String,
-    pub key: String,
+pub(crate) struct Stray {
+    pub(crate) path: String,
+    pub(crate) key: String,
     /// The known field that it resembles.
-    pub meant: Option<&'static str>,
+    pub(crate) meant: Option<&'static str>,
 }
 
 pub struct Reader<'a> {
@@ -44,7 +44,7 @@ impl<'a> Reader<'a> {
         Self { root, fault: RefCell::default(), strays: None }
     }
 
-    pub fn noting_strays(root: &'a Value) -> Self {
+    pub(crate) fn noting_strays(root: &'a Value) -> Self {
         Self { strays: Some(RefCell::default()), ..Self::new(root) }
     }
 
@@ -57,7 +57,7 @@ impl<'a> Reader<'a> {
         self.fault.borrow().clone()
     }
 
-    pub fn strays(&self) -> Vec<Stray> {
+    pub(crate) fn strays(&self) -> Vec<Stray> {
         self.strays.as_ref().map(RefCell::take).unwrap_or_default()
     }
 }
@@ -72,7 +72,7 @@ pub struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
-    pub fn value(self) -> Option<&'a Value> {
+    pub(crate) fn value(self) -> Option<&'a Value> {
         (self.missing.is_none() && !self.nearest.is_null()).then_some(self.nearest)
     }
 
@@ -81,7 +81,7 @@ impl<'a> Field<'a> {
     }
 
     /// For fields that are only read when they are there.
-    pub fn if_set(self) -> Option<Self> {
+    pub(crate) fn if_set(self) -> Option<Self> {
         self.is_set().then_some(self)
     }
 
@@ -105,7 +105,7 @@ impl<'a> Field<'a> {
         path.trim_start_matches('.').to_owned()
     }
 
-    pub fn fail(self, message: impl Display) {
+    pub(crate) fn fail(self, message: impl Display) {
         self.reader.fault.borrow_mut().get_or_insert_with(|| FieldError::new(self.path(), message));
     }
 
@@ -116,7 +116,7 @@ impl<'a> Field<'a> {
     }
 
     /// The first fault anywhere in the object so far, as text for a condition.
-    pub fn first_fault(self) -> Option<Name> {
+    pub(crate) fn first_fault(self) -> Option<Name> {
         self.reader.fault().map(|fault| fault.to_string().into())
     }
 
@@ -125,7 +125,7 @@ impl<'a> Field<'a> {
         self
     }
 
-    pub fn accept<T>(self, result: Result<T, impl Display>) -> Option<T> {
+    pub(crate) fn accept<T>(self, result: Result<T, impl Display>) -> Option<T> {
         result.map_err(|problem| self.fail(problem)).ok()
     }
 
@@ -150,7 +150,7 @@ impl<'a> Field<'a> {
     }
 
     /// A list of at most so many items.
-    pub fn at_most(self, most: usize) -> impl Iterator<Item = Self> {
+    pub(crate) fn at_most(self, most: usize) -> impl Iterator<Item = Self> {
         self.check(self.items().count() <= most, format_args!("may have at most {most} entries"));
         self.items()
     }
@@ -161,7 +161,7 @@ impl<'a> Field<'a> {
     }
 
     /// Notes the keys that are not among the space-separated `names`.
-    pub fn known(self, names: &'static str) -> Self {
+    pub(crate) fn known(self, names: &'static str) -> Self {
         if let Some(strays) = &self.reader.strays {
             for (key, field) in self.unknown(names) {
                 let meant = resembling(key, names.split_ascii_whitespace());
@@ -182,7 +182,7 @@ impl<'a> Field<'a> {
         self
     }
 
-    pub fn unknown(self, names: &'static str) -> impl Iterator<Item = (&'a str, Self)> {
+    pub(crate) fn unknown(self, names: &'static str) -> impl Iterator<Item = (&'a str, Self)> {
         self.entries().filter(|(key, _)| !names.split_ascii_whitespace().any(|name| name == *key))
     }
 
@@ -204,7 +204,7 @@ impl<'a> Field<'a> {
     }
 
     /// A string or a number, as text.
-    pub fn scalar(self) -> Option<String> {
+    pub(crate) fn scalar(self) -> Option<String> {
         self.expect("a number or a string", |value| match value {
             Value::String(text) => Some(text.clone()),
             Value::Number(number) if number.is_f64() => number.as_f64().map(|number| number.to_string()),
@@ -235,7 +235,7 @@ impl<'a> Field<'a> {
         self.integer(0, i32::MAX.into())
     }
 
-    pub fn int32(self) -> Option<i32> {
+    pub(crate) fn int32(self) -> Option<i32> {
         self.integer(i32::MIN.into(), i32::MAX.into())
     }
 
@@ -249,7 +249,7 @@ impl<'a> Field<'a> {
         choice
     }
 
-    pub fn time(self) -> Option<Timestamp> {
+    pub(crate) fn time(self) -> Option<Timestamp> {
         self.expect("an RFC 3339 time", |value| value.as_str()?.parse().ok())
     }
 
@@ -257,7 +257,7 @@ impl<'a> Field<'a> {
         self.accept(self.scalar()?.parse())
     }
 
-    pub fn labels(self) -> Labels {
+    pub(crate) fn labels(self) -> Labels {
         self.entries().map(|(key, value)| (key.into(), value.name_or_empty())).collect()
     }
 
@@ -267,11 +267,11 @@ impl<'a> Field<'a> {
     }
 
     /// A resource list with its zeros.
-    pub fn amounts(self) -> BTreeMap<Name, i64> {
+    pub(crate) fn amounts(self) -> BTreeMap<Name, i64> {
         self.entries().filter_map(|(name, field)| Some((name.into(), field.amount(name)?))).collect()
     }
 
-    pub fn resources(self) -> Resources {
+    pub(crate) fn resources(self) -> Resources {
         self.entries().fold(Resources::default(), |all, (name, field)| all.with(name, field.amount(name).unwrap_or(0)))
     }
 }
@@ -294,12 +294,12 @@ fn find(within: &Value, wanted: &Value, path: &mut String) -> bool {
         }
 }
 
-pub fn listed(names: &str) -> String {
+pub(crate) fn listed(names: &str) -> String {
     names.split_ascii_whitespace().collect::<Vec<_>>().join(", ")
 }
 
 /// The name that `word` is a likely slip for.
-pub fn resembling<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn resembling<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_ascii_lowercase();
     let distances = names.into_iter().map(|name| (strsim::osa_distance(&word, &name.to_ascii_lowercase()), name));
     distances.filter(|(distance, name)| *distance <= 1 + usize::from(name.len() > 6)).min().map(|(_, name)| name)

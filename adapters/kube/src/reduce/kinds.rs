@@ -4,15 +4,15 @@ use tenon_model::Kind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KindInfo {
-    pub kind: Kind,
+    pub(crate) kind: Kind,
     /// Empty for the core group.
-    pub group: &'static str,
+    pub(crate) group: &'static str,
     pub version: &'static str,
-    pub plural: &'static str,
-    pub namespaced: bool,
+    pub(crate) plural: &'static str,
+    pub(crate) namespaced: bool,
 }
 
-pub const KINDS: [Kind; 22] = {
+pub(crate) const KINDS: [Kind; 22] = {
     use Kind::*;
     [
         Pod,
@@ -69,7 +69,7 @@ impl KindInfo {
         Self { kind, group, version, plural, namespaced }
     }
 
-    pub fn api_version(&self) -> String {
+    pub(crate) fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.to_owned() } else { format!("{}/{}", self.group, self.version) }
     }
 }

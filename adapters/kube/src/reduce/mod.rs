@@ -31,7 +31,8 @@ use tenon_model::{Kind, Object};
 
 pub use field::FieldError;
 use field::{Field, Reader};
-pub use kinds::{KINDS, KindInfo};
+pub(crate) use kinds::KINDS;
+pub use kinds::KindInfo;
 
 /// Fails only for an object with no name.
 ///

@@ -15,9 +15,9 @@ pub use write::write;
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {column}: {problem}")]
 pub struct CatalogError {
-    pub line: usize,
-    pub column: String,
-    pub problem: String,
+    pub(crate) line: usize,
+    pub(crate) column: String,
+    pub(crate) problem: String,
 }
 
 /// us-east-1, with real on-demand prices and synthetic spot prices.
