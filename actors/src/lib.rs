@@ -21,7 +21,7 @@ mod writer;
 pub use audit::{Audit, AuditEntry};
 pub use engine::Engine;
 pub use format::{FORMAT_VERSION, LOGIC_VERSION, identity, recorded_catalog, recorded_view, records};
-pub use live::{Controller, ControllerHandle, Mailbox};
+pub use live::{Controller, ControllerHandle, Mailbox, now};
 pub use replay::{ClusterAt, Divergence, Replay, Rerun, SpanStart, State, Until, ViewFold, replay};
 pub use retention::Retention;
 pub use writer::{Setup, StartError};

@@ -123,6 +123,6 @@ impl History {
 }
 
 fn instance_type(node: &NodeLife) -> &str {
-    let offering = node.offering.as_ref().or(node.origin.as_ref().map(|origin| &origin.plan.offering));
+    let offering = node.known_offering();
     offering.map_or(node.name(), |offering| &offering.instance_type)
 }

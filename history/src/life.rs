@@ -140,6 +140,11 @@ impl NodeLife {
         self.node.as_deref().or(self.claim.as_deref()).unwrap_or_default()
     }
 
+    /// As it was launched, or else as it was planned.
+    pub fn known_offering(&self) -> Option<&OfferingKey> {
+        self.offering.as_ref().or(self.origin.as_ref().map(|origin| &origin.plan.offering))
+    }
+
     pub fn instance_id(&self) -> Option<&str> {
         self.provider_id.as_deref()?.rsplit('/').next()
     }

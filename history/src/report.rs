@@ -295,7 +295,7 @@ impl History {
         let (entry, command) = (&decision.entry, &decision.entry.command);
         let text = |name: &'a Option<Name>| name.as_deref().unwrap_or_default();
         let replacement = |life: &'a NodeLife| {
-            let offering = life.offering.as_ref().or(life.origin.as_ref().map(|origin| &origin.plan.offering));
+            let offering = life.known_offering();
             Node::new(life.name(), text(&life.claim), text(&life.pool), offering, life.price.unwrap_or_default())
         };
         let mut workloads = BTreeMap::<_, u64>::new();
@@ -329,9 +329,4 @@ impl History {
             ),
         }
     }
-}
-
-/// Whether it is taken to lower the bill. The pods of any other node are likely to need a new one.
-pub(crate) fn is_consolidation(reason: Reason) -> bool {
-    matches!(reason, Reason::Empty | Reason::Underutilized)
 }

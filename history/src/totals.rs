@@ -8,7 +8,6 @@ use tenon_actors::message::CommandOutcome;
 use tenon_model::{Money, ObjectName};
 
 use crate::life::DecisionLife;
-use crate::report::is_consolidation;
 use crate::{Filter, History};
 
 const MOST_WORKLOADS: usize = 10;
@@ -64,7 +63,7 @@ impl History {
             *by_outcome.entry(command.outcome.as_str()).or_default() += 1;
             let succeeded = command.outcome == CommandOutcome::Succeeded;
             for (sum, saves) in
-                [(&mut all, is_consolidation(command.reason)), (by_reason.entry(command.reason).or_default(), true)]
+                [(&mut all, command.reason.is_consolidation()), (by_reason.entry(command.reason).or_default(), true)]
             {
                 sum.decisions += 1;
                 sum.nodes_removed += if succeeded { command.nodes.len() } else { 0 };

@@ -37,7 +37,8 @@ enum Inbound {
     Lost(Author),
 }
 
-fn now() -> Timestamp {
+/// The wall clock, for adapters and hosting. A state machine takes its time from the record.
+pub fn now() -> Timestamp {
     let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     Timestamp(i64::try_from(since_1970.as_millis()).unwrap_or(i64::MAX))
 }

@@ -31,6 +31,11 @@ impl Reason {
         Self::Deleted,
     ];
 
+    /// Whether it is taken to lower the bill. The pods of any other node are likely to need a new one.
+    pub fn is_consolidation(self) -> bool {
+        matches!(self, Self::Empty | Self::Underutilized)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Empty => "empty",

@@ -16,8 +16,8 @@ mod tags;
 mod user_data;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
 
+use tenon_actors::now;
 use tenon_model::Timestamp;
 
 pub use api::{AwsError, NoRegion};
@@ -27,11 +27,6 @@ pub use config::{Config, Sizing};
 pub use doctor::{Check, Trouble, examine};
 pub use meter::report_readings_to;
 pub use provider::Provider;
-
-fn now() -> Timestamp {
-    let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Timestamp(i64::try_from(elapsed.as_millis()).unwrap_or(i64::MAX))
-}
 
 fn timestamp(time: &aws_sdk_ec2::primitives::DateTime) -> Timestamp {
     Timestamp(time.secs().saturating_mul(1000))

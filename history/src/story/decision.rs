@@ -5,13 +5,12 @@ use tenon_model::Money;
 
 use super::{Draft, Findings, Teller};
 use crate::life::{DecisionId, NodeEvent, NodeId};
-use crate::report::is_consolidation;
 use crate::words::{self, capitalized, count, hourly, lasting};
 
 impl Teller<'_> {
     fn typed_node(&self, id: NodeId) -> String {
         let node = &self.history.nodes[id];
-        match node.offering.as_ref().or(node.origin.as_ref().map(|origin| &origin.plan.offering)) {
+        match node.known_offering() {
             Some(offering) => format!("{} ({})", self.node(id), offering.instance_type),
             None => self.node(id),
         }
@@ -38,7 +37,7 @@ impl Teller<'_> {
         }
         let price = |ids: &[NodeId]| ids.iter().filter_map(|id| history.nodes[*id].price).sum::<Money>();
         let (before, after) = (price(&decision.nodes), price(&decision.replacements));
-        if is_consolidation(command.reason) && before > after {
+        if command.reason.is_consolidation() && before > after {
             text += &format!(", saving {}", hourly(Money(before.0.saturating_sub(after.0))));
         }
         text + "."

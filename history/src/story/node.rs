@@ -48,7 +48,7 @@ impl Teller<'_> {
     }
 
     fn describe_node(&self, node: &NodeLife) -> String {
-        let offering = node.offering.as_ref().or(node.origin.as_ref().map(|origin| &origin.plan.offering));
+        let offering = node.known_offering();
         let parts = [
             offering.map(ToString::to_string),
             node.price.map(hourly),

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use tenon_forensics::{Check, Violation};
+use tenon_history::count;
 
-use crate::commands::journal::summary::count;
 use crate::commands::{Answer, print_json, progress, table};
 
 pub fn run(journal: &Path, as_json: bool) -> anyhow::Result<Answer> {

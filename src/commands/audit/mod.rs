@@ -6,7 +6,6 @@ mod text;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use anyhow::ensure;
 use clap::builder::PossibleValuesParser;
@@ -73,8 +72,7 @@ enum Format {
 }
 
 fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
-    let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64);
-    (text.parse().or_else(|_| text.parse::<Duration>().map(|ago| Timestamp(now) - ago)))
+    (text.parse().or_else(|_| text.parse::<Duration>().map(|ago| tenon_actors::now() - ago)))
         .map_err(|_| "give a time such as 2026-01-01T00:10:00Z, or a duration such as 24h")
 }
 

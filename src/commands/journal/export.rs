@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use tenon_forensics::{ExportError, Exported, Range};
+use tenon_history::count;
 use tenon_journal::{Error, Reader};
 
-use super::summary::count;
 use crate::commands::moment::Moment;
 use crate::commands::{Answer, Format, print_json, printable, progress};
 use crate::input::warn;

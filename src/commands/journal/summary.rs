@@ -6,6 +6,7 @@ use tenon_actors::message::{
     Author, ClaimPatch, CloudEffect, ClusterEffect, Command, Decision, Effect, Fact, Message, MetaPatch, NodePatch,
     Outcome,
 };
+use tenon_history::count;
 use tenon_model::{Change, Object, Plan, Pod, PodPhase};
 
 pub fn summary(message: &Message) -> String {
@@ -32,10 +33,6 @@ pub fn summary(message: &Message) -> String {
         Message::Outcome(_, outcome) => of_outcome(outcome),
         Message::CaughtUp => "every actor has caught up".into(),
     }
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// The first few, so that a line stays a line.

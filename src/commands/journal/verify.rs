@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use tenon_actors::message::{Position, Record};
 use tenon_actors::{LOGIC_VERSION, SpanStart};
+use tenon_history::count;
 use tenon_journal::Error;
 
-use super::summary::count;
 use crate::commands::{Answer, Format, print_json, progress};
 use crate::journal_source;
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use tenon_history::count;
 use tenon_model::{CapacityType, Resources};
 
 use super::report::{NewNode, Report, Unplaced};
@@ -25,10 +26,6 @@ pub fn render(report: &Report<'_>) -> String {
     paragraphs.extend(minimums.chain(buffers).map(|line| printable(&line)));
     paragraphs.extend(by_reason("No room for", &report.unschedulable));
     paragraphs.join("\n\n") + "\n"
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn nodes(nodes: &[NewNode<'_>]) -> String {
@@ -69,8 +66,8 @@ fn summary(report: &Report<'_>) -> String {
     if report.nodes.is_empty() {
         lines.push("No new node.".to_owned());
     } else {
-        let pods = counted(report.nodes.iter().map(|node| node.pods.len()).sum(), "pod");
-        let (nodes, cost) = (counted(report.nodes.len(), "new node"), report.hourly_cost);
+        let pods = count(report.nodes.iter().map(|node| node.pods.len()).sum(), "pod");
+        let (nodes, cost) = (count(report.nodes.len(), "new node"), report.hourly_cost);
         lines.push(format!("{nodes} for {pods}: ${cost:.4} an hour, about ${:.0} a month.", cost * HOURS_A_MONTH));
         lines.push(format!("Disks and per-node costs add ${:.4} an hour.", report.extra_hourly_cost));
         if report.lower_bound > 0.0 {
@@ -81,12 +78,12 @@ fn summary(report: &Report<'_>) -> String {
         }
     }
     if !report.existing_nodes.is_empty() {
-        let pods = counted(report.existing_nodes.iter().map(|node| node.pods.len()).sum(), "pod");
-        lines.push(format!("There is room for {pods} on {}.", counted(report.existing_nodes.len(), "existing node")));
+        let pods = count(report.existing_nodes.iter().map(|node| node.pods.len()).sum(), "pod");
+        lines.push(format!("There is room for {pods} on {}.", count(report.existing_nodes.len(), "existing node")));
     }
     let relaxed = report.nodes.iter().filter(|node| node.min_values_relaxed).count();
     if relaxed > 0 {
-        lines.push(format!("minValues is relaxed on {}.", counted(relaxed, "node")));
+        lines.push(format!("minValues is relaxed on {}.", count(relaxed, "node")));
     }
     let catalog = &report.catalog;
     if !report.nodes.is_empty() {

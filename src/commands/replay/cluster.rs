@@ -9,9 +9,9 @@ use anyhow::Context;
 use serde::Serialize;
 use tenon_actors::ClusterAt;
 use tenon_actors::message::Position;
+use tenon_history::count;
 use tenon_model::{ClusterView, Host, Money, Name, OfferingKey, Pod, keys};
 
-use crate::commands::journal::summary::count;
 use crate::commands::table;
 use crate::input::warn;
 

@@ -6,8 +6,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tenon_actors::message::{Message, Record};
 use tenon_actors::{Divergence, Replay};
+use tenon_history::count;
 
-use crate::commands::journal::summary::{count, summary};
+use crate::commands::journal::summary::summary;
 use crate::commands::printable;
 
 /// `-o json` has them all.

@@ -12,8 +12,8 @@ use std::time::Instant;
 use anyhow::Context;
 use serde_json::{Value, json};
 use tenon_actors::{Replay, Until};
+use tenon_history::count;
 
-use super::journal::summary::count;
 use super::moment::Moment;
 use super::{Answer, Format, print_json, progress};
 use crate::journal_source;

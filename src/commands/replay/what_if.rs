@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
+use tenon_history::count;
 use tenon_journal::Reader;
 use tenon_model::Duration;
 use tenon_sim::{Recording, RecordingError, Report, Simulation};
 
 use super::{Args, changes};
-use crate::commands::journal::summary::count;
 use crate::commands::{Answer, Format, print_json, printable, progress, table};
 use crate::input::warn;
 

@@ -69,7 +69,7 @@ impl<S: Subscriber> Layer<S> for JsonLines {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut line = Line(Map::new());
         line.set("level", event.metadata().level().as_str());
-        line.set("time", super::now().to_string());
+        line.set("time", tenon_actors::now().to_string());
         line.set("logger", "controller");
         line.set("message", "");
         line.set("commit", COMMIT);

@@ -15,11 +15,11 @@ use std::future::pending;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use tenon_actors::{Controller, Setup};
 use tenon_kube::live::{self, Api, Fence, KubeCluster, PodDetails, SimCloud};
-use tenon_model::{Catalog, Settings, Timestamp};
+use tenon_model::{Catalog, Settings};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
@@ -154,10 +154,6 @@ async fn control(args: &Args, settings: Settings, catalog: Arc<Catalog>, fence: 
     }
     handle.stopped().await;
     Ok(answer)
-}
-
-fn now() -> Timestamp {
-    Timestamp(i64::try_from(UNIX_EPOCH.elapsed().unwrap_or_default().as_millis()).unwrap_or(i64::MAX))
 }
 
 fn load_catalog(source: Option<&str>) -> anyhow::Result<Catalog> {

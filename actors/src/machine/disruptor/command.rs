@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tenon_model::{Duration, Kind, Name, Timestamp};
 
 use super::departure::{DEPARTURE_TIMEOUT, Departure, Stage};
-use super::obstacle::{is_consolidation, movers};
+use super::obstacle::movers;
 use super::{Disruptor, Key};
 use crate::machine::Step;
 use crate::message::{Command, CommandOutcome, Decision, Event, Reason, Spared};
@@ -84,7 +84,7 @@ impl Disruptor {
         self.withdraw(claim, reason, step);
         let candidate = self.candidates.entry(claim.clone()).or_default();
         candidate.spared_at = Some(step.now);
-        candidate.reprieves += u32::from(!is_consolidation(departure.reason));
+        candidate.reprieves += u32::from(!departure.reason.is_consolidation());
 
         let node = step.view.host_of_claim(claim).map_or(claim, |host| host.name());
         for other in &others {

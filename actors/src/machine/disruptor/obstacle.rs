@@ -107,7 +107,7 @@ impl<'a> Examiner<'a> {
         if let Some(setting) = forbidding_setting(view, pool, reason) {
             return Some(Obstacle::Blocked(Block::new(KeepCause::Setting, setting)));
         }
-        if is_consolidation(reason) && view.buffer_hosts.contains(&host.id) && is_empty(host) {
+        if reason.is_consolidation() && view.buffer_hosts.contains(&host.id) && is_empty(host) {
             return Some(Obstacle::Blocked(Block::new(KeepCause::Buffer, "it keeps room for a CapacityBuffer")));
         }
         let (now, cache) = (self.now, &mut self.pdbs);
@@ -130,11 +130,6 @@ impl<'a> Examiner<'a> {
     }
 }
 
-/// Whether the node goes only to save money, so that it may as well stay.
-pub(super) fn is_consolidation(reason: Reason) -> bool {
-    matches!(reason, Reason::Empty | Reason::Underutilized)
-}
-
 /// A `terminationGracePeriod` says that pods may delay a rollout, and not stop it.
 pub(super) fn outranks_pods(host: &Host, reason: Reason) -> bool {
     matches!(reason, Reason::Drifted | Reason::Expired)
@@ -155,7 +150,7 @@ fn forbidding_setting(view: &ClusterView, pool: &Pool, reason: Reason) -> Option
         DisruptionMode::Empty if reason != Reason::Empty => {
             Some("the controller runs with --disruption empty".to_owned())
         }
-        _ if is_consolidation(reason) && pool.consolidate_after.is_none() => {
+        _ if reason.is_consolidation() && pool.consolidate_after.is_none() => {
             Some(format!("pool {name} has consolidateAfter: Never"))
         }
         _ if reason == Reason::Underutilized && pool.consolidation_policy == ConsolidationPolicy::WhenEmpty => {

@@ -3,7 +3,7 @@
 use tenon_model::keys::{self, condition};
 use tenon_model::{Claim, Duration, Host, Name, Timestamp};
 
-use super::obstacle::{Examiner, Obstacle, is_consolidation, is_empty, voluntary_expiry};
+use super::obstacle::{Examiner, Obstacle, is_empty, voluntary_expiry};
 use super::surplus::YOUNG_REPLACEMENT;
 use super::{Bystander, Disruptor, Key, Validation};
 use crate::machine::Step;
@@ -39,13 +39,13 @@ impl Disruptor {
         let reasons = self.reasons_to_go(host).into_iter();
         let verdicts: Vec<_> = reasons.map(|reason| (reason, examiner.obstacle(host, reason))).collect();
         let consolidatable = self.is_consolidatable(host, claim, step);
-        let is_due = |reason: Reason| consolidatable || !is_consolidation(reason);
+        let is_due = |reason: Reason| consolidatable || !reason.is_consolidation();
 
         // A PDB is spent and restored all through a rollout, so it holds a node back without starting it over.
         let overdue = self.is_overdue(name);
         let goes_on = |(reason, obstacle): &(Reason, Option<Obstacle>)| match obstacle {
             None => is_due(*reason),
-            Some(Obstacle::InUse(_)) => overdue && !is_consolidation(*reason),
+            Some(Obstacle::InUse(_)) => overdue && !reason.is_consolidation(),
             Some(obstacle) => obstacle.is_pdb() && *reason != Reason::Empty && is_due(*reason),
         };
         let running = self.candidates.get(name).and_then(|candidate| candidate.validation);
@@ -112,7 +112,8 @@ impl Disruptor {
     /// Whether only a new block can still end the validation of this node.
     pub(super) fn is_overdue(&self, claim: &Name) -> bool {
         self.candidates.get(claim).is_some_and(|candidate| {
-            candidate.reprieves >= MOST_REPRIEVES && candidate.validation.is_some_and(|it| !is_consolidation(it.reason))
+            candidate.reprieves >= MOST_REPRIEVES
+                && candidate.validation.is_some_and(|it| !it.reason.is_consolidation())
         })
     }
 
@@ -174,7 +175,7 @@ impl Disruptor {
             return;
         };
         let Some(validation) = candidate.validation else { return };
-        candidate.reprieves += u32::from(!is_consolidation(validation.reason));
+        candidate.reprieves += u32::from(!validation.reason.is_consolidation());
         // It had passed, and a budget or the pool's minimum had already kept it.
         let was_kept = step.now > validation.closes && candidate.kept.contains_key(&validation.reason);
         let is_new = candidate.last_pod_event.or(host.claim.as_ref().and_then(|it| it.status.last_pod_event)).is_none();

@@ -13,9 +13,7 @@ mod sim;
 mod survey;
 mod watch;
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
-use tenon_model::Timestamp;
+use tenon_actors::now;
 
 pub use api::{Api, ApiError, Call, ConnectError};
 pub use effects::KubeCluster;
@@ -25,8 +23,3 @@ pub use provider::ProviderApi;
 pub use sim::{SimCloud, play_kubelets};
 pub use survey::Permission;
 pub use watch::{AccessError, PodDetails, check_access, watch};
-
-fn now() -> Timestamp {
-    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    Timestamp(i64::try_from(elapsed.as_millis()).unwrap_or(i64::MAX))
-}

@@ -116,7 +116,7 @@ impl Metrics {
         }
         gauges::mailboxes(mailboxes, &mut page);
         if let Some(view) = view {
-            let now = super::now();
+            let now = tenon_actors::now();
             gauges::fleet(view, now, &mut page);
             if !options.dry_run {
                 gauges::catalog(view, &mut page);

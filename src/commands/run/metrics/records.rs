@@ -121,7 +121,7 @@ fn ended(registry: &mut Registry, command: &Command, view: &ClusterView) {
         let policy = ("consolidation_policy", policy.as_deref().unwrap_or_default());
         registry.count(CLAIMS_DISRUPTED, &[reason, ("nodepool", &node.pool), ("capacity_type", capacity_type), policy]);
     }
-    if matches!(command.reason, Reason::Empty | Reason::Underutilized) {
+    if command.reason.is_consolidation() {
         let before: Money = command.nodes.iter().map(|node| node.price).sum();
         let after: Money = command.provision.claims.iter().map(|new| new.price).sum();
         registry.add(SAVINGS, &[reason], (before.dollars() - after.dollars()).max(0.));
