@@ -39,6 +39,22 @@ pub fn open(journal: &Path) -> anyhow::Result<Reader> {
     Ok(Reader::open_as(copy.path(), journal, FORMAT_VERSION)?)
 }
 
+/// A journal is never changed, not even by being named as the output.
+pub fn refuse_to_overwrite(journal: &Path, output: &Path) -> anyhow::Result<()> {
+    let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let target = output.canonicalize().or_else(|_| folder.canonicalize());
+    let is_within = journal.canonicalize().is_ok_and(|journal| target.is_ok_and(|target| target.starts_with(journal)));
+    #[cfg(unix)]
+    let is_within = is_within || {
+        use std::os::unix::fs::MetadataExt;
+        let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+        identity(output).is_some_and(|output| Some(output) == identity(journal))
+    };
+    let is_stdout = output.as_os_str() == "-";
+    ensure!(is_stdout || !is_within, "cannot write {}: it is the journal, or inside it", output.display());
+    Ok(())
+}
+
 /// Another route of the admin port. `None` if the controller answers with an error.
 pub fn get(url: &str, path: &str) -> anyhow::Result<Option<Vec<u8>>> {
     let mut body = Vec::new();

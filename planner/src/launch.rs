@@ -7,9 +7,10 @@ use tenon_model::{
     keys,
 };
 
+use crate::labels::{placement_labels, with_custom_values};
 use crate::min_values::{self, Tally};
 use crate::overlay;
-use crate::stock::{self, Offer, Stock};
+use crate::stock::{Offer, Stock};
 
 /// On a claim: the offering that its plan was priced at, which the launch tries first.
 pub const PLANNED_OFFERING: &str = "tenon.sh/planned-offering";
@@ -27,8 +28,8 @@ pub fn planned_offering(claim: &Claim) -> Option<OfferingKey> {
 
 /// The labels that the claim's node has on whichever offering it lands.
 pub fn launch_labels(view: &ClusterView, claim: &Claim) -> Labels {
-    let mut labels = stock::with_custom_values(view, &claim.spec.requirements, claim.meta.labels.clone());
-    labels.extend(stock::placement_labels(view, &claim.spec.node_class.name, &claim.spec.requirements, &labels));
+    let mut labels = with_custom_values(view, &claim.spec.requirements, claim.meta.labels.clone());
+    labels.extend(placement_labels(view, &claim.spec.node_class.name, &claim.spec.requirements, &labels));
     labels
 }
 
@@ -36,7 +37,7 @@ pub fn launch_labels(view: &ClusterView, claim: &Claim) -> Labels {
 pub fn launch_options(view: &ClusterView, claim: &Claim) -> Result<Vec<LaunchOption>, String> {
     let class = view.ready_class(&claim.spec.node_class.name).map_err(|(_, message)| message)?;
     let pool = claim.pool().and_then(|pool| view.pools.get(pool)).map(|pool| &**pool);
-    let labels = stock::with_custom_values(view, &claim.spec.requirements, claim.meta.labels.clone());
+    let labels = with_custom_values(view, &claim.spec.requirements, claim.meta.labels.clone());
     let mut stock = Stock::new(view, class, pool, &claim.spec.requirements, labels);
     if let Some(cause) = stock.emptied_by {
         return Err(cause);

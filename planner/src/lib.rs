@@ -8,6 +8,7 @@ mod class;
 mod drift;
 mod face;
 mod fit;
+mod labels;
 mod launch;
 mod market;
 mod min_values;

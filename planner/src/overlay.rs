@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use fixedbitset::FixedBitSet;
 use tenon_model::{ClusterView, Labels, Money, Name, Overlay, PriceChange, Resources, keys};
 
-use crate::stock::{self, Stock};
+use crate::labels::{pool_labels, with_custom_values};
+use crate::stock::Stock;
 
 /// The overlays that do not apply, each with a condition's reason and message.
 pub fn overlay_faults(view: &ClusterView) -> BTreeMap<Name, (&'static str, String)> {
@@ -48,7 +49,7 @@ fn sift(view: &ClusterView) -> (Vec<&Overlay>, BTreeMap<Name, (&'static str, Str
 fn stocks_of_pools(view: &ClusterView) -> Vec<Stock<'_>> {
     let stocks = view.pools.values().filter_map(|pool| {
         let requirements = &pool.template.requirements;
-        let labels = stock::with_custom_values(view, requirements, stock::pool_labels(pool));
+        let labels = with_custom_values(view, requirements, pool_labels(pool));
         Some(Stock::new(view, view.launchable(pool).ok()?, Some(pool), requirements, labels))
     });
     stocks.collect()

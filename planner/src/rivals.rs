@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use tenon_model::{Claim, ClusterView, Money, Name, OfferingKey, Requirement, Resources, keys};
 
-use crate::stock::{self, Offer, Stock};
+use crate::labels::{is_provided, pool_labels};
+use crate::stock::{Offer, Stock};
 use crate::{blocks, overlay};
 
 /// A type that lost, at its best offering.
@@ -38,7 +39,7 @@ pub enum Loss {
 pub fn rivals(view: &ClusterView, claim: &Claim, winner: &OfferingKey, needs: &[Requirement]) -> Vec<Rival> {
     let Some(pool) = claim.pool().and_then(|pool| view.pools.get(pool)) else { return Vec::new() };
     let Some(class) = view.node_classes.get(&pool.template.node_class.name) else { return Vec::new() };
-    let mut stock = Stock::new(view, class, None, &[], stock::pool_labels(pool));
+    let mut stock = Stock::new(view, class, None, &[], pool_labels(pool));
     overlay::apply(&mut stock, &overlay::in_force(view));
     let is_comparable =
         |offer: &&Offer| offer.offering.zone == winner.zone && offer.capacity_type() == winner.capacity_type;
@@ -54,7 +55,7 @@ pub fn rivals(view: &ClusterView, claim: &Claim, winner: &OfferingKey, needs: &[
     for (offer, allocatable) in shelved.chain(blocked).filter(|(offer, _)| !is_winner(offer)) {
         let label = |key: &str| stock.label(offer, key);
         // Any other label is the pool's to give, whatever the type.
-        let fails = |it: &&Requirement| stock::is_provided(view, &it.key) && !it.admits(label(&it.key));
+        let fails = |it: &&Requirement| is_provided(view, &it.key) && !it.admits(label(&it.key));
         let unsuitable = needs.iter().filter(|it| *it.key != *keys::HOSTNAME).find(fails).cloned();
         let refusal = shortfall(&claim.requests, &allocatable).or(unsuitable.map(Loss::Unsuitable));
         let required = pool.template.requirements.iter().find(fails).map(|it| format!("the pool's requirement {it}"));

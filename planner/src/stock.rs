@@ -1,14 +1,13 @@
 //! The offerings that one node template may launch, with the labels and the size that each would have.
 
-use std::collections::BTreeMap;
-
 use fixedbitset::FixedBitSet;
 use tenon_model::{
     CapacityType, ClusterView, InstanceType, Labels, Machine, Money, Name, NodeClass, Offering, OfferingKey, Pool,
     Requirement, Resources, keys,
 };
 
-use crate::{blocks, values};
+use crate::blocks;
+use crate::labels::{is_provided, placement_labels, varies_by_offering};
 
 /// Stands for the name of a node that has none yet. No selector can spell it.
 pub const UNNAMED: &str = "(new node)";
@@ -64,67 +63,6 @@ pub struct Stock<'a> {
     pub blocked: Vec<Offer<'a>>,
     /// What removed the last offering, when there is none.
     pub emptied_by: Option<String>,
-}
-
-/// Whether the cloud decides this label, as opposed to the pool.
-pub fn is_provided(view: &ClusterView, key: &str) -> bool {
-    let key = keys::canonical(key);
-    varies_by_offering(key)
-        || [keys::REGION, keys::INSTANCE_TYPE, keys::ARCH, keys::OS, keys::WINDOWS_BUILD].contains(&key)
-        || key.starts_with("karpenter.k8s.aws/")
-        || view.catalog.types.first().is_some_and(|instance_type| instance_type.labels.contains_key(key))
-}
-
-fn varies_by_offering(key: &str) -> bool {
-    matches!(key, keys::ZONE | keys::ZONE_ID | keys::CAPACITY_TYPE | keys::RESERVATION_ID)
-}
-
-/// The requirements on keys that neither the cloud nor `labels` give a value, by key.
-pub fn custom_keys<'r>(
-    view: &ClusterView,
-    requirements: &'r [Requirement],
-    labels: &Labels,
-) -> BTreeMap<&'r Name, Vec<&'r Requirement>> {
-    let mut custom = BTreeMap::<_, Vec<_>>::new();
-    for requirement in requirements.iter().filter(|it| !labels.contains_key(&it.key) && !is_provided(view, &it.key)) {
-        custom.entry(&requirement.key).or_default().push(requirement);
-    }
-    custom
-}
-
-/// Adds a value for each custom key that the requirements need one for.
-pub fn with_custom_values(view: &ClusterView, requirements: &[Requirement], mut labels: Labels) -> Labels {
-    for (key, on_key) in custom_keys(view, requirements, &labels) {
-        labels.extend(values::witness(&on_key).flatten().map(|value| (key.clone(), value)));
-    }
-    labels
-}
-
-/// The labels that the launch itself settles: the placement group, and the tenancy and partition that are asked for.
-pub fn placement_labels(view: &ClusterView, class: &str, requirements: &[Requirement], labels: &Labels) -> Labels {
-    let first_allowed = |key: &str, choices: &[&str]| {
-        let allowed = |value: &&str| {
-            labels.get(key).is_none_or(|label| **label == **value)
-                && requirements.iter().filter(|it| &*it.key == key).all(|it| it.admits(Some(value)))
-        };
-        choices.iter().copied().find(allowed).map(|value| (Name::from(key), Name::from(value)))
-    };
-    let mut placed: Labels = first_allowed(keys::TENANCY, &["default", "dedicated"]).into_iter().collect();
-    if let Some(group) = view.catalog.notes_on(class).and_then(|notes| notes.placement_group.clone()) {
-        placed.insert(keys::PLACEMENT_GROUP.into(), group);
-        if labels.contains_key(keys::PARTITION) || requirements.iter().any(|it| &*it.key == keys::PARTITION) {
-            placed.extend(first_allowed(keys::PARTITION, &["1", "2", "3", "4", "5", "6", "7"]));
-        }
-    }
-    placed
-}
-
-/// The labels that every claim of the pool has.
-pub fn pool_labels(pool: &Pool) -> Labels {
-    let mut labels = pool.template_labels.clone();
-    labels.insert(keys::NODE_POOL.into(), pool.meta.name.clone());
-    labels.insert(keys::NODE_CLASS.into(), pool.template.node_class.name.clone());
-    labels
 }
 
 impl<'a> Stock<'a> {

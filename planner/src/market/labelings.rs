@@ -5,16 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use tenon_model::{ClusterView, Labels, Name, NodeTerm, Operator, Pool, Requirement};
 
 use crate::class::Class;
-use crate::{face, stock, values};
+use crate::labels::{custom_keys, pool_labels, with_custom_values};
+use crate::{face, values};
 
 /// The most combinations of values that are kept for the sake of topology alone.
 const MOST_COMBINATIONS: usize = 128;
 
 /// The label sets worth planning with: a default, one for each domain of a topology key, and what the pods ask for.
 pub fn labelings(view: &ClusterView, pool: &Pool, classes: &[Class]) -> Vec<Labels> {
-    let (requirements, fixed) = (&pool.template.requirements, stock::pool_labels(pool));
-    let custom = stock::custom_keys(view, requirements, &fixed);
-    let mut seeds = vec![stock::with_custom_values(view, requirements, fixed)];
+    let (requirements, fixed) = (&pool.template.requirements, pool_labels(pool));
+    let custom = custom_keys(view, requirements, &fixed);
+    let mut seeds = vec![with_custom_values(view, requirements, fixed)];
     if custom.is_empty() || pool.replicas.is_some() {
         return seeds;
     }

@@ -47,7 +47,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Answer> {
         args.to = scratch.path().join("export");
     }
     let reader = journal_source::open(&args.journal)?;
-    super::refuse_to_overwrite(&args.journal, &args.to)?;
+    journal_source::refuse_to_overwrite(&args.journal, &args.to)?;
     let spinner = progress("exporting", None);
     // Damage has an exit status of its own, which is told by the error's type.
     let exported = write(&reader, &args).map_err(|error| match error {

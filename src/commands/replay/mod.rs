@@ -60,7 +60,7 @@ pub fn run(args: Args) -> anyhow::Result<Answer> {
     if args.with.is_some() || !args.set.is_empty() {
         return what_if::run(&reader, &args);
     }
-    args.manifests.iter().try_for_each(|file| super::journal::refuse_to_overwrite(&args.journal, file))?;
+    args.manifests.iter().try_for_each(|file| journal_source::refuse_to_overwrite(&args.journal, file))?;
     let until = args.until.map(|until| Until::from(until.end()));
     let last = if let Some(Until::Position(position)) = until { position } else { u64::MAX };
     let (bar, began) = (progress("replaying", Some(reader.flushed_position().min(last))), Instant::now());

@@ -2,6 +2,7 @@
 //!
 //! What is learned only accumulates, so a reply that is empty or cut short takes nothing away.
 
+mod export;
 mod instance_type;
 mod prices;
 mod publish;
@@ -12,9 +13,10 @@ use std::sync::{Arc, Mutex};
 use aws_sdk_ec2::types::{InstanceTypeInfo, LocationType, UsageClassType};
 use tenon_model::{CapacityType, Catalog, InstanceType, Money, Name, Offering};
 
-use crate::api::{Action, Api, AwsError, Cause, NoRegion, filter};
+use crate::api::{Action, Api, AwsError, Cause, filter};
 use crate::config::Sizing;
 use crate::lock;
+pub use export::{Export, ExportError, export};
 pub(crate) use publish::Publisher;
 
 /// A spot price is followed once it has moved by more than one part in this many.
@@ -212,29 +214,4 @@ impl Market {
         }
         offerings
     }
-}
-
-pub struct Export {
-    pub catalog: Catalog,
-    pub warnings: Vec<String>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ExportError {
-    #[error(transparent)]
-    Region(#[from] NoRegion),
-    #[error("{0}; {remedy}", remedy = .0.remedy())]
-    Aws(AwsError),
-}
-
-/// Reads a region once. `builtin` stands in for the Price List API, but not for spot prices.
-pub async fn export(region: Option<&str>, builtin: Catalog) -> Result<Export, ExportError> {
-    let market = Market::new(Arc::new(Api::connect(region, true).await?), builtin, Sizing::default());
-    futures::try_join!(market.read_types(), market.read_spot_prices()).map_err(ExportError::Aws)?;
-    let failure = match market.has_price_list() {
-        true => market.read_on_demand_prices().await.err().map(|error| error.to_string()),
-        false => Some("this region has no Price List API".to_owned()),
-    };
-    let fallback = |cause| format!("on-demand prices are those of the built-in us-east-1 table: {cause}");
-    Ok(Export { catalog: market.catalog(), warnings: failure.map(fallback).into_iter().collect() })
 }

@@ -1,80 +1,16 @@
-//! The manifests and the catalogue that `plan`, `bench` and `simulate` work on.
+//! Fits the built-in catalogue to the zones that manifests name.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use anyhow::{Context, bail};
-use clap::Args;
-use tenon_kube::manifest::{Loader, Manifests, source_name};
+use tenon_kube::manifest::Manifests;
 use tenon_model::{Catalog, Labels, Name, NodeTerm, Object, Operator, PodShape, Requirement, keys};
 use tenon_sim::catalog;
 
-use crate::commands::{printable, progress};
-use crate::journal_source;
-
-#[derive(Args, Clone, Default)]
-pub struct InputArgs {
-    /// Manifests: a file, a directory, or - for standard input; may repeat
-    #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1..)]
-    pub files: Vec<PathBuf>,
-
-    /// Instance types and prices, from a file or a journal [default: the built-in us-east-1 table]
-    #[arg(long, value_name = "FILE|JOURNAL")]
-    pub catalog: Option<PathBuf>,
-}
-
-pub struct Input {
-    pub manifests: Manifests,
-    pub catalog: Catalog,
-}
-
-impl InputArgs {
-    /// Reads the files and the catalogue, and prints the warnings.
-    pub fn load(&self) -> anyhow::Result<Input> {
-        self.load_onto(Loader::default())
-    }
-
-    /// The same, on top of what a loader holds already, such as a live cluster or a built-in example.
-    pub fn load_onto(&self, mut loader: Loader) -> anyhow::Result<Input> {
-        let reading = progress("Reading manifests", None);
-        self.files.iter().try_for_each(|path| loader.read_path(path))?;
-        if loader.is_empty() {
-            let names: Vec<_> = self.files.iter().map(|path| source_name(path)).collect();
-            bail!("{}: no Kubernetes object found", names.join(", "));
-        }
-        let manifests = loader.finish();
-        drop(reading);
-        manifests.warnings.iter().for_each(|warning| warn(warning));
-        let catalog = match &self.catalog {
-            Some(source) => read_catalog(source)?,
-            None => builtin_catalog(&manifests),
-        };
-        Ok(Input { manifests, catalog })
-    }
-}
-
-pub fn warn(warning: &str) {
-    eprintln!("warning: {}", printable(warning));
-}
-
-pub fn read_catalog(source: impl AsRef<Path>) -> anyhow::Result<Catalog> {
-    use tenon_journal::Error::{Foreign, Missing};
-    let source = source.as_ref();
-    match journal_source::open(source) {
-        Ok(journal) => Ok(Arc::unwrap_or_clone(tenon_actors::recorded_catalog(&journal)?)),
-        Err(error) if !source.is_dir() && matches!(error.downcast_ref(), Some(Foreign { .. } | Missing { .. })) => {
-            let text = fs::read_to_string(source).with_context(|| format!("{}: cannot be read", source.display()))?;
-            catalog::parse(&text).with_context(|| source.display().to_string())
-        }
-        Err(error) => Err(error),
-    }
-}
+use super::warn;
 
 /// Moves the table to the region of the first zone named, looking at pools and nodes before pods and volumes.
 /// A pod that asks for a zone outside of the cluster's region stays unschedulable.
-fn builtin_catalog(manifests: &Manifests) -> Catalog {
+pub fn builtin_catalog(manifests: &Manifests) -> Catalog {
     let builtin = catalog::builtin();
     let of_cluster: Vec<_> = manifests.objects.iter().flat_map(cluster_zones).collect();
     let of_templates = manifests.workloads.iter().flat_map(|workload| pod_zones(&workload.template.shape));
