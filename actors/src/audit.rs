@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_model::{Name, ObjectName, Timestamp};
 
-use crate::message::{Command, CommandOutcome, Decision, Message, Position, Record};
+use crate::message::{Command, CommandOutcome, Decision, Message, Position, Record, Spared};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AuditEntry {
@@ -98,6 +98,27 @@ impl Audit {
             command.outcome = CommandOutcome::Succeeded;
             command.nodes.retain(|node| claims.contains(&node.claim));
         }
+        list_each_removal_once(&mut self.entries);
         self.entries
+    }
+}
+
+/// A command counts a node as its own whoever deletes it, so an interruption, an expiry or a repair that overtakes
+/// the command is in the journal twice. The node goes to the entry of what forced it out.
+fn list_each_removal_once(entries: &mut [AuditEntry]) {
+    use CommandOutcome::{Abandoned, InProgress, Succeeded};
+    let commands = entries.iter_mut().map(|entry| &mut entry.command);
+    let standing = commands.filter(|command| matches!(command.outcome, Succeeded | InProgress));
+    let (forced, voluntary): (Vec<_>, Vec<_>) = standing.partition(|command| command.is_forced());
+    let causes = forced.iter().flat_map(|command| command.nodes.iter().map(|node| (&node.claim, command.reason)));
+    let causes: BTreeMap<_, _> = causes.collect();
+    for command in voluntary {
+        for node in command.nodes.extract_if(.., |node| causes.contains_key(&node.claim)) {
+            let reason = format!("it was removed as {} instead", causes[&node.claim].as_str()).into();
+            command.spared.push(Spared { name: node.name, pool: node.pool, reason });
+        }
+        if command.nodes.is_empty() && command.outcome == Succeeded {
+            command.outcome = Abandoned;
+        }
     }
 }

@@ -76,3 +76,31 @@ fn decisions_outlive_retention_and_ranges_join_up() {
     let story = run.story(string(&audit[0]["disrupted_nodes"][0]["name"]));
     assert_eq!((&story["state"], &story["command_id"]), (&json!("gone"), &audit[0]["command_id"]));
 }
+
+#[test]
+fn a_node_that_is_interrupted_in_the_middle_of_a_command_is_removed_once() {
+    // The node drifts, and its pod moves to the other pool. The notice comes as that is decided, or during the boot.
+    let first = with(pool("spot"), "spec.weight", json!(10));
+    let tainted = with(first.clone(), "spec.template.spec.taints", json!([{"key": "closed", "effect": "NoSchedule"}]));
+    let manifests = [first, with(pool("on-demand"), "metadata.name", json!("other")), deployment("web", 1, "1")];
+    let [_, run] = ["5m16s", "5m30s"].map(|at| {
+        let steps =
+            json!([{"at": "5m", "apply": tainted}, {"at": at, "interrupt": {"nodePool": "general", "count": 1}}]);
+        let run = Run::of(&manifests, steps, &[]);
+        assert_eq!(
+            [&run.report()["terminations"], &run.ask("audit journal --totals")["nodes_removed"]],
+            [1, 1],
+            "{at}"
+        );
+        let interruption = run.decision("interrupted");
+        assert_eq!(list(&interruption, "evicted_pods").len(), 1, "{at}");
+        let story = run.story(string(&interruption["disrupted_nodes"][0]["name"]));
+        assert_eq!(story["command_id"], interruption["command_id"], "{at}");
+        run
+    });
+    let [drift, interruption] = &run.audit()[..] else { panic!("{:#?}", run.audit()) };
+    assert_eq!([&drift["reason"], &drift["outcome"]], ["drifted", "abandoned"]);
+    let node = &interruption["disrupted_nodes"][0]["name"];
+    assert_eq!(drift["spared_nodes"], json!([{"name": node, "reason": "it was removed as interrupted instead"}]));
+    assert_eq!((&drift["disrupted_nodes"], &drift["evicted_pods"]), (&json!([]), &json!([])));
+}

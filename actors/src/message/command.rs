@@ -139,6 +139,15 @@ impl Command {
         }
     }
 
+    /// Whether it is the terminator's entry for a removal that no command asked for.
+    pub fn is_forced(&self) -> bool {
+        match self.reason {
+            Reason::Interrupted | Reason::Unhealthy | Reason::Deleted => true,
+            Reason::Expired => !self.nodes.is_empty() && self.nodes.iter().all(|node| node.validated_since.is_none()),
+            Reason::Empty | Reason::Underutilized | Reason::Drifted | Reason::OverMax => false,
+        }
+    }
+
     pub fn decision(&self) -> &'static str {
         if self.provision.claims.is_empty() { "delete" } else { "replace" }
     }

@@ -128,7 +128,7 @@ impl Fold {
             known_life.pool.get_or_insert_with(|| node.pool.clone());
             known_life.offering = known_life.offering.take().or_else(|| node.offering.clone());
             known_life.price = known_life.price.or(node.offering.as_ref().map(|_| node.price));
-            if known_life.decision.replace(id) != Some(id) {
+            if !self.is_forced_out(life, id) && self.history.nodes[life].decision.replace(id) != Some(id) {
                 self.tell(Some(life), NodeEvent::Picked(id));
             }
             nodes.push(life);
@@ -155,12 +155,21 @@ impl Fold {
         id
     }
 
+    /// Whether an interruption or the like has the node. It keeps it from a command, as in the audit.
+    fn is_forced_out(&self, node: NodeId, from: DecisionId) -> bool {
+        let other = self.history.nodes[node].decision.filter(|other| *other != from);
+        other.and_then(|other| self.history.decisions.get(other)).is_some_and(|it| it.entry.command.is_forced())
+    }
+
     fn end(&mut self, command: &Command) {
         let id = self.decisions.get(&command.id).copied().unwrap_or_else(|| self.start(command));
         let now = self.now();
         self.history.decisions[id].ended = (command.outcome != CommandOutcome::InProgress).then_some(now);
         let given_up = matches!(command.outcome, CommandOutcome::RolledBack | CommandOutcome::Abandoned);
         for &node in &self.history.decisions[id].nodes {
+            if self.is_forced_out(node, id) {
+                continue;
+            }
             let life = &mut self.history.nodes[node];
             let is_named = command.nodes.iter().any(|it| life.claim.as_ref() == Some(&it.claim));
             if given_up && life.deleting.is_none() && life.decision.take_if(|it| *it == id).is_some() {
