@@ -64,3 +64,54 @@ impl<T: Clone + Send + 'static> Batcher<T> {
         answer.await.ok()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    /// A call that waits for its turn. It goes out, and answers each key with itself, once `turn` is sent.
+    struct Waiting {
+        keys: Vec<String>,
+        turn: oneshot::Sender<()>,
+    }
+
+    fn batcher() -> (Batcher<String>, mpsc::UnboundedReceiver<Waiting>) {
+        let (sender, calls) = mpsc::unbounded_channel();
+        let serve = move |keys: Vec<String>| {
+            let (turn, granted) = oneshot::channel();
+            _ = sender.send(Waiting { keys: keys.clone(), turn });
+            granted.map(move |_| keys.into_iter().map(|key| (key.clone(), key)).collect())
+        };
+        (Batcher::start("test", 10, serve), calls)
+    }
+
+    #[tokio::test]
+    async fn callers_that_leave_cost_the_others_nothing_and_are_left_out_where_it_is_not_too_late() {
+        let (batcher, mut calls) = batcher();
+        let [mut early, mut late, mut staying] = ["early", "late", "staying"].map(|key| Box::pin(batcher.ask(key)));
+        for asking in [&mut early, &mut late, &mut staying] {
+            assert_eq!(asking.now_or_never(), None);
+        }
+        drop(early);
+        let call = calls.recv().await.unwrap();
+        assert_eq!(call.keys, ["late", "staying"]);
+        drop(late);
+        tokio::task::yield_now().await;
+        call.turn.send(()).unwrap();
+        assert_eq!(staying.await.as_deref(), Some("staying"));
+    }
+
+    #[tokio::test]
+    async fn a_call_whose_callers_have_all_left_does_not_go_out() {
+        let (batcher, mut calls) = batcher();
+        let mut asking = Box::pin(batcher.ask("i-1"));
+        assert_eq!((&mut asking).now_or_never(), None);
+        let mut call = calls.recv().await.unwrap();
+        drop(asking);
+        tokio::time::timeout(Duration::from_secs(60), call.turn.closed())
+            .await
+            .expect("the call still waits to go out");
+    }
+}

@@ -32,7 +32,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Well above the 20 s that a poll of the queue is held open.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// About three minutes of back-off.
-const THROTTLED_RETRIES: u32 = 18;
+pub(crate) const THROTTLED_RETRIES: u32 = 18;
 const UNANSWERED_RETRIES: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]

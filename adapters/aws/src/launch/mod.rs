@@ -1,6 +1,6 @@
 //! From a launch to one instance, however often it is asked for.
 //!
-//! An attempt has one client token and makes one fleet request. While it is unknown whether that request went
+//! An attempt makes one fleet request at a time, under one client token. While it is unknown whether that went
 //! through, the claim's tag is searched for, and only the same token is sent. A token that can tell no more is given
 //! up only after the search has gone on through EC2's consistency window.
 
@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use tenon_actors::message::{Launch, Outcome};
 
-use crate::api::Action;
+use crate::api::{Action, THROTTLED_RETRIES};
 use crate::class::{Resolved, given};
 use crate::provider::Core;
 use crate::{lock, tags};
@@ -114,11 +114,21 @@ impl Core {
         }
     }
 
+    /// EC2 would answer the token of a throttled fleet with that same fleet, so the request goes again under the next
+    /// token of a fixed row. A repeat of the attempt gets the same answers, and so comes to the same token.
     async fn send(&self, launch: &Launch, order: &Order, hold: &Hold<'_>) -> Attempt {
-        let request = order.fleet.request(&self.api).client_token(launch.client_token());
-        match self.api.call(Action::CreateFleet, || request.clone().send()).await {
-            Ok(reply) => self.read_reply(launch, order, hold, reply).await,
-            Err(error) => self.read_error(order, &error).await,
+        let (mut token, mut throttled) = (launch.client_token(), 0);
+        loop {
+            let request = order.fleet.request(&self.api).client_token(token);
+            match self.api.call(Action::CreateFleet, || request.clone().send()).await {
+                Ok(reply) if throttled < THROTTLED_RETRIES && reply::was_throttled(&reply) => {
+                    self.api.slow_down(Action::CreateFleet, throttled).await;
+                    throttled += 1;
+                    token = format!("{}-r{throttled}", launch.client_token());
+                }
+                Ok(reply) => return self.read_reply(launch, order, hold, reply).await,
+                Err(error) => return self.read_error(order, &error).await,
+            }
         }
     }
 

@@ -11,13 +11,29 @@ use super::fleet::{NO_ADDRESSES, NO_SPOT_ROLE, is_lack_of_capacity};
 use super::room::Hold;
 use super::template::reservation_labels;
 use super::{Attempt, Order};
-use crate::api::{Action, AwsError, Cause, backoff};
+use crate::api::{AwsError, Cause, backoff};
 use crate::instances::provider_id;
 use crate::now;
 use crate::provider::Core;
 
 /// About six seconds of asking which partition EC2 chose.
 const PARTITION_LOOKS: u32 = 6;
+
+/// Whether the fleet surely launched nothing, and throttling is among the reasons.
+pub(super) fn was_throttled(reply: &CreateFleetOutput) -> bool {
+    reply.instances().iter().all(|started| started.instance_ids().is_empty())
+        && !reply.errors().iter().any(leaves_doubt)
+        && reply.errors().iter().any(|error| cause_of(error) == Cause::Throttled)
+}
+
+/// A server error inside the fleet leaves open whether its instance started.
+fn leaves_doubt(error: &CreateFleetError) -> bool {
+    matches!(error.error_code(), Some("InternalError" | "ServiceUnavailable" | "Unavailable"))
+}
+
+fn cause_of(error: &CreateFleetError) -> Cause {
+    Cause::of(400, error.error_code().unwrap_or_default())
+}
 
 impl Core {
     pub(super) async fn read_reply(
@@ -40,22 +56,11 @@ impl Core {
                 return Attempt::Spent("ec2:CreateFleet: the reply has neither an instance nor an error".into());
             }
             tracing::warn!(NodeClaim = %launch.claim.name, error = cause, "the fleet launched nothing");
-            // A server error inside the fleet leaves open whether its instance started.
-            if reply
-                .errors()
-                .iter()
-                .map(code)
-                .any(|code| matches!(&*code, "InternalError" | "ServiceUnavailable" | "Unavailable"))
-            {
+            if reply.errors().iter().any(leaves_doubt) {
                 return Attempt::Spent(cause);
             }
-            let causes = reply.errors().iter().map(|error| Cause::of(400, error.error_code().unwrap_or_default()));
-            let causes: Vec<_> = causes.collect();
-            if causes.contains(&Cause::Throttled) {
-                self.api.slow_down(Action::CreateFleet, launch.attempt).await;
-            }
             // Other offerings would be throttled or denied just the same, so the claim stays and says why.
-            let outcome = if unavailable.is_empty() || causes.iter().any(|cause| *cause != Cause::Rejected) {
+            let outcome = if unavailable.is_empty() || reply.errors().iter().any(|it| cause_of(it) != Cause::Rejected) {
                 Outcome::Refused(cause.into())
             } else {
                 Outcome::NoCapacity { unavailable }

@@ -113,11 +113,6 @@ fn a_fleets_errors_count_whether_or_not_it_launched() {
                     fleet_errors("InsufficientInstanceCapacity", [pools[0]]) + &account.launch(call, pools[1])
                 }
                 "sold-out-uid-1" => fleet_errors("InsufficientInstanceCapacity", pools),
-                "throttled-uid-1" => {
-                    let (first, others) =
-                        (fleet_errors("Unsupported", [pools[0]]), fleet_errors("RequestLimitExceeded", [pools[1]]));
-                    (first + &others).replace("</errorSet><errorSet>", "")
-                }
                 "denied-uid-1" => fleet_errors("UnauthorizedOperation", pools),
                 _ => return None,
             };
@@ -131,10 +126,38 @@ fn a_fleets_errors_count_whether_or_not_it_launched() {
         );
         let outcome = rig.send(&rig.launch_for("sold-out", OnDemand)).await;
         assert!(matches!(outcome, Outcome::NoCapacity { unavailable } if unavailable.len() == 8));
-        let outcome = rig.send(&rig.launch_for("throttled", OnDemand)).await;
-        assert!(matches!(outcome, Outcome::Refused(cause) if cause.contains("RequestLimitExceeded")));
         let outcome = rig.send(&rig.launch_for("denied", OnDemand)).await;
         assert!(matches!(outcome, Outcome::Refused(cause) if cause.contains("UnauthorizedOperation")));
+    });
+}
+
+#[test]
+fn throttling_inside_a_reply_is_waited_out_and_a_repeat_comes_to_the_same_instance() {
+    isolated(async |mut rig| {
+        rig.start().await;
+        rig.account().lagging = true;
+        let mut lost = false;
+        rig.script(move |call, account| match call.get("ClientToken") {
+            "web-uid-1" | "web-uid-1-r1" => {
+                let pools = overrides(call);
+                let errors =
+                    fleet_errors("Unsupported", [pools[0]]) + &fleet_errors("RequestLimitExceeded", [pools[1]]);
+                Some(call.reply(&errors.replace("</errorSet><errorSet>", "")))
+            }
+            "web-uid-1-r2" if !std::mem::replace(&mut lost, true) => {
+                account.answer(call);
+                Some(Reply::Lost)
+            }
+            _ => None,
+        });
+        let mut launch = rig.launch_for("web", OnDemand);
+        assert!(matches!(rig.send(&launch).await, Outcome::Failed(_)));
+        launch.terms.in_doubt = true;
+        rig.launched(&launch).await;
+        assert_eq!(rig.account().machines.len(), 1);
+        let fleets = rig.server.calls(FLEET);
+        let tokens: Vec<_> = fleets.iter().map(|call| call.get("ClientToken")).filter(|it| !it.is_empty()).collect();
+        assert_eq!(tokens, ["web-uid-1", "web-uid-1-r1", "web-uid-1-r2"].repeat(2));
     });
 }
 
