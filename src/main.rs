@@ -11,6 +11,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+/// Records and the view are made of many small allocations, which the system's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A Kubernetes node autoscaler that packs by price and journals every decision.
 #[derive(Parser)]
 #[command(name = "tenon", version, after_help = "Example:\n  tenon simulate")]

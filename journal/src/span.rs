@@ -1,6 +1,7 @@
 //! One span, read back.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,8 @@ pub struct Span {
     pub(crate) number: u64,
     pub(crate) head: Head,
     pub(crate) region: Region,
+    /// Where it ends, once some cursor has verified all of it.
+    end: Arc<OnceLock<Mark>>,
 }
 
 impl Span {
@@ -62,7 +65,7 @@ impl Span {
         let head = head
             .filter(|head| head.previous.span.checked_add(1) == Some(number))
             .ok_or_else(|| Error::damaged(journal, None, format!("span {number} lacks its head")))?;
-        Ok(Self { journal: journal.into(), number, head, region })
+        Ok(Self { journal: journal.into(), number, head, region, end: Arc::default() })
     }
 
     pub fn identity(&self) -> &Identity {
@@ -98,6 +101,9 @@ impl Span {
     /// Verifies the whole span, and that it reaches `promised`. sled takes damage for a torn write and silently drops
     /// the rest, so only a mark that is kept elsewhere shows such a loss.
     pub(crate) fn end(&self, promised: Mark) -> Result<Mark, Error> {
+        if self.end.get() == Some(&promised) {
+            return Ok(promised);
+        }
         let mut cursor = self.cursor();
         let mut reached = false;
         while cursor.advance()?.is_some() {
@@ -119,8 +125,9 @@ impl Span {
 
     pub(crate) fn extent(&self) -> Result<Extent, Error> {
         let mut cursor = self.cursor();
-        while cursor.advance()?.is_some() {}
-        Ok(Extent { previous: self.head.previous, first_position: self.first_position(), end: cursor.mark })
+        while self.end.get().is_none() && cursor.advance()?.is_some() {}
+        let end = self.end.get().copied().unwrap_or(cursor.mark);
+        Ok(Extent { previous: self.head.previous, first_position: self.first_position(), end })
     }
 
     pub(crate) fn cursor(&self) -> Cursor {
@@ -128,6 +135,7 @@ impl Span {
             journal: self.journal.clone(),
             entries: Entries::new(self.region.clone()),
             mark: Mark { span: self.number, next_position: self.first_position(), checksum: Checksum::default() },
+            end: self.end.clone(),
         }
     }
 }
@@ -137,6 +145,7 @@ pub(crate) struct Cursor {
     journal: PathBuf,
     entries: Entries,
     mark: Mark,
+    end: Arc<OnceLock<Mark>>,
 }
 
 impl Cursor {
@@ -145,6 +154,9 @@ impl Cursor {
         let kind = self.entries.advance().map_err(|fault| explain(fault, &self.journal, position))?;
         self.mark.checksum = self.entries.checksum;
         self.mark.next_position = self.mark.next_position.saturating_add(u64::from(kind == Some(Kind::Record)));
+        if kind.is_none() {
+            _ = self.end.set(self.mark);
+        }
         Ok(kind)
     }
 

@@ -19,7 +19,7 @@ pub enum Face<'a> {
 }
 
 /// One value of a topology key. A node with no hostname yet is a domain of its own for that key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Domain<'a> {
     Value(&'a str),
     Claim(&'a str),
@@ -62,7 +62,7 @@ impl<'a> Face<'a> {
             Self::New { template, .. } => Cow::Borrowed(&template.pool.template.taints),
             Self::Host(host @ Host { node: Some(node), .. })
                 if host.is_initialized()
-                    && !node.is_held()
+                    && !host.is_held()
                     && (node.unschedulable
                         || node.taints.iter().all(|taint| &*taint.key != keys::UNSCHEDULABLE_TAINT)) =>
             {
@@ -73,7 +73,7 @@ impl<'a> Face<'a> {
     }
 
     pub fn is_cordoned(self) -> bool {
-        matches!(self, Self::Host(Host { node: Some(node), .. }) if node.unschedulable && !node.is_held())
+        matches!(self, Self::Host(host @ Host { node: Some(node), .. }) if node.unschedulable && !host.is_held())
     }
 
     pub fn matches_term(self, term: &NodeTerm) -> bool {

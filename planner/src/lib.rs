@@ -32,3 +32,6 @@ pub use plan::plan;
 pub use policy::policy_fault;
 pub use rivals::{Loss, Rival, rivals};
 pub use search::search;
+
+/// For hot paths. It is only ever looked up, since its order differs from run to run.
+type Lookup<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;

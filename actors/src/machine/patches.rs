@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tenon_model::{
     Change, Claim, ClusterView, Condition, ConditionStatus, Conditions, Host, HostId, Kind, Meta, Name, ObjectName,
-    OfferingKey, Pod, Timestamp,
+    Pod, Timestamp,
 };
 
 use super::Step;
@@ -106,7 +106,7 @@ pub(super) fn changed_host(change: &Change, step: &Step) -> Option<HostId> {
 
 /// A host as a command records it.
 pub(super) fn describe(view: &ClusterView, host: &Host) -> DisruptedNode {
-    let offering = OfferingKey::from_labels(host.labels());
+    let offering = host.offering().cloned();
     let pods = || host.bound.pods.values().filter(|pod| pod.is_reschedulable());
     let mut workloads = BTreeMap::<_, u32>::new();
     pods().for_each(|pod| *workloads.entry(pod.workload()).or_default() += 1);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 
-use super::{ClusterView, Host, HostId, Load, Nomination};
-use crate::{Change, Claim, Kind, Machine, Name, Node, Object, ObjectName, Pod, PodPhase, Timestamp};
+use super::{ClusterView, Host, HostId, Load};
+use crate::{Change, Claim, Kind, Machine, Name, Node, Object, ObjectName};
 
 impl ClusterView {
     pub fn apply(&mut self, change: Change) {
@@ -75,30 +75,6 @@ impl ClusterView {
         self.replace_claim(&name, Some(claim));
     }
 
-    /// Keeps room on a host for pods. Unknown pods are passed over, as are all of them if the host cannot take any.
-    pub fn nominate<'a>(&mut self, host: &HostId, pods: impl IntoIterator<Item = &'a ObjectName>, since: Timestamp) {
-        if self.hosts.get(host).is_none_or(|host| host.is_leaving()) {
-            return;
-        }
-        for name in pods {
-            self.release(name);
-            if let Some(pod) = self.pods.get(name) {
-                self.nominated.entry(host.clone()).or_default().insert(pod);
-                self.nominations.insert(name.clone(), Nomination { host: host.clone(), since });
-            }
-        }
-        self.rebuild(host);
-    }
-
-    /// Ends a pod's nomination, if it has one.
-    pub fn release(&mut self, pod: &ObjectName) -> Option<Nomination> {
-        let nomination = self.nominations.remove(pod)?;
-        self.stand_ins.remove(pod);
-        unload(&mut self.nominated, &nomination.host, pod);
-        self.rebuild(&nomination.host);
-        Some(nomination)
-    }
-
     pub fn set_disrupting(&mut self, claim: &Name, disrupting: bool) {
         if disrupting && self.claims.contains_key(claim) {
             self.disrupting.insert(claim.clone());
@@ -106,90 +82,6 @@ impl ClusterView {
             self.disrupting.remove(claim);
         }
         self.rebuild(&HostId::Claim(claim.clone()));
-    }
-
-    fn put_pod(&mut self, mut pod: Arc<Pod>) {
-        if let Some((shape, _)) = self.shapes.get_key_value(&pod.shape)
-            && !Arc::ptr_eq(shape, &pod.shape)
-        {
-            Arc::make_mut(&mut pod).shape = shape.clone();
-        }
-        let nomination = self.release(&pod.name);
-        // Counting the new one first keeps a shape that only this pod has from being dropped in between.
-        self.count_shape(&pod, true);
-        let old = self.pods.insert(pod.name.clone(), pod.clone());
-        if let Some(old) = &old {
-            self.unindex_pod(old);
-        }
-        if pod.is_provisionable() {
-            self.provisionable.insert(pod.name.clone());
-        }
-        if let Some((loads, node)) = self.loads_of(&pod) {
-            loads.entry(node.clone()).or_default().insert(&pod);
-            self.rebuild_node(node);
-        }
-        let is_new = old.as_ref().is_none_or(|old| old.uid != pod.uid);
-        let needs_room = match pod.node {
-            Some(_) => pod.is_reschedulable() && !pod.surging,
-            None => pod.is_active() && !pod.gated && pod.nominated_node.is_none(),
-        };
-        if let Some((old, nomination)) = old.zip(nomination) {
-            if is_new || !needs_room {
-                self.await_successor(&old, &nomination);
-            } else if old.node == pod.node {
-                self.nominate(&nomination.host, [&pod.name], nomination.since);
-            }
-        }
-        if let Some(inherited) =
-            is_new.then(|| self.succeed(&pod)).flatten().filter(|_| pod.node.is_none() && needs_room)
-        {
-            self.nominate(&inherited.host, [&pod.name], inherited.since);
-        }
-    }
-
-    fn remove_pod(&mut self, name: &ObjectName) {
-        let nomination = self.release(name);
-        if let Some(pod) = self.pods.remove(name) {
-            self.unindex_pod(&pod);
-            nomination.inspect(|nomination| self.await_successor(&pod, nomination));
-        }
-    }
-
-    fn unindex_pod(&mut self, pod: &Pod) {
-        self.count_shape(pod, false);
-        self.provisionable.remove(&pod.name);
-        if let Some((loads, node)) = self.loads_of(pod) {
-            unload(loads, node, &pod.name);
-            self.rebuild_node(node);
-        }
-    }
-
-    /// The index in which this pod takes room, and on which Node.
-    fn loads_of<'a>(&mut self, pod: &'a Pod) -> Option<(&mut OrdMap<Name, Load>, &'a Name)> {
-        match (&pod.node, &pod.nominated_node) {
-            (Some(node), _) if pod.phase != PodPhase::Finished => Some((&mut self.bound, node)),
-            (None, Some(node)) if pod.is_active() => Some((&mut self.preempting, node)),
-            _ => None,
-        }
-    }
-
-    fn count_shape(&mut self, pod: &Pod, add: bool) {
-        let usage = self.shapes.entry(pod.shape.clone()).or_default();
-        usage.pods = if add { usage.pods + 1 } else { usage.pods.saturating_sub(1) };
-        if let Some(node) = pod.node.as_ref().filter(|_| pod.phase != PodPhase::Finished) {
-            let counts = if pod.is_active() { &mut usage.active } else { &mut usage.terminating };
-            let count = counts.entry(node.clone()).or_default();
-            *count = if add { *count + 1 } else { count.saturating_sub(1) };
-            if *count == 0 {
-                counts.remove(node);
-            }
-        }
-        if usage.pods == 0 {
-            self.shapes.remove(&pod.shape);
-            self.repelling.remove(&pod.shape);
-        } else if add && usage.pods == 1 && !pod.shape.anti_affinity.is_empty() {
-            self.repelling.insert(pod.shape.clone());
-        }
     }
 
     fn replace_node(&mut self, name: &Name, node: Option<Arc<Node>>) {
@@ -246,12 +138,6 @@ impl ClusterView {
         }
     }
 
-    fn rebuild_node(&mut self, node: &Name) {
-        if let Some(id) = self.host_of_node.get(node).cloned() {
-            self.rebuild(&id);
-        }
-    }
-
     pub(super) fn rebuild(&mut self, id: &HostId) {
         let host = self.assemble(id);
         self.recount_zones(id, host.as_ref());
@@ -268,10 +154,7 @@ impl ClusterView {
         };
         self.learn_size(&host);
         host.nominated = self.nominated.get(id).cloned().unwrap_or_default();
-        host.free = host.allocatable();
-        for load in [&host.bound, &host.nominated, &host.preempting] {
-            host.free.subtract(&load.requests);
-        }
+        host.count_free();
         self.hosts.insert(id.clone(), Arc::new(host));
     }
 
@@ -327,14 +210,5 @@ fn reindex(index: &mut OrdSet<(Name, Name)>, name: &Name, [old_id, new_id]: [&Op
     }
     if let Some(id) = new_id {
         index.insert((id.clone(), name.clone()));
-    }
-}
-
-fn unload<K: Ord + Clone>(loads: &mut OrdMap<K, Load>, key: &K, pod: &ObjectName) {
-    if let Some(load) = loads.get_mut(key) {
-        load.remove(pod);
-        if load.pods.is_empty() {
-            loads.remove(key);
-        }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Claim, Labels, Machine, Name, Node, ObjectName, Pod, Resources, Taint, TaintEffect, keys};
+use crate::{Claim, Labels, Machine, Name, Node, ObjectName, OfferingKey, Pod, Resources, Taint, TaintEffect, keys};
 
 /// A host goes by its claim from the plan to the end, and by its Node only when it has no claim.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -38,21 +38,62 @@ pub struct Load {
     pub requests: Resources,
     /// Those of `pods` that belong to the node or have host ports or volumes, which few do.
     pub notable: OrdMap<ObjectName, Arc<Pod>>,
+    pub counts: PodCounts,
+}
+
+/// How many pods of a load are of each sort, so that a scan of every host need not visit every pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PodCounts {
+    /// See [`Pod::is_reschedulable`].
+    pub reschedulable: u32,
+    /// See [`Pod::belongs_to_node`].
+    pub belonging: u32,
+    /// With a node. Among nominated pods, those are the ones being moved.
+    pub placed: u32,
+    /// With `do-not-disrupt`, in force or not.
+    pub annotated: u32,
+}
+
+fn is_notable(pod: &Pod) -> bool {
+    pod.belongs_to_node() || !pod.volumes.is_empty() || !pod.shape.host_ports.is_empty()
 }
 
 impl Load {
+    /// In place of any pod of the same name.
     pub(super) fn insert(&mut self, pod: &Arc<Pod>) {
+        if let Some(old) = self.pods.insert(pod.name.clone(), pod.clone()) {
+            self.deduct(&old);
+        }
         self.requests.add(&pod.shape.requests);
-        self.pods.insert(pod.name.clone(), pod.clone());
-        if pod.belongs_to_node() || !pod.volumes.is_empty() || !pod.shape.host_ports.is_empty() {
+        self.count(pod, 1);
+        if is_notable(pod) {
             self.notable.insert(pod.name.clone(), pod.clone());
         }
     }
 
     pub(super) fn remove(&mut self, name: &ObjectName) {
         if let Some(pod) = self.pods.remove(name) {
-            self.requests.subtract(&pod.shape.requests);
-            self.notable.remove(name);
+            self.deduct(&pod);
+        }
+    }
+
+    fn deduct(&mut self, pod: &Pod) {
+        self.requests.subtract(&pod.shape.requests);
+        self.count(pod, -1);
+        if is_notable(pod) {
+            self.notable.remove(&pod.name);
+        }
+    }
+
+    fn count(&mut self, pod: &Pod, change: i32) {
+        let PodCounts { reschedulable, belonging, placed, annotated } = &mut self.counts;
+        for (count, applies) in [
+            (reschedulable, pod.is_reschedulable()),
+            (belonging, pod.belongs_to_node()),
+            (placed, pod.node.is_some()),
+            (annotated, pod.do_not_disrupt.is_some()),
+        ] {
+            *count = count.saturating_add_signed(if applies { change } else { 0 });
         }
     }
 }
@@ -86,7 +127,16 @@ pub(super) struct Gist {
     initialized: bool,
     deleting: bool,
     out_of_service: bool,
-    pub(super) capacity: Arc<Resources>,
+    held: bool,
+    terminating: bool,
+    pub(super) hardware: Arc<Hardware>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Hardware {
+    offering: Option<OfferingKey>,
+    pub(super) capacity: Resources,
+    allocatable: Resources,
 }
 
 impl Host {
@@ -110,9 +160,37 @@ impl Host {
             deleting: claim.is_some_and(|it| it.meta.deleted.is_some())
                 || node.is_some_and(|it| it.meta.deleted.is_some()),
             out_of_service: node.is_some_and(|it| (initialized && !it.ready) || (it.unschedulable && !it.is_held())),
-            capacity: Arc::default(),
+            held: node.is_some_and(Node::is_held),
+            terminating: claim.is_some_and(|it| it.status.conditions.is_true(keys::condition::INSTANCE_TERMINATING)),
+            hardware: Arc::default(),
         };
-        self.gist.capacity = Arc::new(self.size(|it| &it.capacity, |it| &it.status.capacity, |it| &it.capacity));
+        self.gist.hardware = Arc::new(Hardware {
+            offering: OfferingKey::from_labels(self.labels()),
+            capacity: self.size(|it| &it.capacity, |it| &it.status.capacity, |it| &it.capacity),
+            allocatable: self.size(|it| &it.allocatable, |it| &it.status.allocatable, |it| &it.allocatable),
+        });
+    }
+
+    pub(super) fn count_free(&mut self) {
+        self.free = self.allocatable();
+        for load in [&self.bound, &self.nominated, &self.preempting] {
+            self.free.subtract(&load.requests);
+        }
+    }
+
+    /// What its labels say that it runs on.
+    pub fn offering(&self) -> Option<&OfferingKey> {
+        self.gist.hardware.offering.as_ref()
+    }
+
+    /// See [`Node::is_held`].
+    pub fn is_held(&self) -> bool {
+        self.gist.held
+    }
+
+    /// Its claim says that its instance is shutting down.
+    pub fn is_terminating(&self) -> bool {
+        self.gist.terminating
     }
 
     /// One of [`Self::labels`]. The zone and the hostname are quick to get.
@@ -189,11 +267,11 @@ impl Host {
     }
 
     pub fn capacity(&self) -> Resources {
-        Resources::clone(&self.gist.capacity)
+        self.gist.hardware.capacity.clone()
     }
 
     pub fn allocatable(&self) -> Resources {
-        self.size(|node| &node.allocatable, |claim| &claim.status.allocatable, |machine| &machine.allocatable)
+        self.gist.hardware.allocatable.clone()
     }
 
     /// A booting node has not registered all of its resources, so the claim fills in for those.

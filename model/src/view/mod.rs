@@ -5,6 +5,7 @@
 mod fold;
 mod host;
 mod image;
+mod pods;
 mod query;
 mod sizes;
 mod succession;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
-pub use host::{Host, HostId, Load};
+pub use host::{Host, HostId, Load, PodCounts};
 pub use image::ViewImage;
 pub use query::PoolUsage;
 use sizes::RealSize;

@@ -72,7 +72,7 @@ impl ClusterView {
             let usage = usage.entry(pool.clone()).or_default();
             if !host.is_deleting() {
                 usage.nodes += 1;
-                usage.capacity.add(&host.gist.capacity);
+                usage.capacity.add(&host.gist.hardware.capacity);
             }
         }
         usage

@@ -24,7 +24,7 @@ impl ClusterView {
         self.nominated.entry(nomination.host.clone()).or_default().insert(&stand_in);
         self.nominations.insert(stand_in.name.clone(), nomination.clone());
         self.stand_ins.insert(stand_in.name.clone(), stand_in);
-        self.rebuild(&nomination.host);
+        self.reload(&nomination.host);
     }
 
     /// Ends the nomination of a stand-in that this new pod succeeds, and gives it.

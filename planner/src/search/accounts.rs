@@ -1,15 +1,16 @@
 //! What nodes cost, what it costs to move their pods, and whether a move pays.
 
-use std::cell::{Cell, OnceCell};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use tenon_model::{
-    CapacityType, ClusterView, ConsolidationPolicy, Duration, Host, Money, Name, ObjectName, OfferingKey, Overlay,
-    Payback, Pod, Pool, SearchRequest,
+    CapacityType, ClusterView, ConsolidationPolicy, Duration, Host, Money, Name, ObjectName, Overlay, Payback, Pod,
+    PodShape, Pool, SearchRequest,
 };
 
 use super::hitch::Hitch;
-use crate::overlay;
+use crate::{Lookup, overlay};
 
 /// The pay-back time of a pool whose policies name none.
 const DEFAULT_PAYBACK: Duration = Duration::minutes(90);
@@ -88,7 +89,7 @@ impl Books {
         self.nodes += 1;
         self.bill = self.bill + cost;
         self.used = self.used + Money(share(used.cpu, free.cpu).max(share(used.memory, free.memory)));
-        self.pods += host.bound.pods.len() - host.bound.notable.values().filter(|pod| pod.belongs_to_node()).count();
+        self.pods += host.bound.pods.len() - host.bound.counts.belonging as usize;
     }
 
     fn eviction(&self) -> Money {
@@ -101,7 +102,9 @@ impl Books {
 pub struct Accounts<'a> {
     view: &'a ClusterView,
     overlays: Vec<&'a Overlay>,
-    recent: HashMap<&'a ObjectName, u32>,
+    recent: Lookup<&'a ObjectName, u32>,
+    /// How many active pods each shape has, as far as that was asked.
+    replicas: RefCell<Lookup<*const PodShape, i64>>,
     pools: BTreeMap<&'a Name, Books>,
 }
 
@@ -160,7 +163,8 @@ impl<'a> Accounts<'a> {
         };
         let pools = view.pools.iter().map(|(name, pool)| (name, books(pool))).collect();
         let recent = request.recent.iter().map(|(workload, pods)| (workload, *pods)).collect();
-        let mut accounts = Self { view, overlays: overlay::in_force(view), recent, pools };
+        let mut accounts =
+            Self { view, overlays: overlay::in_force(view), recent, replicas: RefCell::default(), pools };
         for host in view.hosts.values().filter(|host| !host.is_leaving()) {
             let cost = accounts.cost(host).unwrap_or_default();
             host.pool().and_then(|pool| accounts.pools.get_mut(pool)).into_iter().for_each(|it| it.add(host, cost));
@@ -170,14 +174,14 @@ impl<'a> Accounts<'a> {
 
     /// `None` if the catalogue lacks its offering.
     pub fn cost(&self, host: &Host) -> Option<Money> {
-        let listed = self.view.catalog.offering(&OfferingKey::from_labels(host.labels())?)?.price;
+        let listed = self.view.catalog.offering(host.offering()?)?.price;
         Some(overlay::price_of(&self.overlays, host.labels(), listed) + self.pools.get(host.pool()?)?.extra_cost)
     }
 
     /// What a host costs if it would be deleted for being empty, and else nothing.
     pub fn rent(&self, host: &Host) -> Money {
         let pool = host.pool().and_then(|name| self.view.pools.get(name).zip(self.pools.get(name)));
-        let doomed = movable(host).next().is_none()
+        let doomed = host.bound.counts.reschedulable == 0
             && host.nominated.pods.is_empty()
             && pool.is_some_and(|(pool, books)| {
                 pool.replicas.is_none() && pool.consolidate_after.is_some() && books.nodes > books.floor
@@ -195,7 +199,7 @@ impl<'a> Accounts<'a> {
             host,
             pool,
             cost: self.cost(host).unwrap_or_default(),
-            spot: OfferingKey::from_labels(host.labels()).is_some_and(|it| it.capacity_type == CapacityType::Spot),
+            spot: host.offering().is_some_and(|it| it.capacity_type == CapacityType::Spot),
             weight: ORDINARY + pods.iter().map(|pod| weight(pod)).sum::<i64>(),
             payback: self.view.payback_of(pool).unwrap_or(DEFAULT_PAYBACK),
             pods,
@@ -207,8 +211,10 @@ impl<'a> Accounts<'a> {
     fn with_surcharge(&self, pod: &Pod) -> i64 {
         let moved = (!self.recent.is_empty()).then(|| self.recent.get(&pod.workload())).flatten();
         let Some(moved) = moved.map(|pods| i64::from(*pods)) else { return weight(pod) };
-        let usage = self.view.shapes.get(&pod.shape);
-        let replicas = usage.map_or(1, |usage| usage.active.values().map(|pods| i64::from(*pods)).sum()).max(1);
+        let replicas = *self.replicas.borrow_mut().entry(Arc::as_ptr(&pod.shape)).or_insert_with(|| {
+            let usage = self.view.shapes.get(&pod.shape);
+            usage.map_or(1, |usage| usage.active.values().map(|pods| i64::from(*pods)).sum()).max(1)
+        });
         weight(pod) + weight(pod) * RECENT_SURCHARGE * moved.min(3 * replicas) / replicas
     }
 

@@ -10,11 +10,12 @@ mod replace;
 mod save;
 mod score;
 mod shop;
+mod sieve;
 mod sketch;
 mod stage;
 mod window;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -27,10 +28,10 @@ use self::hitch::Hitch;
 use self::shop::Shop;
 use self::stage::Stage;
 use self::window::Window;
-use crate::buffer;
 use crate::class::{self, Class};
 use crate::market::{Ledger, Market};
 use crate::site::Ground;
+use crate::{Lookup, buffer};
 
 /// The planner is asked this often at most why a pod has no place.
 const MOST_EXPLANATIONS: usize = 32;
@@ -179,7 +180,7 @@ impl<'a> Search<'a> {
         shop.offer_domains(&mut stage);
 
         let classes = company.classes[..company.waiting.start].iter().enumerate();
-        let class_of: HashMap<_, _> = classes
+        let class_of: Lookup<_, _> = classes
             .flat_map(|(id, class)| class.pods.iter().map(move |(_, pod)| (std::ptr::from_ref(*pod), id)))
             .collect();
         let refusal = |pod: &Pod| {

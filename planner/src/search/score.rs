@@ -36,10 +36,12 @@ impl Gauge {
     }
 
     /// If `early`, as it looks before the pods that were promised room have come.
-    fn seen(&self, resource: usize, early: bool) -> i64 {
+    #[inline]
+    pub fn seen(&self, resource: usize, early: bool) -> i64 {
         self.free[resource].saturating_add(if early { self.promised[resource] } else { 0 })
     }
 
+    #[inline]
     pub fn holds(&self, need: &Amounts, early: bool) -> bool {
         self.closed == 0 && (0..need.len()).all(|resource| need[resource] <= self.seen(resource, early).max(0))
     }
@@ -85,22 +87,30 @@ impl Stage<'_> {
         self.refresh(mover.class);
         let Role { need, hosts: open, .. } = &self.roles[mover.class];
         let hosts = open.len();
+        self.sieves.prepare(mover.class, need, open);
         // Each pod's search starts where the last one's ended.
-        let (before, after) = open.split_at(if hosts > SAMPLE { self.seats.len() * SAMPLE % hosts } else { 0 });
-        let mut rest = after.iter().chain(before).copied();
+        let start = if hosts > SAMPLE { self.seats.len() * SAMPLE % hosts } else { 0 };
+        let roomy = |berth: usize| self.gauges[berth].holds(need, early);
+        let mut rest = self.sieves.round(mover.class, hosts, start);
         let (mut fresh, mut steps) = (fresh, 0);
-        let chosen = loop {
+        let (chosen, passed) = loop {
             sample.clear();
-            let roomy = |berth: &usize| self.gauges[*berth].holds(need, early);
-            sample.extend(rest.by_ref().inspect(|_| steps += 1).filter(roomy).take(SAMPLE));
-            let is_last = sample.len() < SAMPLE;
-            sample.extend(std::mem::take(&mut fresh).iter().copied().filter(roomy));
-            let best = self.best(&mover, sample, early, &mut steps);
-            if best.is_some() || is_last {
-                break best;
+            let filled_at = rest.find(|&place| {
+                if roomy(open[place]) {
+                    sample.push(open[place]);
+                }
+                sample.len() == SAMPLE
+            });
+            sample.extend(std::mem::take(&mut fresh).iter().filter(|berth| roomy(**berth)));
+            match (self.best(&mover, sample, early, &mut steps), filled_at) {
+                (best, None) => break (best, hosts),
+                (Some(best), Some(place)) => break (Some(best), (place + hosts - start) % hosts + 1),
+                (None, Some(_)) => {}
             }
         };
-        self.steps += steps;
+        drop(rest);
+        // Hosts count whether the sieve spared them or not, so that it has no say in how far a search gets.
+        self.steps += steps + passed as u64;
         chosen
     }
 

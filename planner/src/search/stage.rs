@@ -7,6 +7,8 @@ use std::sync::Arc;
 use tenon_model::{Host, HostId, Money, NodeTerm, OwnerKind, Pod, PodShape, PreferencePolicy, Resources, keys};
 
 use super::score::{self, Amounts, Gauge, Kin};
+use super::sieve::Sieves;
+use crate::Lookup;
 use crate::class::Class;
 use crate::face::{self, Face};
 use crate::market::{Needs, Template};
@@ -25,6 +27,8 @@ pub struct Berth<'a> {
     /// The classes and pods seated here that have host ports or volumes.
     guests: Vec<(usize, Option<&'a Pod>)>,
     pub rent: Money,
+    /// Known to have no taint.
+    untainted: bool,
 }
 
 /// A pod of a candidate.
@@ -45,6 +49,8 @@ pub struct Role<'a> {
     pub need: Amounts,
     /// The berths of the hosts that are worth trying.
     pub hosts: Rc<[usize]>,
+    /// Each of `hosts` is known to admit it.
+    sifted: bool,
     pub checks: Vec<Check<'a>>,
     pub preferred: Option<&'a NodeTerm>,
 }
@@ -68,6 +74,7 @@ pub struct Stage<'a> {
     pub berths: Vec<Berth<'a>>,
     /// By berth.
     pub gauges: Vec<Gauge>,
+    pub sieves: Sieves,
     pub movers: Vec<Mover<'a>>,
     pub kins: Vec<Kin>,
     /// What [`Self::unseat_to`] can undo.
@@ -77,8 +84,8 @@ pub struct Stage<'a> {
     /// The last of the gauges' resources.
     extended: Option<&'a str>,
     /// The berths of Nodes.
-    by_name: HashMap<&'a str, usize>,
-    kin_of: HashMap<*const PodShape, usize>,
+    by_name: Lookup<&'a str, usize>,
+    kin_of: Lookup<*const PodShape, usize>,
 }
 
 impl<'a> Stage<'a> {
@@ -98,6 +105,7 @@ impl<'a> Stage<'a> {
             roles,
             berths,
             gauges,
+            sieves: Sieves::default(),
             movers,
             kins,
             seats,
@@ -108,6 +116,7 @@ impl<'a> Stage<'a> {
         };
         let open = stage.add_hosts(rent);
         stage.add_roles(open.into());
+        stage.sieves = Sieves::new(&stage.gauges, classes.len());
         stage
     }
 
@@ -128,6 +137,7 @@ impl<'a> Stage<'a> {
             }
             let berth = self.add_berth(site, &size, rent.unwrap_or_default());
             self.by_name.extend(host.node.as_ref().map(|node| (&*node.meta.name, berth)));
+            self.berths[berth].untainted = rent.is_some() && Face::Host(host).taints().is_empty();
             self.gauges[berth].promised = score::amounts(&host.nominated.requests, self.extended);
         }
         open
@@ -138,14 +148,15 @@ impl<'a> Stage<'a> {
         let mut sifted = HashMap::<_, Rc<[usize]>>::new();
         for (class, rules) in self.classes.iter().zip(&self.topology.rules) {
             let admitting = || open.iter().copied().filter(|&it| site::admits(self.berths[it].face, class).is_ok());
-            let hosts: &Rc<[usize]> = if sifted.len() < MOST_SIFTINGS {
-                sifted.entry(Needs::of(class)).or_insert_with(|| admitting().collect())
+            let hosts = if sifted.len() < MOST_SIFTINGS {
+                Some(&*sifted.entry(Needs::of(class)).or_insert_with(|| admitting().collect()))
             } else {
-                sifted.get(&Needs::of(class)).unwrap_or(&open)
+                sifted.get(&Needs::of(class))
             };
             self.roles.push(Role {
                 need: score::amounts(&class.shape.requests, self.extended),
-                hosts: hosts.clone(),
+                hosts: hosts.unwrap_or(&open).clone(),
+                sifted: hosts.is_some(),
                 checks: rules.iter().copied().map(Check::new).collect(),
                 preferred: class.node_preferences().first().copied().filter(|_| respected),
             });
@@ -157,7 +168,7 @@ impl<'a> Stage<'a> {
         let zones = &self.ground.view.catalog.zones;
         let zone = zones.keys().position(|zone| Some(&**zone) == face.label(keys::ZONE)).unwrap_or(zones.len());
         self.gauges.push(Gauge::new(score::amounts(&free, self.extended), size, zone));
-        self.berths.push(Berth { face, free, daemons, guests: Vec::new(), rent });
+        self.berths.push(Berth { face, free, daemons, guests: Vec::new(), rent, untainted: false });
         self.berths.len() - 1
     }
 
@@ -200,7 +211,7 @@ impl<'a> Stage<'a> {
         let face = self.berths[origin].face;
         let mut preferred = self.roles[class].checks.iter().filter(|check| check.rule.rank.is_some());
         self.movers[mover].choosy =
-            self.is_preferred(class, face) && preferred.all(|check| self.topology.allowance(check, face, &[]) > 0);
+            self.is_preferred(class, origin) && preferred.all(|check| self.topology.allowance(check, face, &[]) > 0);
         if has_preferences {
             self.lift(mover, 1);
         }
@@ -237,9 +248,10 @@ impl<'a> Stage<'a> {
         self.topology.refresh(&mut self.roles[class].checks);
     }
 
-    fn is_preferred(&self, class: usize, face: Face<'a>) -> bool {
+    fn is_preferred(&self, class: usize, berth: usize) -> bool {
+        let Berth { face, untainted, .. } = self.berths[berth];
         self.roles[class].preferred.is_none_or(|term| face.matches_term(term))
-            && face::untolerated(&face.taints(), &self.classes[class].shape.tolerations, true).is_none()
+            && (untainted || face::untolerated(&face.taints(), &self.classes[class].shape.tolerations, true).is_none())
     }
 
     pub fn checks(&self, class: usize, choosy: bool) -> impl Iterator<Item = &Check<'a>> {
@@ -252,7 +264,8 @@ impl<'a> Stage<'a> {
         allowances.min().unwrap_or(u32::MAX)
     }
 
-    /// How many pods of the class pass kube-scheduler's filters here, `pod` being the first.
+    /// How many pods of the class pass kube-scheduler's filters here, `pod` being the first. A host must be one of
+    /// those of its role.
     pub fn room(&self, berth: usize, class: usize, pod: Option<&Pod>, choosy: bool) -> u32 {
         match site::copies(&self.classes[class].shape.requests, &self.berths[berth].free) {
             0 => 0,
@@ -264,7 +277,8 @@ impl<'a> Stage<'a> {
     pub fn room_by_rules(&self, berth: usize, class: usize, pod: Option<&Pod>, choosy: bool) -> u32 {
         let (Berth { face, daemons, .. }, own) = (&self.berths[berth], &self.classes[class]);
         let count = self.allowance(class, choosy, *face, daemons);
-        if count == 0 || site::admits(*face, own).is_err() || (choosy && !self.is_preferred(class, *face)) {
+        let admits = || (self.roles[class].sifted && matches!(face, Face::Host(_))) || site::admits(*face, own).is_ok();
+        if count == 0 || !admits() || (choosy && !self.is_preferred(class, berth)) {
             return 0;
         }
         if is_notable(own) { count.min(self.slots(berth, own, pod)) } else { count }

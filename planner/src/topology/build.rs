@@ -1,6 +1,6 @@
 //! Turns the classes' constraints into rules over shared counters.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use tenon_model::{AffinityTerm, PodShape, PreferencePolicy, Spread, Weighted};
 
@@ -164,7 +164,7 @@ impl<'a> Builder<'a> {
                 if let Tracks::Spread(scope) = tracks {
                     scopes[scope].counters.push(counters.len());
                 }
-                let (selectors, counts) = (selectors.clone(), BTreeMap::new());
+                let (selectors, counts) = (selectors.clone(), Default::default());
                 counters.push(Counter { tracks, key, selectors, counts, required, relied_on: false });
             }
             counters.len() - length

@@ -1,11 +1,11 @@
 //! Fills the counters with the pods that the cluster already has.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use tenon_model::{Host, Pod, PodPhase, PodShape};
 
 use super::{Topology, Tracks};
+use crate::Lookup;
 use crate::face::Face;
 
 /// Which cluster the rules are judged against.
@@ -46,14 +46,17 @@ impl<'a> Topology<'a> {
             return;
         }
         let (view, outlook) = (self.view, self.outlook);
-        let mut counted: HashMap<*const PodShape, Vec<usize>> = HashMap::new();
+        let mut counted = Lookup::<*const PodShape, Vec<usize>>::default();
+        // Each Node comes up once for every shape on it.
+        let mut hosts = Lookup::default();
+        let mut host_of = |node: &'a str| *hosts.entry(node).or_insert_with(|| view.host_of_node(node));
         for (shape, usage) in &view.shapes {
             let counters = self.counters_of(shape);
             if counters.is_empty() {
                 continue;
             }
             for (nodes, terminating) in [(&usage.active, false), (&usage.terminating, true)] {
-                for (host, count) in nodes.iter().filter_map(|(node, count)| Some((view.host_of_node(node)?, count))) {
+                for (host, count) in nodes.iter().filter_map(|(node, count)| Some((host_of(node)?, count))) {
                     let counts = |tracks| !terminating || outlook.counts_terminating(tracks);
                     self.adjust_all(&counters, host, i64::from(*count), counts);
                 }

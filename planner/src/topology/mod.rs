@@ -4,13 +4,14 @@ mod build;
 mod census;
 mod select;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use tenon_model::{AffinityTerm, ClusterView, Labels, NodeTerm, Toleration, keys};
 
 pub use census::Outlook;
 use select::{PodSelector, SelectorIndex};
 
+use crate::Lookup;
 use crate::face::{self, Domain, Face};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,7 +31,7 @@ struct Counter<'a> {
     /// A pod must match all of them.
     selectors: Vec<PodSelector<'a>>,
     /// Holds no zeros.
-    counts: BTreeMap<Domain<'a>, u32>,
+    counts: Lookup<Domain<'a>, u32>,
     /// A required rule reads it.
     required: bool,
     /// A pod was placed on the strength of every domain having some.

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tenon_model::keys::condition;
-use tenon_model::{BudgetReason, Claim, ClusterView, KeepCause, Name, Pool, Timestamp};
+use tenon_model::{BudgetReason, ClusterView, KeepCause, Name, Pool, Timestamp};
 
 use super::obstacle::Block;
 use crate::message::{BudgetUse, Reason};
@@ -17,10 +16,6 @@ pub(super) fn budget_reason(reason: Reason) -> BudgetReason {
         // The last three are never voluntary, so no budget is asked about them.
         Reason::Drifted | Reason::Interrupted | Reason::Unhealthy | Reason::Deleted => BudgetReason::Drifted,
     }
-}
-
-pub(super) fn is_terminating(claim: &Claim) -> bool {
-    claim.status.conditions.is_true(condition::INSTANCE_TERMINATING)
 }
 
 #[derive(Clone, Copy, Default)]
@@ -49,13 +44,14 @@ impl<'a> Allowances<'a> {
     pub fn new(view: &'a ClusterView, now: Timestamp) -> Self {
         let mut pools = BTreeMap::<_, Tally>::new();
         for host in view.hosts.values() {
-            let Some((claim, pool)) = host.claim.as_ref().zip(host.pool()) else { continue };
+            let Some(pool) = host.pool() else { continue };
             let tally = pools.entry(pool).or_default();
             tally.staying += u32::from(!host.is_leaving());
-            if host.is_initialized() && !is_terminating(claim) {
+            if host.is_initialized() && !host.is_terminating() {
                 tally.running += 1;
                 tally.leaving += u32::from(host.is_leaving());
-                tally.unavailable += u32::from(host.is_leaving() || host.node.as_ref().is_some_and(|node| !node.ready));
+                let is_down = host.is_out_of_service() && host.node.as_ref().is_some_and(|node| !node.ready);
+                tally.unavailable += u32::from(host.is_leaving() || is_down);
             } else {
                 tally.changing += 1;
             }

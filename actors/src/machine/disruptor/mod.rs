@@ -3,6 +3,7 @@
 mod allowance;
 pub(crate) mod arbitration;
 mod command;
+mod coverage;
 mod departure;
 mod history;
 mod moves;
@@ -195,8 +196,7 @@ impl Disruptor {
         self.select_soon(step);
         let standing = |view: &ClusterView| {
             let host = view.hosts.get(id)?;
-            let terminating = host.claim.as_deref().is_some_and(allowance::is_terminating);
-            Some((host.node.clone(), host.is_initialized(), host.is_deleting(), terminating))
+            Some((host.node.clone(), host.is_initialized(), host.is_deleting(), host.is_terminating()))
         };
         if standing(step.before) != standing(step.view) {
             self.note_change(step);

@@ -1,14 +1,15 @@
 //! What protects one node from a voluntary disruption. The disruptor and the writer judge by the same functions.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fmt;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use tenon_model::{
-    ClusterView, ConsolidationPolicy, DisruptionMode, Host, KeepCause, Node, ObjectName, Pdb, Pod, PodShape, Pool,
-    Timestamp,
+    ClusterView, ConsolidationPolicy, DisruptionMode, Host, KeepCause, Node, ObjectName, Pdb, Pod, Pool, Timestamp,
 };
 
+use super::coverage::Coverage;
 use crate::machine::patches::managed_claim;
 use crate::machine::terminator::drain::is_drainable;
 use crate::message::{Churn, Inspection, Reason};
@@ -51,7 +52,7 @@ impl fmt::Display for Obstacle {
 }
 
 pub(super) fn is_empty(host: &Host) -> bool {
-    movers(host).next().is_none()
+    host.bound.counts.reschedulable == 0
 }
 
 /// The pods that need another node if this one goes.
@@ -77,13 +78,17 @@ pub(super) fn doubt(view: &ClusterView, journal_failed: bool) -> Option<Block> {
 pub(super) struct Examiner<'a> {
     view: &'a ClusterView,
     now: Timestamp,
-    /// Only ever looked up. Matching every pod against every PDB of its namespace would be too slow.
-    pdbs: HashMap<*const PodShape, Vec<&'a Pdb>>,
+    coverage: Coverage<'a>,
 }
 
 impl<'a> Examiner<'a> {
     pub fn new(view: &'a ClusterView, now: Timestamp) -> Self {
-        Self { view, now, pdbs: HashMap::new() }
+        Self { view, now, coverage: Coverage::new(view) }
+    }
+
+    /// It judges alike. It is slower to make, and much faster for each host.
+    pub fn of_every_host(view: &'a ClusterView, now: Timestamp) -> Self {
+        Self { view, now, coverage: Coverage::indexed(view) }
     }
 
     /// What keeps a host, apart from its pool's allowance and `consolidateAfter`.
@@ -91,7 +96,7 @@ impl<'a> Examiner<'a> {
         let view = self.view;
         let running = managed_claim(host).is_some() && host.is_initialized() && !host.is_deleting();
         let pool = host.pool().and_then(|pool| view.pools.get(pool)).filter(|pool| pool.meta.deleted.is_none());
-        let Some((node, pool)) = host.node.as_ref().zip(pool).filter(|(node, _)| running && !node.is_held()) else {
+        let Some((node, pool)) = host.node.as_ref().zip(pool).filter(|_| running && !host.is_held()) else {
             return Some(Obstacle::NoCandidate);
         };
         if !self.applies(host, pool, reason) {
@@ -101,7 +106,9 @@ impl<'a> Examiner<'a> {
         if let Some(pod) = arriving.find(|pod| !pod.belongs_to_node()) {
             return Some(Obstacle::InUse(Churn::PodNominated(pod.name.clone())));
         }
-        if let Some(pod) = movers(host).next().filter(|_| reason == Reason::Empty) {
+        if reason == Reason::Empty
+            && let Some(pod) = movers(host).next()
+        {
             return Some(Obstacle::InUse(Churn::PodBound(pod.name.clone())));
         }
         if let Some(setting) = forbidding_setting(view, pool, reason) {
@@ -110,13 +117,9 @@ impl<'a> Examiner<'a> {
         if reason.is_consolidation() && view.buffer_hosts.contains(&host.id) && is_empty(host) {
             return Some(Obstacle::Blocked(Block::new(KeepCause::Buffer, "it keeps room for a CapacityBuffer")));
         }
-        let (now, cache) = (self.now, &mut self.pdbs);
-        let pdbs_of = |pod: &'a Pod| {
-            let covering = || view.pdbs_of(pod).map(|pdb| &**pdb).collect();
-            cache.entry(Arc::as_ptr(&pod.shape)).or_insert_with(covering).clone()
-        };
-        let pods = host.bound.pods.values().filter(|_| !outranks_pods(host, reason));
-        protection(view, node, pods, pdbs_of, now).map(Obstacle::Blocked)
+        let may_protect = host.bound.counts.annotated > 0 || self.coverage.may_hold(node);
+        let pods = (may_protect && !outranks_pods(host, reason)).then(|| host.bound.pods.values());
+        protection(view, node, pods.into_iter().flatten(), |pod| self.coverage.of(pod), self.now).map(Obstacle::Blocked)
     }
 
     fn applies(&self, host: &Host, pool: &Pool, reason: Reason) -> bool {
@@ -181,7 +184,7 @@ fn protection<'a>(
     view: &ClusterView,
     node: &Node,
     pods: impl Iterator<Item = &'a Arc<Pod>>,
-    mut pdbs_of: impl FnMut(&'a Pod) -> Vec<&'a Pdb>,
+    mut pdbs_of: impl FnMut(&'a Pod) -> Rc<[&'a Pdb]>,
     now: Timestamp,
 ) -> Option<Block> {
     if node.refuses_disruption() {
@@ -193,10 +196,10 @@ fn protection<'a>(
         if pod.refuses_disruption(now) {
             return Some(Block::new(KeepCause::Annotation, Churn::DoNotDisrupt(Some(pod.name.clone()))));
         }
-        match pdbs_of(pod).as_slice() {
-            _ if !is_drainable(pod) => {}
+        match &*pdbs_of(pod) {
             [] => {}
             [pdb] if pdb.disruptions_allowed > 0 || (!pod.ready && pdb.always_allow_unhealthy) => {}
+            _ if !is_drainable(pod) => {}
             [pdb] if !pdb.never_allows && view.can_surge(pod) => {}
             [pdb] => _ = exhausted.insert(&pdb.name),
             pdbs => {

@@ -45,7 +45,7 @@ impl Disruptor {
         let busy = view.pools.values().filter(|pool| allowances.has_nodes_leaving(pool));
         Survey {
             reason,
-            examiner: Examiner::new(view, now),
+            examiner: Examiner::of_every_host(view, now),
             left: view.pools.values().map(|pool| (&pool.meta.name, left(pool))).collect(),
             busy: busy.map(|pool| &pool.meta.name).collect(),
             waiting,

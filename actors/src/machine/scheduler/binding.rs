@@ -14,7 +14,7 @@ const HOLD_TIMEOUT: Duration = Duration::minutes(5);
 const DRAIN_HOLD_TIMEOUT: Duration = Duration::minutes(15);
 
 pub(super) fn is_held(host: &Host) -> bool {
-    host.claim.is_some() && host.node.as_ref().is_some_and(|node| node.is_held())
+    host.claim.is_some() && host.is_held()
 }
 
 impl Scheduler {

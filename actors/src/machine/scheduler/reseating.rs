@@ -20,7 +20,7 @@ pub(super) struct Reseating {
 pub(super) fn reseat(view: &ClusterView) -> Reseating {
     let mut reseating = Reseating::default();
     let mut free = BTreeMap::<&HostId, Resources>::new();
-    for target in view.hosts_awaiting_pods().filter(|host| host.is_initialized()) {
+    for target in view.hosts_awaiting_pods().filter(|host| host.is_initialized() && host.nominated.counts.placed > 0) {
         let mut left = target.free.clone();
         for pod in target.nominated.pods.values() {
             let Some(origin) = pod.node.as_ref().and_then(|node| view.host_of_node(node)) else { continue };

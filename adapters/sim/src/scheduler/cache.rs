@@ -26,6 +26,9 @@ pub(super) struct Slot {
     pub free: Resources,
     /// CPU and memory as the score counts them.
     pub scored: (i64, i64),
+    /// Its Node's allocatable CPU and memory.
+    pub size: (i64, i64),
+    pub has_taints: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -44,7 +47,7 @@ pub(super) struct Class {
     pub tolerated: FixedBitSet,
     /// Selected, tolerated and not cordoned.
     pub open: FixedBitSet,
-    /// How much of [`Cache::changed_slots`] the three sets reflect.
+    /// How many changes of slots the three sets reflect.
     changes_seen: usize,
     pub relations: Relations,
     /// The cache's version when such a pod last fitted nowhere.
@@ -78,7 +81,11 @@ pub(super) struct Cache {
     class_of_shape: HashMap<Arc<PodShape>, ClassId>,
     placed: HashMap<ObjectName, (SlotId, ClassId)>,
     nominations: HashMap<ObjectName, SlotId>,
+    /// Those with no Node and no pod, for the next name to take.
+    vacant: Vec<SlotId>,
+    /// The latest, after `changes_forgotten` earlier ones.
     changed_slots: Vec<SlotId>,
+    changes_forgotten: usize,
 }
 
 impl Cache {
@@ -96,9 +103,18 @@ impl Cache {
 
     fn slot_of(&mut self, name: &Name) -> SlotId {
         *self.slot_of_name.entry(name.clone()).or_insert_with(|| {
-            self.slots.push(Slot { name: name.clone(), ..Slot::default() });
-            self.slots.len() - 1
+            let id = self.vacant.pop().unwrap_or(self.slots.len());
+            self.slots.resize_with(self.slots.len().max(id + 1), Slot::default);
+            self.slots[id] = Slot { name: name.clone(), ..Slot::default() };
+            id
         })
+    }
+
+    fn release_if_unused(&mut self, id: SlotId) {
+        let slot = &self.slots[id];
+        if slot.node.is_none() && slot.pods.is_empty() && slot.nominated.is_empty() {
+            self.vacant.extend(self.slot_of_name.remove(&slot.name));
+        }
     }
 
     pub fn class_of(&mut self, pod: &Pod) -> ClassId {
@@ -126,17 +142,23 @@ impl Cache {
         if let Some(slot) = self.find(name) {
             self.set_node(slot, None);
             self.live.retain(|live| *live != slot);
+            self.release_if_unused(slot);
         }
     }
 
     fn set_node(&mut self, id: SlotId, node: Option<Arc<Node>>) -> Option<Arc<Node>> {
         self.version += 1;
+        if self.changed_slots.len() > 2 * self.slots.len() {
+            self.changes_forgotten += self.changed_slots.drain(..self.slots.len()).len();
+        }
         self.changed_slots.push(id);
         for (key, domains) in &mut self.domains {
             domains.set(id, node.as_ref().and_then(|node| node.meta.labels.get(key)));
         }
         let slot = &mut self.slots[id];
         slot.free = node.as_ref().map(|node| node.allocatable.clone()).unwrap_or_default();
+        slot.size = (slot.free.cpu, slot.free.memory);
+        slot.has_taints = node.as_ref().is_some_and(|node| !node.taints.is_empty());
         slot.pods.values().for_each(|pod| slot.free.subtract(&pod.shape.requests));
         std::mem::replace(&mut slot.node, node)
     }
@@ -170,7 +192,7 @@ impl Cache {
             return false;
         }
         self.unplace(&pod.name);
-        let class = self.class_of(pod);
+        let (id, class) = (self.slot_of(node), self.class_of(pod));
         self.placed.insert(pod.name.clone(), (id, class));
         self.slots[id].pods.insert(pod.name.clone(), pod.clone());
         self.slots[id].free.subtract(&pod.shape.requests);
@@ -183,6 +205,7 @@ impl Cache {
         let pod = self.slots[id].pods.remove(name)?;
         self.slots[id].free.add(&pod.shape.requests);
         self.count(&pod, id, class, -1);
+        self.release_if_unused(id);
         Some((pod, id))
     }
 
@@ -212,6 +235,7 @@ impl Cache {
         let left = self.nominations.remove(name);
         if let Some(slot) = left {
             self.slots[slot].nominated.remove(name);
+            self.release_if_unused(slot);
             self.version += 1;
         }
         if let Some((pod, node)) = to {
@@ -233,16 +257,16 @@ impl Cache {
     pub fn prepare(&mut self, id: ClassId) {
         self.relate(id);
         let class = &mut self.classes[id];
-        let changed = &self.changed_slots[class.changes_seen..];
-        class.changes_seen = self.changed_slots.len();
-        let afresh = changed.len() > self.live.len();
+        let changed = class.changes_seen.checked_sub(self.changes_forgotten).map(|seen| &self.changed_slots[seen..]);
+        class.changes_seen = self.changes_forgotten + self.changed_slots.len();
+        let changed = changed.filter(|changed| changed.len() <= self.live.len());
         for set in [&mut class.selected, &mut class.tolerated, &mut class.open] {
             set.grow(self.slots.len());
-            if afresh {
+            if changed.is_none() {
                 set.clear();
             }
         }
-        for &slot in if afresh { &self.live } else { changed } {
+        for &slot in changed.unwrap_or(&self.live) {
             let node = self.slots[slot].node.as_deref();
             let selected = node.is_some_and(|node| selects_node(&class.shape, node));
             let tolerated = node.is_some_and(|node| tolerates_node(&class.shape, node));

@@ -193,7 +193,7 @@ impl Scheduler {
         let nodes = cache.live.len();
         let enough = (nodes * 50_usize.saturating_sub(nodes / 125).max(5) / 100).max(100);
         let (before, after) = cache.live.split_at(self.next_start % nodes.max(1));
-        let mut feasible = Vec::new();
+        let mut feasible = Vec::with_capacity(enough.min(nodes));
         for slot in after.iter().chain(before) {
             self.next_start += 1;
             if filter.passes(*slot) {

@@ -1,7 +1,5 @@
 //! Which of the nodes that fit is best, by the default plugins and their weights. Images play no part.
 
-use std::collections::BTreeSet;
-
 use rand::Rng;
 use tenon_model::{Node, Pod, PodShape, TaintEffect, keys};
 
@@ -30,7 +28,9 @@ pub(super) fn best(cache: &Cache, id: ClassId, pod: &Pod, feasible: &[SlotId], r
     let mut totals: Vec<i64> = feasible.iter().map(|slot| resources(shape, &cache.slots[*slot])).collect();
     let mut add = |weight: i64, scores: Vec<i64>| totals.iter_mut().zip(scores).for_each(|(it, n)| *it += weight * n);
 
-    add(-3, share_of_highest(nodes().map(|node| untolerated_preferences(shape, node)).collect()));
+    if feasible.iter().any(|slot| cache.slots[*slot].has_taints) {
+        add(-3, share_of_highest(nodes().map(|node| untolerated_preferences(shape, node)).collect()));
+    }
     if !shape.preferred_node_affinity.is_empty() {
         add(2, share_of_highest(nodes().map(|node| preferred_weight(shape, node)).collect()));
     }
@@ -44,16 +44,15 @@ pub(super) fn best(cache: &Cache, id: ClassId, pod: &Pod, feasible: &[SlotId], r
 
 /// `LeastAllocated` plus `BalancedAllocation`.
 fn resources(shape: &PodShape, slot: &Slot) -> i64 {
-    let Some(node) = &slot.node else { return 0 };
-    let (whole, (cpu, memory)) = (&node.allocatable, scored_requests(shape));
+    let ((all_cpu, all_memory), (cpu, memory)) = (slot.size, scored_requests(shape));
     let used = |before: i64, added: i64, whole: i64| ((before as f64 + added as f64) / whole.max(1) as f64).min(1.0);
     let left = |before, added, whole| ((1.0 - used(before, added, whole)) * 100.0) as i64;
-    let least = (left(slot.scored.0, cpu, whole.cpu) + left(slot.scored.1, memory, whole.memory)) / 2;
+    let least = (left(slot.scored.0, cpu, all_cpu) + left(slot.scored.1, memory, all_memory)) / 2;
     if shape.requests.cpu == 0 && shape.requests.memory == 0 {
         return least;
     }
-    let cpu = used(whole.cpu.saturating_sub(slot.free.cpu), shape.requests.cpu, whole.cpu);
-    let memory = used(whole.memory.saturating_sub(slot.free.memory), shape.requests.memory, whole.memory);
+    let cpu = used(all_cpu.saturating_sub(slot.free.cpu), shape.requests.cpu, all_cpu);
+    let memory = used(all_memory.saturating_sub(slot.free.memory), shape.requests.memory, all_memory);
     least + ((1.0 - (cpu - memory).abs() / 2.0) * 100.0) as i64
 }
 
@@ -95,13 +94,7 @@ fn spread(cache: &Cache, class: &Class, pod: &Pod, feasible: &[SlotId]) -> Vec<i
     let counts = |slot: &SlotId| by_default || tallies.iter().all(|(tally, ..)| tally.at(*slot).is_some());
     let counted: Vec<SlotId> = feasible.iter().copied().filter(counts).collect();
     let weight = |(tally, _, by_host): &(Tally, u32, bool)| {
-        let distinct = || {
-            counted.iter().fold(BTreeSet::new(), |mut seen, slot| {
-                seen.insert(tally.domains.of(*slot));
-                seen
-            })
-        };
-        ((if *by_host { counted.len() } else { distinct().len() } + 2) as f64).ln()
+        ((if *by_host { counted.len() } else { tally.domains.distinct(&counted) } + 2) as f64).ln()
     };
     let weights: Vec<f64> = tallies.iter().map(weight).collect();
     let crowding = |slot: &SlotId| {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use fixedbitset::FixedBitSet;
 use tenon_model::{Name, PodShape, Spread};
 
 use super::cache::{Cache, Class, ClassId, SlotId};
@@ -11,6 +12,10 @@ use super::relations::{selects, spread_counts};
 #[derive(Default)]
 pub(super) struct Domains {
     ids: HashMap<Name, usize>,
+    /// By number: the value, and how many slots have it.
+    values: Vec<(Name, usize)>,
+    /// The numbers of values that no slot has any more, for new values to take.
+    vacant: Vec<usize>,
     of_slot: Vec<Option<usize>>,
 }
 
@@ -19,8 +24,27 @@ impl Domains {
         if self.of_slot.len() <= slot {
             self.of_slot.resize(slot + 1, None);
         }
-        let next = self.ids.len();
-        self.of_slot[slot] = value.map(|value| *self.ids.entry(value.clone()).or_insert(next));
+        let new = value.map(|value| self.take(value));
+        if let Some(old) = std::mem::replace(&mut self.of_slot[slot], new) {
+            let (value, slots) = &mut self.values[old];
+            *slots -= 1;
+            if *slots == 0 {
+                self.vacant.extend(self.ids.remove(value));
+            }
+        }
+    }
+
+    fn take(&mut self, value: &Name) -> usize {
+        let id = *self.ids.entry(value.clone()).or_insert_with(|| self.vacant.pop().unwrap_or(self.values.len()));
+        self.values.resize(self.values.len().max(id + 1), Default::default());
+        self.values[id] = (value.clone(), self.values[id].1 + 1);
+        id
+    }
+
+    /// How many values these slots have between them. Having none counts as one.
+    pub fn distinct(&self, slots: &[SlotId]) -> usize {
+        let mut seen = FixedBitSet::with_capacity(self.values.len() + 1);
+        slots.iter().filter(|slot| !seen.put(self.of(**slot).unwrap_or(self.values.len()))).count()
     }
 
     pub fn of(&self, slot: SlotId) -> Option<usize> {
@@ -37,7 +61,7 @@ pub(super) struct Tally<'a> {
 impl<'a> Tally<'a> {
     pub fn new(cache: &'a Cache, key: &str) -> Self {
         let domains = &cache.domains[key];
-        Self { domains, counts: vec![0; domains.ids.len()] }
+        Self { domains, counts: vec![0; domains.values.len()] }
     }
 
     pub fn add(&mut self, slot: SlotId, amount: i64) {
@@ -144,9 +168,11 @@ impl<'a> SpreadLimit<'a> {
     fn new(cache: &'a Cache, class: &'a Class, spread: &'a Spread, counted: &[ClassId]) -> Self {
         let (tally, includes) = cache.spread_tally(class, spread, counted);
         let mut eligible = vec![false; tally.counts.len()];
-        for domain in cache.live.iter().filter(|slot| includes(**slot)).filter_map(|slot| tally.domains.of(*slot)) {
-            eligible[domain] = true;
-        }
+        let included = cache.live.iter().filter(|slot| includes(**slot)).filter_map(|slot| tally.domains.of(*slot));
+        included
+            .filter(|domain| !std::mem::replace(&mut eligible[*domain], true))
+            .take(tally.domains.ids.len())
+            .for_each(drop);
         let counts = tally.counts.iter().zip(&eligible).filter(|(_, eligible)| **eligible).map(|(count, _)| *count);
         let too_few = counts.clone().count() < spread.min_domains.unwrap_or(1) as usize;
         let emptiest = if too_few { 0 } else { counts.min().unwrap_or(0) };

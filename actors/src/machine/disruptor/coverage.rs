@@ -1,0 +1,70 @@
+//! Which PDBs cover a pod, without matching every pod against every PDB of its namespace.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use tenon_model::{ClusterView, Node, Operator, Pdb, Pod, PodShape};
+
+/// A namespace, and a label's key and value.
+type Place<'a> = (&'a str, Option<(&'a str, &'a str)>);
+
+/// Its hash tables are only ever looked up, so their order decides nothing.
+pub(super) struct Coverage<'a> {
+    view: &'a ClusterView,
+    of_shape: HashMap<*const PodShape, Rc<[&'a Pdb]>, RandomState>,
+    /// The Nodes with a pod under several PDBs, or under one that allows no eviction. `None` if not worked out.
+    held: Option<HashSet<&'a str, RandomState>>,
+}
+
+impl<'a> Coverage<'a> {
+    pub fn new(view: &'a ClusterView) -> Self {
+        Self { view, of_shape: HashMap::default(), held: None }
+    }
+
+    /// Works out every shape at once.
+    pub fn indexed(view: &'a ClusterView) -> Self {
+        let (mut coverage, mut held) = (Self::new(view), HashSet::default());
+        let (index, none) = (index(view), Rc::<[&Pdb]>::default());
+        let mut covering = Vec::<&Pdb>::new();
+        for (shape, usage) in view.shapes.iter().take_while(|_| !index.is_empty()) {
+            let labels = shape.labels.iter().map(|(key, value)| Some((&**key, &**value))).chain([None]);
+            let listed = labels.filter_map(|label| index.get(&(&*shape.namespace, label))).flatten();
+            covering.clear();
+            covering.extend(listed.filter(|pdb| pdb.selector.as_ref().is_some_and(|it| it.matches(&shape.labels))));
+            covering.sort_by_key(|pdb| &pdb.name);
+            covering.dedup_by_key(|pdb| &pdb.name);
+            if covering.len() > 1 || covering.iter().any(|pdb| pdb.disruptions_allowed <= 0) {
+                held.extend(usage.active.keys().map(|node| &**node));
+            }
+            let pdbs = if covering.is_empty() { none.clone() } else { covering[..].into() };
+            coverage.of_shape.insert(Arc::as_ptr(shape), pdbs);
+        }
+        Self { held: Some(held), ..coverage }
+    }
+
+    /// False if no PDB keeps any pod on this Node.
+    pub fn may_hold(&self, node: &Node) -> bool {
+        self.held.as_ref().map_or(!self.view.pdbs.is_empty(), |held| held.contains(&*node.meta.name))
+    }
+
+    /// In the order of their names.
+    pub fn of(&mut self, pod: &'a Pod) -> Rc<[&'a Pdb]> {
+        let covering = || self.view.pdbs_of(pod).map(|pdb| &**pdb).collect();
+        self.of_shape.entry(Arc::as_ptr(&pod.shape)).or_insert_with(covering).clone()
+    }
+}
+
+/// Each PDB under the labels of which its pods must have one, or under none.
+fn index(view: &ClusterView) -> HashMap<Place<'_>, Vec<&Pdb>, RandomState> {
+    let mut index = HashMap::<_, Vec<_>, _>::default();
+    for pdb in view.pdbs.values() {
+        let mut list = |label| index.entry((&*pdb.name.namespace, label)).or_default().push(&**pdb);
+        match pdb.selector.iter().flat_map(|selector| &selector.0).find(|it| it.operator == Operator::In) {
+            Some(needed) => needed.values.iter().for_each(|value| list(Some((&*needed.key, &**value)))),
+            None => list(None),
+        }
+    }
+    index
+}

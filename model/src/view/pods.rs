@@ -1,0 +1,207 @@
+//! How pods and their nominations change the view.
+//!
+//! Most records are about a pod, and each map that is written is copied in part, so this writes only what differs.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+
+use super::{ClusterView, HostId, Load, Nomination, ShapeUse};
+use crate::{Name, ObjectName, Pod, PodPhase, Timestamp};
+
+/// The Node on which a pod takes room.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Seat<'a> {
+    Bound(&'a Name),
+    Preempting(&'a Name),
+}
+
+impl<'a> Seat<'a> {
+    fn of(pod: &'a Pod) -> Option<Self> {
+        match (&pod.node, &pod.nominated_node) {
+            (Some(node), _) if pod.phase != PodPhase::Finished => Some(Self::Bound(node)),
+            (None, Some(node)) if pod.is_active() => Some(Self::Preempting(node)),
+            _ => None,
+        }
+    }
+}
+
+/// The Node under which its shape counts it, and whether as active.
+fn presence(pod: &Pod) -> Option<(&Name, bool)> {
+    pod.node.as_ref().filter(|_| pod.phase != PodPhase::Finished).map(|node| (node, pod.is_active()))
+}
+
+impl ShapeUse {
+    fn count(&mut self, pod: &Pod, add: bool) {
+        self.pods = if add { self.pods + 1 } else { self.pods.saturating_sub(1) };
+        let Some((node, active)) = presence(pod) else { return };
+        let counts = if active { &mut self.active } else { &mut self.terminating };
+        match counts.get(node).copied().unwrap_or(0) {
+            count if add => _ = counts.insert(node.clone(), count + 1),
+            0 | 1 => _ = counts.remove(node),
+            count => _ = counts.insert(node.clone(), count - 1),
+        }
+    }
+}
+
+impl ClusterView {
+    /// Keeps room on a host for pods. Unknown pods are passed over, as are all of them if the host cannot take any.
+    pub fn nominate<'a>(&mut self, host: &HostId, pods: impl IntoIterator<Item = &'a ObjectName>, since: Timestamp) {
+        if self.hosts.get(host).is_none_or(|host| host.is_leaving()) {
+            return;
+        }
+        for name in pods {
+            self.release(name);
+            if let Some(pod) = self.pods.get(name) {
+                load(&mut self.nominated, host, pod);
+                self.nominations.insert(name.clone(), Nomination { host: host.clone(), since });
+            }
+        }
+        self.reload(host);
+    }
+
+    /// Ends a pod's nomination, if it has one.
+    pub fn release(&mut self, pod: &ObjectName) -> Option<Nomination> {
+        let nomination = self.nominations.contains_key(pod).then(|| self.nominations.remove(pod))??;
+        if self.stand_ins.contains_key(pod) {
+            self.stand_ins.remove(pod);
+        }
+        unload(&mut self.nominated, &nomination.host, pod);
+        self.reload(&nomination.host);
+        Some(nomination)
+    }
+
+    pub(super) fn put_pod(&mut self, mut pod: Arc<Pod>) {
+        let old = self.pods.get(&pod.name).cloned();
+        let own_shape = old.as_ref().map(|old| &old.shape).filter(|shape| **shape == pod.shape);
+        if let Some(shape) = own_shape.or_else(|| Some(self.shapes.get_key_value(&pod.shape)?.0))
+            && !Arc::ptr_eq(shape, &pod.shape)
+        {
+            Arc::make_mut(&mut pod).shape = shape.clone();
+        }
+        let nomination = self.release(&pod.name);
+        self.pods.insert(pod.name.clone(), pod.clone());
+        self.index_pod(old.as_deref(), Some(&pod));
+
+        let is_new = old.as_ref().is_none_or(|old| old.uid != pod.uid);
+        let needs_room = match pod.node {
+            Some(_) => pod.is_reschedulable() && !pod.surging,
+            None => pod.is_active() && !pod.gated && pod.nominated_node.is_none(),
+        };
+        if let Some((old, nomination)) = old.zip(nomination) {
+            if is_new || !needs_room {
+                self.await_successor(&old, &nomination);
+            } else if old.node == pod.node {
+                self.nominate(&nomination.host, [&pod.name], nomination.since);
+            }
+        }
+        if let Some(inherited) =
+            is_new.then(|| self.succeed(&pod)).flatten().filter(|_| pod.node.is_none() && needs_room)
+        {
+            self.nominate(&inherited.host, [&pod.name], inherited.since);
+        }
+    }
+
+    pub(super) fn remove_pod(&mut self, name: &ObjectName) {
+        let nomination = self.release(name);
+        if let Some(pod) = self.pods.remove(name) {
+            self.index_pod(Some(&pod), None);
+            nomination.inspect(|nomination| self.await_successor(&pod, nomination));
+        }
+    }
+
+    /// Both have the same name.
+    fn index_pod(&mut self, old: Option<&Pod>, new: Option<&Arc<Pod>>) {
+        match (old, new) {
+            (Some(old), Some(new)) if Arc::ptr_eq(&old.shape, &new.shape) => self.move_within_shape(old, new),
+            _ => {
+                new.inspect(|new| self.add_to_shape(new));
+                old.inspect(|old| self.take_from_shape(old));
+            }
+        }
+        match (old.filter(|pod| pod.is_provisionable()), new.filter(|pod| pod.is_provisionable())) {
+            (None, Some(new)) => _ = self.provisionable.insert(new.name.clone()),
+            (Some(old), None) => _ = self.provisionable.remove(&old.name),
+            _ => {}
+        }
+        let taken = new.and_then(|new| Seat::of(new));
+        if let Some((old, left)) = old.zip(old.and_then(Seat::of)).filter(|(_, left)| Some(*left) != taken) {
+            let (loads, node) = self.loads(left);
+            unload(loads, node, &old.name);
+            self.reload_node(node);
+        }
+        if let Some((new, taken)) = new.zip(taken) {
+            let (loads, node) = self.loads(taken);
+            load(loads, node, new);
+            self.reload_node(node);
+        }
+    }
+
+    fn loads<'a>(&mut self, seat: Seat<'a>) -> (&mut OrdMap<Name, Load>, &'a Name) {
+        match seat {
+            Seat::Bound(node) => (&mut self.bound, node),
+            Seat::Preempting(node) => (&mut self.preempting, node),
+        }
+    }
+
+    fn move_within_shape(&mut self, old: &Pod, new: &Pod) {
+        if presence(old) != presence(new)
+            && let Some(usage) = self.shapes.get_mut(&new.shape)
+        {
+            usage.count(new, true);
+            usage.count(old, false);
+        }
+    }
+
+    fn add_to_shape(&mut self, pod: &Pod) {
+        if let Some(usage) = self.shapes.get_mut(&pod.shape) {
+            return usage.count(pod, true);
+        }
+        self.shapes.entry(pod.shape.clone()).or_default().count(pod, true);
+        if !pod.shape.anti_affinity.is_empty() {
+            self.repelling.insert(pod.shape.clone());
+        }
+    }
+
+    fn take_from_shape(&mut self, pod: &Pod) {
+        let Some(usage) = self.shapes.get_mut(&pod.shape) else { return };
+        usage.count(pod, false);
+        if usage.pods == 0 {
+            self.shapes.remove(&pod.shape);
+            self.repelling.remove(&pod.shape);
+        }
+    }
+
+    fn reload_node(&mut self, node: &Name) {
+        if let Some(id) = self.host_of_node.get(node).cloned() {
+            self.reload(&id);
+        }
+    }
+
+    /// As [`Self::rebuild`], when only its pods have changed.
+    pub(super) fn reload(&mut self, id: &HostId) {
+        let Some(host) = self.hosts.get_mut(id).filter(|host| !host.is_leaving()) else { return self.rebuild(id) };
+        let host = Arc::make_mut(host);
+        let on_node = |loads: &OrdMap<Name, Load>| loads.get(&host.node.as_ref()?.meta.name).cloned();
+        (host.bound, host.preempting) =
+            (on_node(&self.bound).unwrap_or_default(), on_node(&self.preempting).unwrap_or_default());
+        host.nominated = self.nominated.get(id).cloned().unwrap_or_default();
+        host.count_free();
+    }
+}
+
+fn load<K: Ord + Clone>(loads: &mut OrdMap<K, Load>, key: &K, pod: &Arc<Pod>) {
+    match loads.get_mut(key) {
+        Some(load) => load.insert(pod),
+        None => loads.entry(key.clone()).or_default().insert(pod),
+    }
+}
+
+fn unload<K: Ord + Clone>(loads: &mut OrdMap<K, Load>, key: &K, pod: &ObjectName) {
+    if let Some(load) = loads.get_mut(key) {
+        load.remove(pod);
+        if load.pods.is_empty() {
+            loads.remove(key);
+        }
+    }
+}
