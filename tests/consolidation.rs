@@ -6,19 +6,11 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
+use simulation::objects::{documents, scenario};
 use simulation::{Run, deployment, list, policy, pool, running_pods, tenon, text, with};
 use tempfile::TempDir;
 
 const PLACEMENTS: [&str; 2] = ["scheduler", "bind"];
-
-fn scenario(duration: &str, steps: Value) -> Value {
-    let spec = json!({"duration": duration, "steps": steps});
-    json!({"apiVersion": "tenon.sh/v1alpha1", "kind": "Scenario", "metadata": {"name": "s"}, "spec": spec})
-}
-
-fn documents(manifests: &[Value]) -> String {
-    manifests.iter().map(|it| format!("---\n{it}\n")).collect()
-}
 
 /// The report of a run on the built-in catalogue that broke no invariant.
 #[track_caller]

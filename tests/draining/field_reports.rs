@@ -1,7 +1,6 @@
 //! Faults that Karpenter's users have reported.
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 use tenon_actors::message::ClusterEffect;
 use tenon_model::Kind;
 
@@ -65,7 +64,7 @@ fn a_weekday_range_is_understood_and_a_bad_schedule_is_refused_by_its_field() {
         assert_eq!(run.report["terminations"], terminations, "{days}");
     }
     for schedule in ["0 0 * * sat-funday", "0 0 * * 1-8", "0 0 * *", ""] {
-        let output = simulate(&TempDir::new().unwrap(), &[pool(schedule)], json!([]), &[]);
+        let output = simulate(&[pool(schedule)], json!([]), &[]).output;
         let error = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(2) && error.contains("spec.disruption.budgets[0].schedule"), "{error}");
     }

@@ -1,6 +1,5 @@
 //! Runs a scenario, and reads its journal.
 
-use std::fs;
 use std::process::Output;
 
 use serde_json::{Value, json};
@@ -9,7 +8,8 @@ use tenon_actors::message::{self, ClusterEffect, Decision, Effect, Fact, Message
 use tenon_model::{Change, Kind, Object};
 use tenon_sim::scenario::START;
 
-pub use crate::simulation::with;
+use crate::simulation::objects::{controller, documents, node_policy, node_pool, one_of, scenario};
+pub use crate::simulation::objects::{object, pod_budget as pdb, with};
 
 /// Every epoch journals the catalogue, so a small one keeps the tests quick. The xlarge types hold 14.1Gi on paper.
 const CATALOG: &str = "region: us-east-1
@@ -26,12 +26,8 @@ pub struct Run {
     records: Vec<(i64, Message)>,
 }
 
-pub fn simulate(directory: &TempDir, manifests: &[Value], steps: Value, flags: &[&str]) -> Output {
-    let scenario = object("tenon.sh/v1alpha1", "Scenario", "s", json!({"duration": "100m", "steps": steps}));
-    let input: String = manifests.iter().chain([&scenario]).map(|it| format!("---\n{it}\n")).collect();
-    fs::write(directory.path().join("in.yaml"), input).unwrap();
-    fs::write(directory.path().join("types"), CATALOG).unwrap();
-    tenon(directory, &[&["simulate", "-f", "in.yaml", "--catalog", "types", "--journal", "journal"], flags].concat())
+pub fn simulate(manifests: &[Value], steps: Value, flags: &[&str]) -> crate::simulation::Run {
+    crate::simulation::Run::on_catalog(CATALOG, &documents(&[manifests, &[scenario("100m", steps)]].concat()), flags)
 }
 
 fn tenon(directory: &TempDir, args: &[&str]) -> Output {
@@ -47,8 +43,8 @@ impl Run {
     /// It lasts 100 minutes, must break no invariant, and must replay.
     #[track_caller]
     pub fn of(manifests: &[Value], steps: Value, flags: &[&str]) -> Self {
-        let directory = TempDir::new().unwrap();
-        let report = parsed(&simulate(&directory, manifests, steps, flags));
+        let crate::simulation::Run { directory, output } = simulate(manifests, steps, flags);
+        let report = parsed(&output);
         assert_eq!(report["violations"], json!([]), "{flags:?}: {:#}", report["timeline"]);
         assert_eq!(report["convergence_checked"], true);
         assert_eq!(parsed(&tenon(&directory, &["replay", "journal"]))["diverged_at"], Value::Null);
@@ -139,18 +135,8 @@ impl Run {
     }
 }
 
-pub fn object(version: &str, kind: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})
-}
-
 pub fn pool_of(types: &[&str]) -> Value {
-    let requirements = json!([
-        {"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]},
-        {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": types},
-    ]);
-    let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
-    let template = json!({"spec": {"nodeClassRef": class, "requirements": requirements}});
-    object("karpenter.sh/v1", "NodePool", "general", json!({"template": template}))
+    node_pool("general", "on-demand", &[one_of("node.kubernetes.io/instance-type", types)])
 }
 
 /// Its budget allows nothing, and each of its nodes holds one pod of [`deployment`].
@@ -159,21 +145,15 @@ pub fn frozen_pool() -> Value {
 }
 
 pub fn workload(kind: &str, app: &str, requests: Value) -> Value {
-    let pod = json!({"containers": [{"name": "app", "image": "app", "resources": {"requests": requests}}]});
-    let template = json!({"metadata": {"labels": {"app": app}}, "spec": pod});
-    object("apps/v1", kind, app, json!({"selector": {"matchLabels": {"app": app}}, "template": template}))
+    controller(kind, app, json!({"containers": [{"name": "app", "image": "app", "resources": {"requests": requests}}]}))
 }
 
 pub fn deployment(app: &str, replicas: u32) -> Value {
     with(workload("Deployment", app, json!({"cpu": "1500m"})), "spec.replicas", replicas.into())
 }
 
-pub fn pdb(app: &str, rule: &str, amount: u32) -> Value {
-    object("policy/v1", "PodDisruptionBudget", app, json!({rule: amount, "selector": {"matchLabels": {"app": app}}}))
-}
-
 pub fn policy(disruption: Value) -> Value {
-    object("tenon.sh/v1alpha1", "NodePolicy", "rules", json!({"disruption": disruption}))
+    node_policy("rules", json!({"disruption": disruption}))
 }
 
 /// A crash at each of the next few round trips after a second, and some later ones, with and without the journal.

@@ -1,9 +1,14 @@
 //! Small manifests to vary.
 
+#[path = "../support/objects.rs"]
+mod objects;
+
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 use crate::support::wait_until;
+use objects::{controller, node_pool, pod_budget};
+pub use objects::{node_policy as policy, one_of, with};
 
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -55,32 +60,15 @@ pub fn class() -> Value {
     })
 }
 
-pub fn one_of(key: &str, values: &[&str]) -> Value {
-    json!({"key": key, "operator": "In", "values": values})
-}
-
 /// On-demand, and free to lose all of its empty nodes at once.
 pub fn pool(name: &str, requirements: &[Value]) -> Value {
-    let requirements = [&[one_of("karpenter.sh/capacity-type", &["on-demand"])], requirements].concat();
-    let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
-    json!({
-        "apiVersion": "karpenter.sh/v1",
-        "kind": "NodePool",
-        "metadata": {"name": name},
-        "spec": {
-            "template": {"spec": {"nodeClassRef": class, "requirements": requirements}},
-            "disruption": {"consolidateAfter": "0s", "budgets": [{"nodes": "100%"}]},
-        },
-    })
+    let disruption = json!({"consolidateAfter": "0s", "budgets": [{"nodes": "100%"}]});
+    with(node_pool(name, "on-demand", requirements), "spec.disruption", disruption)
 }
 
 /// Its nodes have two cores.
 pub fn small_pool(name: &str) -> Value {
     pool(name, &[one_of(INSTANCE_TYPE, &["m5.large"])])
-}
-
-pub fn policy(name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "tenon.sh/v1alpha1", "kind": "NodePolicy", "metadata": {"name": name}, "spec": spec})
 }
 
 pub fn pod_spec(cpu: &str) -> Value {
@@ -89,9 +77,7 @@ pub fn pod_spec(cpu: &str) -> Value {
 }
 
 fn workload(kind: &str, app: &str, cpu: &str) -> Value {
-    let template = json!({"metadata": {"labels": {"app": app}}, "spec": pod_spec(cpu)});
-    let spec = json!({"selector": {"matchLabels": {"app": app}}, "template": template});
-    json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": app}, "spec": spec})
+    controller(kind, app, pod_spec(cpu))
 }
 
 pub fn deployment(app: &str, replicas: usize, cpu: &str) -> Value {
@@ -107,12 +93,5 @@ pub fn in_pool(workload: Value, pool: &str) -> Value {
 }
 
 pub fn pdb(app: &str, min_available: usize) -> Value {
-    let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": {"app": app}}});
-    json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec})
-}
-
-/// Sets the field at a dotted path.
-pub fn with(mut object: Value, path: &str, value: Value) -> Value {
-    *path.split('.').fold(&mut object, |parent, key| &mut parent[key]) = value;
-    object
+    pod_budget(app, "minAvailable", min_available)
 }

@@ -31,13 +31,9 @@ fn night() -> Run {
 }
 
 fn simulate(input: &str) -> Run {
-    let directory = tempfile::TempDir::new().unwrap();
-    fs::write(directory.path().join("in.yaml"), input).unwrap();
-    fs::write(directory.path().join("types"), TYPES).unwrap();
-    let args = ["simulate", "-f", "in.yaml", "--catalog", "types", "--journal", "journal", "-o", "json"];
-    let output = tenon(directory.path(), &args);
-    assert!(output.status.success(), "{}{}", text(&output.stdout), text(&output.stderr));
-    Run { output, directory }
+    let run = Run::on_catalog(TYPES, input, &[]);
+    assert!(run.output.status.success(), "{}{}", text(&run.output.stdout), text(&run.output.stderr));
+    run
 }
 
 impl Run {

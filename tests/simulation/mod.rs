@@ -1,12 +1,18 @@
 //! Runs `tenon simulate` on small manifests, for the tests that follow a whole scenario.
 #![allow(dead_code, reason = "each test file uses a part")]
 
+#[path = "../support/objects.rs"]
+pub mod objects;
+
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+pub use objects::with;
+use objects::{controller, documents, node_policy, node_pool, one_of, pod_budget, scenario};
 
 /// Every epoch journals the catalogue, so a small one keeps the tests quick.
 pub const CATALOG: &str = "region: us-east-1
@@ -31,19 +37,20 @@ pub struct Run {
 
 impl Run {
     pub fn of_text(input: &str, flags: &[&str]) -> Self {
+        Self::on_catalog(CATALOG, input, flags)
+    }
+
+    pub fn on_catalog(catalog: &str, input: &str, flags: &[&str]) -> Self {
         let directory = TempDir::new().unwrap();
         fs::write(directory.path().join("in.yaml"), input).unwrap();
-        fs::write(directory.path().join("types"), CATALOG).unwrap();
+        fs::write(directory.path().join("types"), catalog).unwrap();
         let args = ["simulate", "-f", "in.yaml", "--catalog", "types", "--journal", "journal", "-o", "json"];
         let args = [&args, flags].concat();
         Self { output: tenon(directory.path(), &args), directory }
     }
 
     pub fn of(manifests: &[Value], steps: Value, flags: &[&str]) -> Self {
-        let spec = json!({"steps": steps});
-        let scenario =
-            json!({"apiVersion": "tenon.sh/v1alpha1", "kind": "Scenario", "metadata": {"name": "s"}, "spec": spec});
-        Self::of_text(&manifests.iter().chain([&scenario]).map(|it| format!("---\n{it}\n")).collect::<String>(), flags)
+        Self::of_text(&documents(&[manifests, &[scenario("1h", steps)]].concat()), flags)
     }
 
     #[track_caller]
@@ -70,13 +77,7 @@ impl Run {
 }
 
 pub fn pool(capacity_type: &str) -> Value {
-    let requirements = json!([
-        {"key": "karpenter.sh/capacity-type", "operator": "In", "values": [capacity_type]},
-        {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["m5.large", "m5.xlarge"]},
-    ]);
-    let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
-    let spec = json!({"template": {"spec": {"nodeClassRef": class, "requirements": requirements}}});
-    json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "general"}, "spec": spec})
+    node_pool("general", capacity_type, &[one_of("node.kubernetes.io/instance-type", &["m5.large", "m5.xlarge"])])
 }
 
 pub fn pod_spec(cpu: &str) -> Value {
@@ -84,25 +85,19 @@ pub fn pod_spec(cpu: &str) -> Value {
 }
 
 pub fn workload(kind: &str, name: &str, cpu: &str) -> Value {
-    let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod_spec(cpu)});
-    let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": template});
-    json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+    controller(kind, name, pod_spec(cpu))
 }
 
 pub fn deployment(name: &str, replicas: u32, cpu: &str) -> Value {
-    let mut deployment = workload("Deployment", name, cpu);
-    deployment["spec"]["replicas"] = replicas.into();
-    deployment
+    with(workload("Deployment", name, cpu), "spec.replicas", replicas.into())
 }
 
 pub fn pdb(app: &str, max_unavailable: u32) -> Value {
-    let spec = json!({"maxUnavailable": max_unavailable, "selector": {"matchLabels": {"app": app}}});
-    json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec})
+    pod_budget(app, "maxUnavailable", max_unavailable)
 }
 
 pub fn bounds(fewest: u32, most: u32) -> Value {
-    let spec = json!({"autoscaling": {"minReplicas": fewest, "maxReplicas": most}});
-    json!({"apiVersion": "tenon.sh/v1alpha1", "kind": "NodePolicy", "metadata": {"name": "bounds"}, "spec": spec})
+    node_policy("bounds", json!({"autoscaling": {"minReplicas": fewest, "maxReplicas": most}}))
 }
 
 pub fn list<'a>(value: &'a Value, key: &str) -> &'a [Value] {
@@ -113,12 +108,6 @@ pub fn running_pods(report: &Value) -> usize {
     list(report, "nodes").iter().map(|node| list(node, "pods").len()).sum()
 }
 
-/// Sets the field at a dotted path.
-pub fn with(mut object: Value, path: &str, value: Value) -> Value {
-    *path.split('.').fold(&mut object, |parent, key| &mut parent[key]) = value;
-    object
-}
-
 pub fn policy(spec: Value) -> Value {
-    json!({"apiVersion": "tenon.sh/v1alpha1", "kind": "NodePolicy", "metadata": {"name": "rules"}, "spec": spec})
+    node_policy("rules", spec)
 }
