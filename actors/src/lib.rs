@@ -7,10 +7,13 @@ mod audit;
 mod engine;
 mod format;
 pub mod index;
+#[deny(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 mod ledger;
+#[deny(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 mod limits;
 mod live;
 mod logs;
+#[deny(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 mod machine;
 pub mod message;
 pub mod ports;

@@ -3,6 +3,8 @@
 //! Nearly every type here is journaled with bincode, which is positional: changing one needs a new format version.
 //! Serde attributes that skip, flatten or untag do not work with it.
 
+#![deny(clippy::disallowed_methods, clippy::iter_over_hash_type)]
+
 mod budget;
 mod catalog;
 mod catalog_change;

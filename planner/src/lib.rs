@@ -2,6 +2,8 @@
 //!
 //! Hash maps here are only ever looked up, never walked, so no result depends on their order.
 
+#![deny(clippy::disallowed_methods, clippy::iter_over_hash_type)]
+
 mod blocks;
 mod buffer;
 mod class;

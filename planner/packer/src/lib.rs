@@ -3,6 +3,8 @@
 //! Whether something fits is decided in integers. Floats only guide the search and compute the bound, and only
 //! through `+ - * /`, `ceil` and comparisons, which give the same bits on every machine.
 
+#![deny(clippy::disallowed_methods, clippy::iter_over_hash_type)]
+
 mod catalog;
 mod construct;
 mod drafts;
