@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 use tenon_model::{Name, keys};
 use tracing::{debug, error, info, warn};
 
-use crate::message::{
-    ClusterEffect, Command, CommandOutcome, Decision, Effect, Message, NewClaim, Outcome, Reason, Record,
-};
+use crate::message::{ClusterEffect, Command, CommandOutcome, Decision, Effect, Message, NewClaim, Outcome, Record};
 
 /// A few pods or types by name, for a log line that may be about thousands.
 fn some(pods: &[impl ToString]) -> String {
@@ -150,18 +148,11 @@ fn log_decision(decision: &Decision) {
             log_command("disrupting node(s)", command);
             command.provision.claims.iter().for_each(log_claim);
         }
-        Decision::CommandEnded(command) => match (command.outcome, command.reason) {
-            (CommandOutcome::Succeeded, Reason::Expired)
-                if command.nodes.iter().all(|it| it.validated_since.is_none()) =>
-            {
-                log_command("removing node(s)", command);
-            }
-            (CommandOutcome::Succeeded, Reason::Deleted | Reason::Interrupted | Reason::Unhealthy) => {
-                log_command("removing node(s)", command)
-            }
-            (CommandOutcome::Succeeded, _) => log_command("command succeeded", command),
-            (CommandOutcome::RolledBack, _) => log_command("command rolled back", command),
-            _ => {}
+        Decision::CommandEnded(command) => match command.outcome {
+            CommandOutcome::Succeeded if command.is_forced() => log_command("removing node(s)", command),
+            CommandOutcome::Succeeded => log_command("command succeeded", command),
+            CommandOutcome::RolledBack => log_command("command rolled back", command),
+            CommandOutcome::InProgress | CommandOutcome::Abandoned => {}
         },
         Decision::LatePod { node, pod, .. } => warn!(Node = %named(node), %pod, "draining a pod that bound late"),
         Decision::NodeGone { claim, node } => {
