@@ -130,6 +130,8 @@ pub fn classify<'a>(
         }
     }
     let mut classes = merge(view, classes);
+    // A plan counts on the place that a running pod leaves, which a pending one cannot have until that pod has moved.
+    classes.iter_mut().for_each(|class| class.pods.sort_by_key(|(_, pod)| pod.node.is_none()));
     classes.sort_by_key(|class| {
         let shape = class.shape;
         let free = shape.node_selector.is_empty() && shape.node_affinity.is_empty() && class.mounts.terms.is_empty();

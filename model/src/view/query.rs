@@ -6,14 +6,19 @@ use std::sync::Arc;
 use imbl::OrdSet;
 
 use super::{ClusterView, Host, HostId};
-use crate::keys::condition;
-use crate::{ConditionStatus, Name, NodeClass, ObjectName, Pdb, Placement, Pod, Policy, Pool, Resources};
+use crate::keys::{self, condition};
+use crate::{
+    Claim, ConditionStatus, Name, NodeClass, ObjectName, Operator, Pdb, Placement, Pod, Policy, Pool, Requirement,
+    Resources,
+};
 
 /// What a pool's claims add up to. Launching ones count, and deleting ones do not.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PoolUsage {
     pub nodes: u32,
     pub capacity: Resources,
+    /// What limits count: a claim that has not launched may still become its largest option.
+    pub committed: Resources,
 }
 
 fn names_under(index: &OrdSet<(Name, Name)>, provider_id: Name) -> impl Iterator<Item = &Name> {
@@ -73,9 +78,29 @@ impl ClusterView {
             if !host.is_deleting() {
                 usage.nodes += 1;
                 usage.capacity.add(&host.gist.hardware.capacity);
+                match host.claim.as_ref().filter(|claim| !claim.is_launched()) {
+                    Some(claim) => usage.committed.add(&self.largest_launch(claim, &host.gist.hardware.capacity)),
+                    None => usage.committed.add(&host.gist.hardware.capacity),
+                }
             }
         }
         usage
+    }
+
+    /// The most of each resource that a claim can launch with, if a limit counts it, or else what was `planned`.
+    pub fn largest_launch(&self, claim: &Claim, planned: &Resources) -> Resources {
+        let mut largest = planned.clone();
+        let has_limits = |pool: &&Arc<Pool>| {
+            !pool.limits.is_empty() || self.policies_of(pool).any(|policy| !policy.limits.is_empty())
+        };
+        let pool = claim.pool().and_then(|pool| self.pools.get(pool)).filter(has_limits);
+        if let Some(class) = pool.and(self.node_classes.get(&claim.spec.node_class.name)) {
+            let lists = |it: &&Requirement| it.operator == Operator::In && *it.key == *keys::INSTANCE_TYPE;
+            let options = claim.spec.requirements.iter().filter(lists).flat_map(|it| &it.values);
+            let sizer = self.sizer(class);
+            options.filter_map(|it| self.catalog.instance_type(it)).for_each(|it| largest.raise_to(&sizer.size(it).0));
+        }
+        largest
     }
 
     pub fn policies_of<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a Arc<Policy>> {

@@ -28,7 +28,7 @@ impl<'a> Limit<'a> {
         let measure = if resource == Pool::NODES { Measure::Nodes } else { Measure::Capacity(resource) };
         let used = |usage: &&PoolUsage| match measure {
             Measure::Nodes => i64::from(usage.nodes),
-            _ => usage.capacity.get(resource),
+            _ => usage.committed.get(resource),
         };
         Self { measure, owner, most, used: usages.iter().map(used).fold(0, i64::saturating_add) }
     }

@@ -121,6 +121,8 @@ fn room(view: &ClusterView, hosts: &[&Host]) -> Option<Delay> {
         let target = view.nominations.get(&pod.name).and_then(|nomination| view.hosts.get(&nomination.host));
         target.is_none_or(|target| target.is_out_of_service() || is_short_for(&target.free, pod))
     };
-    let pod = hosts.iter().flat_map(|host| movers(host)).find(lacks_room)?;
+    // A full static pool loses each replacement's room to its pending pods, and could never be rolled.
+    let is_static = |host: &Host| host.pool().and_then(|it| view.pools.get(it)).is_some_and(|it| it.replicas.is_some());
+    let pod = hosts.iter().filter(|host| !is_static(host)).flat_map(|host| movers(host)).find(lacks_room)?;
     Some(Delay::NoRoom(format!("there is no longer room for pod {}", pod.name)))
 }

@@ -1,13 +1,17 @@
 //! From a claim to an instance, once and only once.
 
+use std::collections::BTreeMap;
+
 use tenon_model::ConditionStatus::Unknown;
 use tenon_model::keys::{self, condition};
 use tenon_model::{
-    Claim, ClusterView, Duration, Kind, LaunchOption, MinValuesPolicy, Name, OfferingKey, Requirement, Taint,
+    Claim, ClusterView, Duration, Host, Kind, LaunchOption, MinValuesPolicy, Name, OfferingKey, PoolUsage, Requirement,
+    Taint,
 };
 
 use super::remarks::note_site;
-use super::{Key, LAUNCH_TIMEOUT, LISTING_LAG, Launcher};
+use super::{Key, LAUNCH_TIMEOUT, LISTING_LAG, Launcher, Progress};
+use crate::limits::Headroom;
 use crate::machine::Step;
 use crate::machine::patches::{ClaimEdit, holds};
 use crate::message::{CloudEffect, Decision, Event, Instance, Launch, LaunchTerms, Outcome};
@@ -18,7 +22,7 @@ const HOPELESS_GRACE: Duration = Duration::seconds(10);
 const OVERPAID_PERCENT: i64 = 10;
 
 impl Launcher {
-    pub(super) fn launch(&mut self, claim: &Claim, step: &mut Step) {
+    pub(super) fn launch(&mut self, host: &Host, claim: &Claim, step: &mut Step) {
         let key = Key::Claim(claim.meta.name.clone());
         let progress = self.progress(claim).clone();
         if let Some(instance) = &progress.instance {
@@ -51,6 +55,13 @@ impl Launcher {
             return;
         }
 
+        // Claims may have been decided under higher limits, or by a leader whose last calls the next did not see.
+        let others = || self.launched_usage(claim, step.view);
+        if let Err(reason) = Headroom::new(step.view).take_beside(claim, &host.capacity(), others) {
+            return self.give_up(claim, reason, step);
+        }
+        self.progress(claim).allowed = Some(step.view.largest_launch(claim, &host.capacity()));
+
         let class = step.view.ready_class(&claim.spec.node_class.name).map_err(|(_, message)| message);
         match class.and_then(|class| Ok((class.clone(), tenon_planner::launch_options(step.view, claim)?))) {
             Ok((class, options)) => {
@@ -66,6 +77,24 @@ impl Launcher {
             }
             Err(reason) => self.give_up_for_capacity(claim, reason.into(), step),
         }
+    }
+
+    /// By pool: the claims but this one that have an instance, or may have.
+    fn launched_usage(&self, except: &Claim, view: &ClusterView) -> BTreeMap<Name, PoolUsage> {
+        let mut usage = BTreeMap::<Name, PoolUsage>::new();
+        for host in view.hosts.values().filter(|host| !host.is_deleting() && *host.id.name() != except.meta.name) {
+            let Some((claim, pool)) = host.claim.as_ref().zip(host.pool()) else { continue };
+            let capacity = match self.claims.get(&claim.meta.name) {
+                _ if claim.is_launched() => host.capacity(),
+                Some(Progress { allowed: Some(allowed), .. }) => allowed.clone(),
+                Some(Progress { instance: Some(_), .. }) => view.largest_launch(claim, &host.capacity()),
+                _ => continue,
+            };
+            let usage = usage.entry(pool.clone()).or_default();
+            usage.nodes += 1;
+            usage.committed.add(&capacity);
+        }
+        usage
     }
 
     fn give_up_for_capacity(&mut self, claim: &Claim, reason: Name, step: &mut Step) {

@@ -8,7 +8,7 @@ mod sweeping;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tenon_model::{CapacityType, Change, Claim, Duration, HostId, Kind, Name, OfferingKey, Timestamp, keys};
+use tenon_model::{CapacityType, Change, Claim, Duration, HostId, Kind, Name, OfferingKey, Resources, Timestamp, keys};
 
 use super::patches::{changed_host, managed_claim};
 use super::{Actor, Desk, Step};
@@ -43,6 +43,8 @@ struct Progress {
     refused_attempt: u32,
     /// A call with the present attempt's token may have gone through.
     in_doubt: bool,
+    /// The most that its launch may take of its pool's limits, once one has begun.
+    allowed: Option<Resources>,
     launch_error: Option<Name>,
     failing_since: Option<Timestamp>,
     /// Its instance as last listed, until the claim shows what that says.
@@ -104,7 +106,7 @@ impl Launcher {
             (progress.instance, progress.launch_error) = (None, None);
             self.join(host, claim, step);
         } else {
-            self.launch(claim, step);
+            self.launch(host, claim, step);
         }
     }
 

@@ -18,8 +18,10 @@ use crate::message::{ActorId, ClusterEffect, Decision, Effect, Message, Outcome,
 
 /// How soon pods that fit nowhere are planned again once the cluster has changed.
 const RETRY: Duration = Duration::seconds(10);
-/// How long a decided claim may take to show up in the watch.
+/// How long the creation of a decided claim is tried.
 const CREATION_TIMEOUT: Duration = Duration::minutes(1);
+/// How long after that a sound watch gets to show it. To withdraw one that exists would launch its pods' node twice.
+const WATCH_PATIENCE: Duration = Duration::seconds(30);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Key {
@@ -43,14 +45,21 @@ struct PlanInFlight {
     again: bool,
 }
 
+/// A claim that is decided, and that the watch has not shown.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Creation {
+    acknowledged: bool,
+    /// Since when it is overdue, with no call out and no break in the watch.
+    missed_since: Option<Timestamp>,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Scheduler {
     desk: Desk<Key>,
     seed: Seed,
     started: Timestamp,
     plan: Option<PlanInFlight>,
-    /// Claims that are decided, and whether their creation has been acknowledged.
-    creating: BTreeMap<Name, bool>,
+    creating: BTreeMap<Name, Creation>,
     stranded: BTreeSet<ObjectName>,
     /// Why each pod waits, and when it was last told.
     waiting: BTreeMap<ObjectName, (Name, Timestamp)>,
@@ -118,13 +127,13 @@ impl Scheduler {
 
     fn create_claims(&mut self, provision: &Provision) {
         for new in &provision.claims {
-            self.creating.insert(new.claim.meta.name.clone(), false);
+            self.creating.insert(new.claim.meta.name.clone(), Creation::default());
             self.desk.visit(Key::Create(new.claim.meta.name.clone()));
         }
     }
 
     fn create_claim(&mut self, name: Name, step: &mut Step) {
-        let Some(&acknowledged) = self.creating.get(&name) else { return };
+        let Some(creation) = self.creating.get_mut(&name) else { return };
         let Some(claim) = step.view.claims.get(&name).filter(|claim| !claim.exists()) else {
             self.creating.remove(&name);
             return;
@@ -135,8 +144,14 @@ impl Scheduler {
         match pool {
             _ if self.desk.is_busy(&key) => {}
             None => self.withdraw(name, "its pool is gone".into(), step),
-            Some(_) if step.now >= deadline => self.withdraw(name, "the API server did not show it".into(), step),
-            Some(_) if acknowledged => self.desk.visit_at(key, deadline),
+            Some(_) if step.now >= deadline => {
+                creation.missed_since.take_if(|_| step.view.stale.contains(&Kind::NodeClaim));
+                if step.now >= *creation.missed_since.get_or_insert(step.now) + WATCH_PATIENCE {
+                    return self.withdraw(name, "the API server did not show it".into(), step);
+                }
+                self.desk.visit_around(key, step.now);
+            }
+            Some(_) if creation.acknowledged => self.desk.visit_at(key, deadline),
             Some(pool) => {
                 self.desk.call(
                     key,
@@ -261,7 +276,7 @@ impl Actor for Scheduler {
     fn conclude(&mut self, key: &Key, _: &Effect, outcome: &Outcome, step: &mut Step) {
         let Key::Create(claim) = key else { return };
         match outcome {
-            Outcome::Done => _ = self.creating.get_mut(claim).map(|acknowledged| *acknowledged = true),
+            Outcome::Done => _ = self.creating.get_mut(claim).map(|creation| creation.acknowledged = true),
             Outcome::Gone => self.withdraw(claim.clone(), "its pool is gone".into(), step),
             Outcome::Refused(reason) => self.withdraw(claim.clone(), reason.clone(), step),
             _ => {}

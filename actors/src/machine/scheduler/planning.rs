@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use tenon_model::{ClusterView, Duration, HostId, Kind, Name, ObjectName, Plan, PlanRequest, Pod, Timestamp};
 
-use super::{Key, PlanInFlight, Scheduler};
+use super::{Key, PlanInFlight, RETRY, Scheduler};
+use crate::limits::Headroom;
 use crate::machine::Step;
 use crate::machine::claims::{claim_name, new_claim};
 use crate::machine::terminator::is_doomed;
@@ -110,14 +111,21 @@ impl Scheduler {
         let mut whole = true;
         let mut names = BTreeSet::new();
         let mut new_hosts = Vec::new();
+        let mut headroom = Headroom::new(view);
 
         for node in &plan.nodes {
             let pods = still_waiting(&node.pods);
             let pool = view.pools.get(&node.pool).filter(|_| node.pods.is_empty() || !pods.is_empty());
             whole &= pool.is_some();
-            new_hosts.push(pool.map(|pool| {
-                let name = claim_name(pool, view, &mut self.seed, &mut names);
-                provision.claims.push(new_claim(name.clone(), pool, node, step.now));
+            let new =
+                pool.map(|pool| new_claim(claim_name(pool, view, &mut self.seed, &mut names), pool, node, step.now));
+            // The larger options that `minValues` needs may have room only once the other claims have launched.
+            let new = new.filter(|new| {
+                headroom.take(new).inspect_err(|_| self.desk.visit_at(Key::Plan, step.now + RETRY)).is_ok()
+            });
+            new_hosts.push(new.map(|new| {
+                let name = new.claim.meta.name.clone();
+                provision.claims.push(new);
                 provision.nominations.push((HostId::Claim(name.clone()), pods));
                 HostId::Claim(name)
             }));
