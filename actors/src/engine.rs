@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use tenon_model::{ClusterView, Timestamp};
+use tenon_model::{ClusterView, Duration, Timestamp};
 
+use crate::disk::Disk;
 use crate::ledger;
 use crate::machine::{Delivery, Machine};
 use crate::message::{ActorId, Author, Fact, Message, Order, Outcome, Record};
@@ -14,6 +15,8 @@ use crate::writer::{Setup, StartError, Writer};
 /// The workers' inboxes come after the actors'.
 const PLANNER: usize = ActorId::ALL.len();
 const SEARCH: usize = PLANNER + 1;
+/// Records that start no effect reach the disk within this time.
+const FLUSH_INTERVAL: Duration = Duration(250);
 
 /// Dropping it without [`Engine::close`] is a crash.
 pub struct Engine {
@@ -22,13 +25,27 @@ pub struct Engine {
     inboxes: [VecDeque<Delivery>; SEARCH + 1],
     decisions: Vec<Arc<Record>>,
     now: Timestamp,
+    flushed: Timestamp,
 }
 
 impl Engine {
     /// Opens a new epoch. Nothing is decided until every object and then [`Fact::Synced`] has been observed.
     pub fn open(setup: Setup, now: Timestamp) -> Result<Self, StartError> {
-        let (writer, machines) = Writer::open(setup, Retention::default(), now)?;
-        Ok(Self { writer, machines, inboxes: Default::default(), decisions: Vec::new(), now })
+        Self::open_on(Disk::forgetful(), setup, now)
+    }
+
+    /// The same, on a disk that may fail. It holds a journal even if the set-up names no directory.
+    pub fn open_on(disk: Disk, setup: Setup, now: Timestamp) -> Result<Self, StartError> {
+        let (writer, machines) = Writer::open(setup, Some(disk), Retention::default(), now)?;
+        Ok(Self { writer, machines, inboxes: Default::default(), decisions: Vec::new(), now, flushed: now })
+    }
+
+    pub fn journal_failed(&self) -> bool {
+        self.writer.has_failed()
+    }
+
+    pub fn has_orders(&self) -> bool {
+        self.writer.has_orders()
     }
 
     pub fn view(&self) -> &ClusterView {
@@ -69,7 +86,11 @@ impl Engine {
 
     /// The effects to perform. Those on one object must keep their order.
     pub fn take_orders(&mut self) -> Vec<Order> {
-        let orders = self.writer.take_orders(self.now);
+        if !self.has_orders() && self.now < self.flushed + FLUSH_INTERVAL {
+            return Vec::new();
+        }
+        self.flushed = self.now;
+        let orders = self.writer.release_orders(self.now);
         self.deliver(self.now);
         orders
     }
@@ -124,7 +145,7 @@ impl Engine {
 }
 
 impl Drop for Engine {
-    /// A live controller flushes before each effect. Simulated effects die with this process, so once is enough.
+    /// What a crash loses is for [`Disk::tear`] to say.
     fn drop(&mut self) {
         self.writer.flush(self.now);
     }

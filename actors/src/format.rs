@@ -23,7 +23,7 @@ pub fn identity() -> Identity {
 
 /// Everything needed to go on from one position. It is taken only while every actor has caught up, so no cursor lags
 /// and no plan is under way.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
     pub ledger: LedgerImage,
     /// Only the logic version that wrote these bytes reads them, which keeps private state out of the format.

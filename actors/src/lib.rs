@@ -4,6 +4,7 @@
 //! thread and a clock of the caller's, for simulation and tests. [`replay`] runs them over a journal.
 
 mod audit;
+mod disk;
 mod engine;
 mod format;
 pub mod index;
@@ -19,9 +20,11 @@ pub mod message;
 pub mod ports;
 mod replay;
 mod retention;
+mod volume;
 mod writer;
 
 pub use audit::{Audit, AuditEntry};
+pub use disk::Disk;
 pub use engine::Engine;
 pub use format::{FORMAT_VERSION, LOGIC_VERSION, identity, recorded_catalog, recorded_view, records};
 pub use live::{Controller, ControllerHandle, Mailbox, now};

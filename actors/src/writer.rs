@@ -1,18 +1,21 @@
 //! The one writer: it puts every message in the ledger and on disk, and lets effects start only after that.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use tenon_journal::Reader;
 use tenon_model::{Catalog, ClusterView, Duration, Settings, Timestamp};
 
+use crate::disk::Disk;
 use crate::format::{self, FORMAT_VERSION, Snapshot};
 use crate::index::{Chapter, Indexer};
 use crate::ledger::{Entry, Inheritance, Ledger};
 use crate::machine::{Machine, Seed};
-use crate::message::{ActorId, Author, ClusterEffect, Effect, Message, Order, Outcome, Position, Record};
+use crate::message::{ActorId, Author, ClusterEffect, Effect, Fact, Message, Order, Outcome, Position, Record};
 use crate::ports::JournalState;
 use crate::retention::{Retained, Retention};
+use crate::volume::Volume;
 
 const RESUME_INTERVAL: Duration = Duration::seconds(30);
 
@@ -34,7 +37,7 @@ pub enum StartError {
 
 pub(crate) struct Writer {
     ledger: Ledger,
-    journal: Option<tenon_journal::Writer>,
+    volume: Volume,
     /// Of the span being written.
     indexer: Option<Indexer>,
     seed: u64,
@@ -76,30 +79,43 @@ fn indexer(ledger: &Ledger, first_position: Position) -> Indexer {
     Indexer::new(first_position, Some((&view.settings, &view.catalog)), view.objects())
 }
 
+fn is_lack_of_room(error: &tenon_journal::Error) -> bool {
+    let kinds = [ErrorKind::StorageFull, ErrorKind::QuotaExceeded];
+    matches!(error, tenon_journal::Error::Io { cause, .. } if kinds.contains(&cause.kind()))
+}
+
 impl Writer {
     /// Opens a new epoch, and gives the actors that start it.
-    pub fn open(setup: Setup, retention: Retention, now: Timestamp) -> Result<(Self, [Machine; 5]), StartError> {
-        let mut journal =
-            setup.journal.map(|path| tenon_journal::Writer::open(&path, format::identity())).transpose()?;
-        let inheritance = journal.as_mut().map(recover).transpose()?.unwrap_or_default();
-        let position = journal.as_ref().map_or(0, |journal| journal.next_position() - 1);
+    pub fn open(
+        setup: Setup,
+        disk: Option<Disk>,
+        retention: Retention,
+        now: Timestamp,
+    ) -> Result<(Self, [Machine; 5]), StartError> {
+        let files = setup.journal.map(|path| tenon_journal::Writer::open(&path, format::identity())).transpose()?;
+        let mut volume = Volume { files, disk };
+        let recovered = volume.files.as_mut().map(recover).transpose()?;
+        let inheritance = recovered.or_else(|| volume.disk.as_ref().map(Disk::bequest)).unwrap_or_default();
+        let position = volume.last_position();
         let ledger = Ledger::new(ClusterView::new(Arc::new(setup.settings), setup.catalog), position, inheritance);
         // The same seed must not give the same names again after a restart.
         let seed = Seed::new(&[setup.seed, now.0.cast_unsigned()]).draw();
         let machines = Machine::all(seed);
         let mut retained = Retained::default();
-        if let Some(journal) = &mut journal {
-            let snapshot = Snapshot::new(ledger.image(), &machines);
-            if let Err(error) = journal.begin_span(&snapshot) {
-                // The volume may be full.
-                retention.apply(journal, &mut retained).map_err(|_| error)?;
-                journal.begin_span(&snapshot)?;
-            }
-        }
-        let indexer = journal.is_some().then(|| indexer(&ledger, position + 1));
+        let snapshot = Snapshot::new(ledger.image(), &machines);
+        let begun = volume.begin_span(position + 1, &snapshot).or_else(|error| {
+            volume.files.iter_mut().try_for_each(|files| retention.apply(files, &mut retained)).map_err(|_| error)?;
+            volume.begin_span(position + 1, &snapshot)
+        });
+        // Pods need nodes whether or not there is room to say so.
+        let failure = match begun {
+            Err(error) if !is_lack_of_room(&error) => return Err(error.into()),
+            begun => begun.err(),
+        };
+        let indexer = volume.files.is_some().then(|| indexer(&ledger, position + 1));
         let mut writer = Self {
             ledger,
-            journal,
+            volume,
             indexer,
             seed,
             entries: Vec::new(),
@@ -111,7 +127,10 @@ impl Writer {
             span_began: now,
             span_is_due: false,
         };
-        writer.observe(now, None, Message::EpochOpened { seed, after_gap: false });
+        match failure {
+            Some(error) => writer.fail(now, error),
+            None => writer.observe(now, None, Message::EpochOpened { seed, after_gap: false }),
+        }
         writer.drop_old_spans();
         Ok((writer, machines))
     }
@@ -125,7 +144,12 @@ impl Writer {
     }
 
     pub fn observe(&mut self, now: Timestamp, cause: Option<Position>, message: Message) {
+        // The actors hear nothing until the first lists are whole.
+        let unheard_failure = self.ledger.journal_failed() && message == Message::Fact(Fact::Synced);
         self.append(now, Author::World, cause, vec![message]);
+        if unheard_failure {
+            self.observe(now, None, Message::JournalFailed);
+        }
     }
 
     pub fn report(&mut self, now: Timestamp, order: &Order, outcome: Outcome) {
@@ -149,22 +173,27 @@ impl Writer {
             records.push(record);
         }
         if !records.is_empty() {
-            self.write(now, |journal| journal.append(&records));
+            self.write(now, |volume| volume.append(records));
         }
     }
 
-    fn write(
-        &mut self,
-        now: Timestamp,
-        action: impl FnOnce(&mut tenon_journal::Writer) -> Result<(), tenon_journal::Error>,
-    ) {
-        let journal = self.journal.as_mut().filter(|_| !self.ledger.journal_failed());
-        if let Some(Err(error)) = journal.map(action) {
-            tracing::error!(%error, "the journal cannot be written; voluntary disruption stops until it can");
-            self.failure = Some(error);
-            self.next_resume = now + RESUME_INTERVAL;
-            self.observe(now, None, Message::JournalFailed);
+    fn write(&mut self, now: Timestamp, action: impl FnOnce(&mut Volume) -> Result<(), tenon_journal::Error>) {
+        if self.failure.is_none()
+            && let Err(error) = action(&mut self.volume)
+        {
+            self.fail(now, error);
         }
+    }
+
+    fn fail(&mut self, now: Timestamp, error: tenon_journal::Error) {
+        tracing::error!(%error, "the journal cannot be written; voluntary disruption stops until it can");
+        self.failure = Some(error);
+        self.next_resume = now + RESUME_INTERVAL;
+        self.observe(now, None, Message::JournalFailed);
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
     }
 
     pub fn take_entries(&mut self) -> Vec<Entry> {
@@ -176,11 +205,12 @@ impl Writer {
     }
 
     pub fn flush(&mut self, now: Timestamp) {
-        self.write(now, tenon_journal::Writer::flush);
+        self.write(now, Volume::flush);
     }
 
-    /// The effects appended so far. A caller whose effects are real flushes first.
-    pub fn take_orders(&mut self, now: Timestamp) -> Vec<Order> {
+    /// Flushes, and gives the effects that may now start.
+    pub fn release_orders(&mut self, now: Timestamp) -> Vec<Order> {
+        self.flush(now);
         let unrecorded = self.ledger.journal_failed();
         let (barred, orders): (Vec<_>, _) = std::mem::take(&mut self.orders).into_iter().partition(|order| {
             let deletes = matches!(*order.effect, Effect::Cluster(ClusterEffect::DeleteClaim(_)));
@@ -203,8 +233,8 @@ impl Writer {
     }
 
     pub fn wants_snapshot(&self, now: Timestamp) -> bool {
-        match &self.journal {
-            Some(_) if self.ledger.journal_failed() => now >= self.next_resume,
+        match &self.volume.files {
+            _ if self.ledger.journal_failed() => now >= self.next_resume,
             Some(journal) => self.span_is_due || journal.span_bytes() >= self.retention.span_record_bytes(),
             None => false,
         }
@@ -216,10 +246,10 @@ impl Writer {
         self.seal(now);
         let snapshot = Snapshot::new(self.ledger.image(), machines);
         let position = self.ledger.position() + 1;
-        self.indexer = self.journal.is_some().then(|| indexer(&self.ledger, position).with_reasons(machines));
+        self.indexer = self.volume.files.is_some().then(|| indexer(&self.ledger, position).with_reasons(machines));
         if !self.ledger.journal_failed() {
-            self.write(now, |journal| journal.begin_span_at(position, &snapshot));
-        } else if self.journal.as_mut().is_some_and(|journal| journal.begin_span_at(position, &snapshot).is_ok()) {
+            self.write(now, |volume| volume.begin_span(position, &snapshot));
+        } else if self.volume.begin_span(position, &snapshot).is_ok() {
             self.failure = None;
             self.observe(now, None, Message::EpochOpened { seed: self.seed, after_gap: true });
         }
@@ -229,7 +259,7 @@ impl Writer {
 
     fn seal(&mut self, now: Timestamp) {
         self.flush(now);
-        let journal = self.journal.as_mut().filter(|_| !self.ledger.journal_failed());
+        let journal = self.volume.files.as_mut().filter(|_| !self.ledger.journal_failed());
         if let Some((journal, indexer)) = journal.zip(self.indexer.as_ref())
             && let Err(error) = journal.seal(indexer.chapter().encode())
         {
@@ -239,7 +269,7 @@ impl Writer {
 
     /// Also while the journal cannot be written, since a lack of room may be why.
     fn drop_old_spans(&mut self) {
-        if let Some(Err(error)) = self.journal.as_mut().map(|it| self.retention.apply(it, &mut self.retained)) {
+        if let Some(Err(error)) = self.volume.files.as_mut().map(|it| self.retention.apply(it, &mut self.retained)) {
             tracing::warn!(%error, "could not drop old spans of the journal");
         }
     }
@@ -248,7 +278,7 @@ impl Writer {
     /// depend on its records alone.
     pub fn measure(&mut self, now: Timestamp) -> Option<JournalState> {
         let Retained { disk, budget, damaged_spans } = self.retained;
-        let grown = self.journal.as_ref()?.span_disk_bytes().saturating_sub(disk.last_span);
+        let grown = self.volume.files.as_ref()?.span_disk_bytes().saturating_sub(disk.last_span);
         let age = std::time::Duration::from_millis((now - self.span_began).0.unsigned_abs());
         self.span_is_due = grown > self.retained.growth() || age >= self.retention.span_age();
         let (writable, bytes) = (!self.ledger.journal_failed(), disk.journal.saturating_add(grown));
@@ -256,13 +286,18 @@ impl Writer {
     }
 
     pub fn reader(&mut self) -> Result<Reader, String> {
-        self.journal.as_mut().ok_or("this controller keeps no journal")?.reader().map_err(|error| error.to_string())
+        self.volume
+            .files
+            .as_mut()
+            .ok_or("this controller keeps no journal")?
+            .reader()
+            .map_err(|error| error.to_string())
     }
 
     /// The spans that are closed, and the chapter of the one that is not.
     pub fn chapters(&self) -> Result<(Reader, Chapter), String> {
         let (journal, indexer) =
-            self.journal.as_ref().zip(self.indexer.as_ref()).ok_or("this controller keeps no journal")?;
+            self.volume.files.as_ref().zip(self.indexer.as_ref()).ok_or("this controller keeps no journal")?;
         Ok((journal.closed_spans().map_err(|error| error.to_string())?, indexer.chapter()))
     }
 

@@ -70,12 +70,11 @@ impl Bus {
             }
             if self.writer.has_orders() || flushed.elapsed() >= FLUSH_INTERVAL {
                 let started = Instant::now();
-                self.writer.flush(now());
+                let orders = self.writer.release_orders(now());
                 flushed = Instant::now();
-                if self.writer.has_orders() {
+                if !orders.is_empty() {
                     self.observer.flushed(flushed - started);
                 }
-                let orders = self.writer.take_orders(now());
                 orders.into_iter().filter(|_| !flow.stopping).for_each(|order| self.dispatcher.start(order));
             }
             self.deliver(&mut flow);

@@ -67,7 +67,7 @@ impl Controller {
         observer: Arc<dyn Observer>,
     ) -> Result<Self, StartError> {
         let dry_run = setup.settings.dry_run;
-        let (writer, machines) = Writer::open(setup, retention, now())?;
+        let (writer, machines) = Writer::open(setup, None, retention, now())?;
         let (facts, fact_queue) = mpsc::channel(FACT_QUEUE);
         let (inbound, inbox) = mpsc::unbounded_channel();
         let (alive, running) = watch::channel(());

@@ -44,12 +44,11 @@ impl SpanStart {
 
     /// Only for a span of this logic version.
     pub fn into_state(self) -> Result<State, Error> {
-        let machines = self.snapshot.machines().ok_or_else(|| Error::Damaged {
+        State::unpack(self.snapshot).ok_or_else(|| Error::Damaged {
             path: self.journal,
             position: Some(self.position),
             detail: "the actors' state in its snapshot cannot be read".to_owned(),
-        })?;
-        Ok(State { ledger: self.snapshot.ledger, machines })
+        })
     }
 
     pub fn into_fold(self) -> ViewFold {
@@ -87,6 +86,10 @@ pub struct State {
 }
 
 impl State {
+    pub(crate) fn unpack(snapshot: Snapshot) -> Option<Self> {
+        Some(Self { machines: snapshot.machines()?, ledger: snapshot.ledger })
+    }
+
     pub fn view(&self) -> &ViewImage {
         &self.ledger.view
     }

@@ -181,6 +181,14 @@ impl Ec2 {
         self.provider_of_token.contains_key(client_token)
     }
 
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub(crate) fn is_short_of(&self, key: &OfferingKey, now: Timestamp) -> bool {
+        self.shortages.iter().any(|shortage| shortage.covers(key, now))
+    }
+
     pub(crate) fn zones(&self) -> impl Iterator<Item = &Name> {
         self.catalog.zones.keys()
     }
@@ -236,7 +244,7 @@ impl Ec2 {
         let offering = self.catalog.offering(key)?;
         let in_use = || self.instances().filter(|it| it.offering == *key && it.phase(now) != Phase::Gone).count();
         let used_up = offering.reservation.as_ref().is_some_and(|it| in_use() >= it.instances as usize);
-        if used_up || self.shortages.iter().any(|shortage| shortage.covers(key, now)) {
+        if used_up || self.is_short_of(key, now) {
             return None;
         }
 

@@ -8,6 +8,7 @@ mod agenda;
 mod cluster;
 mod dice;
 mod driver;
+mod faults;
 #[cfg(test)]
 mod fixtures;
 mod judge;
@@ -16,6 +17,7 @@ mod report;
 mod scheduler;
 
 pub use driver::{Simulation, SimulationError};
+pub use faults::Faults;
 pub use recording::{Recorded, Recording, RecordingError};
 pub use report::{Moment, PendingPod, Percentiles, Report, ReportedNode};
 pub use scheduler::fits;

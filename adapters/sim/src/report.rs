@@ -24,6 +24,8 @@ pub struct Report {
     pub violations: Vec<String>,
     /// Whether the run ended long enough after its last step or fault to demand that everything had come to rest.
     pub convergence_checked: bool,
+    /// How often each fault struck.
+    pub faults: BTreeMap<String, u64>,
     /// Steps that found nothing to act on.
     pub warnings: Vec<String>,
     pub timeline: Vec<Moment>,

@@ -144,7 +144,7 @@ impl Default for PodTimes {
 }
 
 impl Action {
-    pub fn is_crash(&self) -> bool {
+    pub(crate) fn is_crash(&self) -> bool {
         matches!(self, Self::Crash { .. })
     }
 }

@@ -1,28 +1,31 @@
 //! `tenon simulate`: the whole controller on a simulated cluster and cloud.
 
+mod drawn;
+mod job;
 mod manifests;
 mod scenario;
+mod shell;
 mod summary;
+mod sweep;
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use anyhow::Context;
 use serde::Serialize;
-use tenon_kube::manifest::Loader;
-use tenon_model::Settings;
-use tenon_sim::{Report, Simulation, SimulationError};
+use tenon_sim::Report;
 
 use super::{Answer, Format, print_json, progress};
-use crate::input::{Input, InputArgs, warn};
+use crate::input::{InputArgs, warn};
 use crate::options::{Disruption, Options};
+use job::Job;
+use sweep::Sweep;
 
-const EVENING: &str = include_str!("../../../examples/evening.yaml");
 const EXAMPLES: &str = "Examples:
   tenon simulate
   tenon simulate -f pools.yaml -f app.yaml -f scenario.yaml --journal ./journal
-  tenon simulate -f examples/evening.yaml --faults --seed 7 -o json";
+  tenon simulate -f examples/evening.yaml --faults --seed 7 -o json
+  tenon simulate --faults --runs 20";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -35,9 +38,16 @@ pub struct Args {
     /// The same seed gives the same run
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
-    /// Add API errors, lost replies, slow watches, crashes, capacity errors and nodes that never join
+    /// Add crashes, broken watches, lost replies and other faults. With no -f, the seed also draws the pools and
+    /// workloads, and which faults are on
     #[arg(long)]
     faults: bool,
+    /// Run this many seeds, from --seed on, and report only their totals and failures
+    #[arg(long, value_name = "N", conflicts_with = "journal", value_parser = clap::value_parser!(u64).range(1..))]
+    runs: Option<u64>,
+    /// Print the built-in or drawn manifests, and run nothing
+    #[arg(long, conflicts_with_all = ["files", "journal", "runs"])]
+    show_input: bool,
     /// Which voluntary disruptions are allowed
     #[arg(long, default_value = "all")]
     disruption: Disruption,
@@ -54,59 +64,66 @@ struct Output<'a> {
     report: &'a Report,
     seed: u64,
     journal: Option<String>,
+    /// The command that fails in the same way.
+    reproduce: Option<String>,
+}
+
+impl Args {
+    fn is_example(&self) -> bool {
+        self.input.files.is_empty() && !self.faults
+    }
+
+    fn is_drawn(&self) -> bool {
+        self.input.files.is_empty() && self.faults
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<Answer> {
-    let is_example = args.input.files.is_empty();
-    let mut loader = Loader::default();
-    if is_example {
-        loader.read("examples/evening.yaml", EVENING.as_bytes())?;
+    if args.show_input {
+        let input = if args.faults { &drawn::draw(args.seed).manifests } else { job::EVENING };
+        write!(io::stdout().lock(), "{input}")?;
+        return Ok(Answer::yes_if(true));
     }
-    let Input { manifests: mut loaded, catalog } = args.input.load_onto(loader)?;
-    let document = loaded.scenario.take();
-    let manifests = manifests::convert(&loaded)?;
-    let scenario = document.as_ref().map(|document| scenario::read(document, &mut loaded)).transpose()?;
-    let synthetic_spot = catalog.synthetic_spot;
-    let scenario = scenario.unwrap_or_default();
-    // A crash needs a journal to recover from, even if nobody wants it afterwards.
-    let needs_journal = is_example || args.faults || scenario.steps.iter().any(|step| step.action.is_crash());
-    let scratch = (needs_journal && args.journal.is_none()).then(|| temporary_directory(is_example)).transpose()?;
+    let job = Job::read(&args)?;
+    let Some(runs) = args.runs else { return run_once(&args, job) };
+    let end = args.seed.checked_add(runs).context("--seed and --runs together pass the last seed")?;
+    let sweep = Sweep::run(&job, args.seed..end)?;
+    match args.output {
+        Format::Json => print_json(&sweep)?,
+        Format::Table => write!(io::stdout().lock(), "{sweep}")?,
+    }
+    Ok(Answer::yes_if(sweep.failures.is_empty()))
+}
 
-    let simulation = Simulation {
-        manifests,
-        scenario,
-        settings: Settings { disruption: args.disruption.into(), ..args.options.settings() },
-        catalog: Arc::new(catalog),
-        seed: args.seed,
-        faults: args.faults,
-        journal: args.journal.clone().or(scratch.as_ref().map(|it| it.path().to_owned())),
-    };
-    let bar = progress("Simulating", Some(simulation.scenario.duration.0.unsigned_abs()));
-    let outcome = simulation.run(|passed| bar.set_position(passed.0.unsigned_abs()));
+fn run_once(args: &Args, job: Job) -> anyhow::Result<Answer> {
+    let (mut run, synthetic_spot, is_example) =
+        (job.with_seed(args.seed)?, job.catalog.synthetic_spot, args.is_example());
+    drop(job);
+    let of_example = (is_example && args.journal.is_none()).then(temporary_directory).transpose()?;
+    run.simulation.journal = args.journal.clone().or(of_example);
+    let bar = progress("Simulating", Some(run.simulation.scenario.duration.0.unsigned_abs()));
+    let report = run.run(|passed| bar.set_position(passed.0.unsigned_abs()));
     drop(bar);
-    let report = outcome.map_err(|error| match (error, &document) {
-        (SimulationError::Step { index, problem }, Some(document)) => {
-            document.error(&format!("spec.steps[{index}]"), problem).into()
-        }
-        (error, _) => anyhow::Error::from(error),
-    })?;
+    let report = report?;
 
-    report.warnings.iter().for_each(|warning| warn(warning));
-    let journal: Option<&Path> = simulation.journal.as_deref().filter(|_| is_example || args.journal.is_some());
+    // A drawn step need not find anything to act on.
+    report.warnings.iter().filter(|_| !args.is_drawn()).for_each(|warning| warn(warning));
+    let journal = run.simulation.journal.as_deref();
+    let reproduce = (!report.violations.is_empty()).then(|| shell::reproduction(args.seed));
     match args.output {
         Format::Json => {
             let journal = journal.map(|path| path.display().to_string());
-            print_json(&Output { report: &report, seed: args.seed, journal })?;
+            print_json(&Output { report: &report, seed: args.seed, journal, reproduce })?;
         }
         Format::Table => {
-            let summary = summary::Summary { report: &report, is_example, synthetic_spot, journal };
+            let summary = summary::Summary { report: &report, is_example, synthetic_spot, journal, reproduce };
             write!(io::stdout().lock(), "{summary}")?;
         }
     }
     Ok(Answer::yes_if(report.violations.is_empty()))
 }
 
-fn temporary_directory(keep: bool) -> anyhow::Result<tempfile::TempDir> {
-    let directory = tempfile::Builder::new().prefix("tenon-journal-").disable_cleanup(keep).tempdir();
-    directory.context("cannot make a temporary directory; name one with --journal")
+fn temporary_directory() -> anyhow::Result<PathBuf> {
+    let directory = tempfile::Builder::new().prefix("tenon-journal-").tempdir();
+    Ok(directory.context("cannot make a temporary directory; name one with --journal")?.keep())
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 use tenon_model::Duration;
 use tenon_sim::Report;
 
+use super::shell::{program, quoted, shown};
 use crate::commands::{printable, table};
 
 /// Longer lists are cut short. `-o json` has them whole.
@@ -17,6 +18,7 @@ pub struct Summary<'a> {
     pub is_example: bool,
     pub synthetic_spot: bool,
     pub journal: Option<&'a Path>,
+    pub reproduce: Option<String>,
 }
 
 impl Display for Summary<'_> {
@@ -34,7 +36,9 @@ impl Display for Summary<'_> {
         self.fleet(f)?;
         self.pending(f)?;
         list(f, "Invariants that were broken", report.violations.clone())?;
-        if report.violations.is_empty() {
+        if let Some(command) = &self.reproduce {
+            writeln!(f, "\nTo see the same again:\n{}", shown(command))?;
+        } else {
             writeln!(
                 f,
                 "\nNo invariant was broken: no node was removed unsafely, and no budget or limit was exceeded."
@@ -48,9 +52,9 @@ impl Display for Summary<'_> {
         };
         let (program, journal) = (program(), quoted(&journal.display().to_string()));
         writeln!(f, "\nEvery decision is in the journal. To check that they all come out the same again:")?;
-        writeln!(f, "  {program} replay {journal}")?;
+        writeln!(f, "{}", shown(&format!("{program} replay {journal}")))?;
         writeln!(f, "To see which nodes were removed or spared, and why:")?;
-        writeln!(f, "  {program} audit {journal}")
+        writeln!(f, "{}", shown(&format!("{program} audit {journal}")))
     }
 }
 
@@ -63,6 +67,11 @@ impl Summary<'_> {
         writeln!(f, "  Bill             ${billed_usd:.2}{caveat}")?;
         writeln!(f, "  Nodes            {launches} launched, {terminations} removed")?;
         writeln!(f, "  Pods evicted     {evictions}")?;
+        if !self.report.faults.is_empty() {
+            let kinds = self.report.faults.iter().filter(|(fault, _)| !fault.contains('/'));
+            let kinds: Vec<_> = kinds.map(|(fault, times)| format!("{times} {fault}")).collect();
+            writeln!(f, "  Faults           {}", kinds.join(", "))?;
+        }
         let (median, most) = (waits.p50, waits.max);
         writeln!(f, "  Wait for a node  {median:.0} s at the median and {most:.0} s at most, of the pods that got one")
     }
@@ -107,14 +116,4 @@ fn list(f: &mut Formatter<'_>, title: &str, lines: Vec<String>) -> fmt::Result {
         writeln!(f, "  ... and {} more, which -o json lists", lines.len() - MOST_LINES)?;
     }
     Ok(())
-}
-
-/// The program as it was called, which also works under `cargo run`.
-fn program() -> String {
-    std::env::args_os().next().map_or_else(|| "tenon".to_owned(), |program| quoted(&program.to_string_lossy()))
-}
-
-fn quoted(word: &str) -> String {
-    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
-    if is_plain { word.to_owned() } else { format!("'{}'", printable(word).replace('\'', r"'\''")) }
 }

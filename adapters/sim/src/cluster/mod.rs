@@ -84,6 +84,8 @@ pub(crate) struct Cluster {
     pub broken_instances: BTreeSet<Name>,
     /// The longest that kube-scheduler may take from its choice to the bind.
     pub slowest_bind: Duration,
+    /// Those that took longer than any does without faults.
+    pub late_binds: u64,
     /// By workload, where they are not the usual.
     pub pod_times: BTreeMap<ObjectName, PodTimes>,
 
@@ -128,6 +130,7 @@ impl Cluster {
             last_departure: START,
             broken_instances: BTreeSet::new(),
             slowest_bind: SLOWEST_BIND,
+            late_binds: 0,
             pod_times: BTreeMap::new(),
             others: BTreeMap::new(),
             pods_of_node: BTreeMap::new(),

@@ -42,6 +42,7 @@ impl Cluster {
                 self.provision_volumes(&pod, &node);
                 let slow = self.rng.random_ratio(1, 50);
                 let rounds = self.rng.random_range(1..=if slow { self.slowest_bind.0 / ROUND.0 } else { 3 });
+                self.late_binds += u64::from(rounds * ROUND.0 > SLOWEST_BIND.0);
                 self.after(Duration(rounds * ROUND.0), Task::Bind(target_of(&pod), node));
             }
             Verdict::Unschedulable if pod.unschedulable && pod.nominated_node.is_none() => {}

@@ -1,20 +1,39 @@
 //! Carries Tenon's effects to the cluster and the cloud, and their outcomes back.
 
-use tenon_actors::message::{CloudEffect, ClusterEffect, Effect, Launch, Order, Outcome};
-use tenon_model::{Duration, Name};
+use std::collections::BTreeMap;
 
-use super::faults::{CALL_TIMEOUT, Mishap, NEVER_JOINS_FOR};
+use rand::Rng;
+use tenon_actors::message::{CloudEffect, ClusterEffect, Effect, Launch, Order, Outcome};
+use tenon_model::{Duration, Name, Timestamp};
+
 use super::{Driver, Event, SimulationError};
+use crate::ec2::Shortage;
+use crate::faults::Fault;
 
 /// EC2 answers more slowly than the API server.
 const CLOUD_LATENCY: Duration = Duration(200);
+pub(super) const SLOWEST_CALL: Duration = Duration::seconds(3);
+const CALL_TIMEOUT: Duration = Duration::seconds(10);
+/// Karpenter's registration time-out, which Tenon shares.
+const NEVER_JOINS_FOR: Duration = Duration::minutes(15);
+const LONGEST_HIDDEN: Duration = Duration::minutes(3);
+
+#[derive(Default)]
+pub(super) struct Calls {
+    /// When the last call on each object arrives.
+    lanes: BTreeMap<Name, Timestamp>,
+    pub api_throttled_until: Timestamp,
+    pub cloud_throttled_until: Timestamp,
+    /// By provider id: until when EC2 denies knowing a new instance, except to its own client token.
+    hidden: BTreeMap<Name, Timestamp>,
+}
 
 impl Driver<'_> {
     pub(super) fn send(&mut self, order: Order) {
         let now = self.cluster.now;
-        let mut arrives = now + self.latency() + self.faults.call_delay(now);
+        let mut arrives = now + self.latency() + self.weather.delay(Fault::SlowCall, now, 20, SLOWEST_CALL);
         if let Some(subject) = subject(&order.effect) {
-            let last = self.lanes.entry(subject.clone()).or_default();
+            let last = self.calls.lanes.entry(subject.clone()).or_default();
             arrives = arrives.max(*last);
             *last = arrives;
         }
@@ -22,37 +41,54 @@ impl Driver<'_> {
     }
 
     pub(super) fn answer(&mut self, order: Order, epoch: u32) -> Result<(), SimulationError> {
-        let now = self.cluster.now;
-        if let Some(subject) = subject(&order.effect).filter(|it| self.lanes.get(*it) == Some(&now)) {
-            self.lanes.remove(subject);
+        let (now, effect) = (self.cluster.now, order.effect.clone());
+        if let Some(subject) = subject(&effect).filter(|it| self.calls.lanes.get(*it) == Some(&now)) {
+            self.calls.lanes.remove(subject);
         }
-        let mishap = self.faults.mishap(now, &order.effect);
-        let mut delay = if matches!(*order.effect, Effect::Cloud(_)) { CLOUD_LATENCY } else { self.latency() };
-        let outcome = match mishap {
-            Some(Mishap::Error) => Outcome::Failed("simulated server error".into()),
-            Some(Mishap::LostReply) => {
-                self.perform(&order.effect);
-                delay = CALL_TIMEOUT;
-                Outcome::Failed("simulated time-out".into())
-            }
-            _ => self.perform(&order.effect),
+        let (mut delay, throttled_until) = match *effect {
+            Effect::Cloud(_) => (CLOUD_LATENCY, self.calls.cloud_throttled_until),
+            Effect::Cluster(_) => (self.latency(), self.calls.api_throttled_until),
         };
-        self.agenda.add(now + delay, Event::Reply { order, outcome, epoch });
-        match mishap {
-            Some(Mishap::Crash { lose_journal }) if self.engine.is_some() => self.crash(lose_journal),
-            _ => Ok(()),
+        let refusal = if now < throttled_until && self.weather.rng.random_ratio(4, 5) {
+            Some("simulated throttling")
+        } else {
+            self.weather.strikes(Fault::Conflict, now, 15).then_some("simulated conflict")
+        };
+        let mut outcome = refusal.map_or_else(|| self.perform(&effect), |refusal| Outcome::Failed(refusal.into()));
+        if refusal.is_none() && self.weather.strikes(Fault::LostReply, now, 20) {
+            (outcome, delay) = (Outcome::Failed("simulated time-out".into()), CALL_TIMEOUT);
         }
+        self.agenda.add(now + delay, Event::Reply { order, outcome, epoch });
+        if refusal.is_none() && epoch == self.epoch && self.crashes_at(Fault::CrashAfter, &effect) {
+            self.crash_by_chance()?;
+        }
+        Ok(())
     }
 
     fn perform(&mut self, effect: &Effect) -> Outcome {
+        let now = self.cluster.now;
+        self.calls.hidden.retain(|_, until| now < *until);
+        if matches!(effect, Effect::Cloud(CloudEffect::Terminate { provider_id: id }) if self.calls.hidden.contains_key(id))
+        {
+            return Outcome::Gone;
+        }
         self.judge.watch(&self.cluster, effect);
         match effect {
             Effect::Cloud(cloud @ CloudEffect::Launch(launch)) => self.launch(cloud, launch),
-            Effect::Cloud(cloud) => self.cluster.call_cloud(cloud),
+            Effect::Cloud(cloud) => {
+                let mut outcome = self.cluster.call_cloud(cloud);
+                if let Outcome::Instances(instances) = &mut outcome {
+                    instances.retain(|instance| !self.calls.hidden.contains_key(&instance.provider_id));
+                }
+                outcome
+            }
             Effect::Cluster(call @ (ClusterEffect::Evict(pod) | ClusterEffect::DeletePod { pod, .. })) => {
                 let counts = self.cluster.pod(pod).is_some_and(|pod| pod.is_active() && !pod.belongs_to_node());
                 let outcome = self.cluster.call(call);
-                self.evictions += usize::from(counts && outcome == Outcome::Done);
+                if counts && outcome == Outcome::Done {
+                    self.evictions += 1;
+                    self.judge.note_eviction(now);
+                }
                 outcome
             }
             Effect::Cluster(call) => self.cluster.call(call),
@@ -61,9 +97,15 @@ impl Driver<'_> {
 
     fn launch(&mut self, effect: &CloudEffect, launch: &Launch) -> Outcome {
         let now = self.cluster.now;
-        if let Some(shortage) = self.faults.shortage(now, launch) {
-            self.disturbed = self.disturbed.max(shortage.until);
-            self.cluster.ec2.add_shortage(shortage);
+        if let Some(first) = launch.options.first().filter(|_| self.weather.strikes(Fault::CapacityError, now, 8)) {
+            // It takes away the launch's first choice, or the whole of its zone.
+            let (first, narrow) = (&first.offering, self.weather.rng.random_ratio(3, 4));
+            self.run_short(Shortage {
+                zones: vec![first.zone.clone()],
+                instance_types: narrow.then(|| first.instance_type.clone()).into_iter().collect(),
+                capacity_type: Some(first.capacity_type),
+                until: now + Duration::minutes(2),
+            });
         }
         let is_repeat = self.cluster.ec2.knows_token(&launch.client_token());
         let outcome = self.cluster.call_cloud(effect);
@@ -72,12 +114,22 @@ impl Driver<'_> {
         {
             self.launches += 1;
             self.judge.watch_launch(&self.cluster, &launch.claim, instance);
-            if self.faults.never_joins(now) {
-                self.disturbed = self.disturbed.max(now + NEVER_JOINS_FOR);
+            if self.weather.strikes(Fault::NeverJoins, now, 15) {
+                self.disturb_until(now + NEVER_JOINS_FOR);
                 self.cluster.broken_instances.insert(instance.provider_id.clone());
+            }
+            let hidden_until = now + self.weather.delay(Fault::LateVisibility, now, 2, LONGEST_HIDDEN);
+            if hidden_until > now {
+                self.disturb_until(hidden_until);
+                self.calls.hidden.insert(instance.provider_id.clone(), hidden_until);
             }
         }
         outcome
+    }
+
+    pub(super) fn run_short(&mut self, shortage: Shortage) {
+        self.disturb_until(shortage.until);
+        self.cluster.ec2.add_shortage(shortage);
     }
 }
 

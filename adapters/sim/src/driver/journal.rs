@@ -1,6 +1,6 @@
 //! The journal's directory.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::SimulationError;
@@ -29,6 +29,10 @@ pub(super) fn demand_unused(directory: &Path) -> Result<(), SimulationError> {
         Some(name) => format!("{name:?}"),
     };
     Err(SimulationError::JournalInUse { path: directory.to_owned(), holds })
+}
+
+pub(super) fn of_standby(directory: &Path) -> PathBuf {
+    directory.join(LOST).join("standby")
 }
 
 /// Moves the journal to `lost+found/<n>`, where it can still be read.

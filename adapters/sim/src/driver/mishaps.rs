@@ -19,12 +19,13 @@ impl Driver<'_> {
         if picked.len() < pick.count as usize {
             self.warnings.push(format!("step {index}: it is about {} nodes, and {} run", pick.count, picked.len()));
         }
+        self.judge.note_thinning(self.cluster.now);
         for (provider_id, node) in &picked {
             match mishap {
                 Mishap::Interruption(kind) => self.interrupt(provider_id, node, *kind),
                 Mishap::Illness { condition, lasts } => {
                     self.cluster.sicken(node, condition, *lasts);
-                    self.disturbed = self.disturbed.max(self.cluster.now + lasts.unwrap_or(TOLERATION));
+                    self.disturb_until(self.cluster.now + lasts.unwrap_or(TOLERATION));
                 }
                 Mishap::Deletion => _ = self.cluster.delete("Node", &ObjectName::cluster(node.clone())),
             }

@@ -1,12 +1,14 @@
 //! Runs Tenon's state machines against the simulated cluster on a virtual clock.
 
 mod calls;
-mod faults;
 mod journal;
 mod mishaps;
 mod recorded;
+mod replicas;
+mod spells;
 mod steps;
 mod timeline;
+mod watches;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -15,21 +17,20 @@ use std::sync::Arc;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tenon_actors::message::{Fact, Interruption, Message, Order, Outcome};
-use tenon_actors::{Engine, Setup, StartError};
-use tenon_model::{Catalog, Change, Duration, Kind, Name, Pod, Settings, Timestamp};
+use tenon_actors::{Disk, Engine, StartError};
+use tenon_model::{Catalog, Duration, Kind, Name, Pod, Settings, Timestamp};
 
 use crate::agenda::Agenda;
-use crate::cluster::Cluster;
-use crate::ec2::{Ec2, Phase};
+use crate::cluster::{Cluster, SLOWEST_BIND};
+use crate::ec2::Ec2;
+use crate::faults::{Fault, Faults, TICK, Weather};
 use crate::judge::Judge;
 use crate::report::{Moment, Report};
 use crate::scenario::{Manifest, Scenario};
-use faults::Faults;
+use replicas::Replica;
 
-/// Delays are whole ticks, so that what happens at nearly the same time is flushed together.
-const TICK: Duration = Duration(20);
-/// From a crash until the next controller has listed everything.
-const DOWNTIME: Duration = Duration::seconds(5);
+/// Long enough to outlast the settling of a taint.
+const LATEST_BIND: Duration = Duration::seconds(12);
 
 pub struct Simulation {
     pub manifests: Vec<Manifest>,
@@ -37,8 +38,8 @@ pub struct Simulation {
     pub settings: Settings,
     pub catalog: Arc<Catalog>,
     pub seed: u64,
-    pub faults: bool,
-    /// A directory that is absent or empty. With `None`, every crash loses the journal.
+    pub faults: Faults,
+    /// A directory that is absent or empty. The run is the same with and without one.
     pub journal: Option<PathBuf>,
 }
 
@@ -73,21 +74,31 @@ enum Event {
     },
     /// The actors left work undone.
     Resume,
+    Relist {
+        kind: Kind,
+        epoch: u32,
+    },
+    Spell,
+    FreeDisks,
+    MendClock,
 }
 
 struct Driver<'a> {
     input: &'a Simulation,
     cluster: Cluster,
     engine: Option<Engine>,
-    /// Goes up with every crash.
+    leader: Replica,
+    standby: Replica,
+    /// How far the leader's clock is ahead.
+    clock_error: Duration,
+    next_crash: Timestamp,
+    /// Goes up with every crash and change of leader.
     epoch: u32,
     agenda: Agenda<Event>,
     judge: Judge,
-    faults: Faults,
-    /// When each watch delivers the last change it was given.
-    watches: BTreeMap<Kind, Timestamp>,
-    /// When the last call on each object arrives.
-    lanes: BTreeMap<Name, Timestamp>,
+    weather: Weather,
+    watches: BTreeMap<Kind, watches::Watch>,
+    calls: calls::Calls,
     /// By provider id. The queue delivers a warning again after a crash.
     interrupted: Vec<(Name, Interruption)>,
     /// When the last step or fault has run its course.
@@ -129,82 +140,73 @@ impl<'a> Driver<'a> {
         for (index, step) in input.scenario.steps.iter().enumerate() {
             agenda.add(start + step.at, Event::Step(index));
         }
-        let faults = Faults::new(input.faults, &input.scenario, rng.random());
-        Self {
+        let weather = Weather::new(input.faults, &input.scenario, rng.random());
+        // How old the news may be that an effect was decided on, when it arrives.
+        let delays = [(Fault::StaleWatch, watches::LONGEST_STALL), (Fault::SlowCall, calls::SLOWEST_CALL)];
+        let lag = delays
+            .iter()
+            .filter(|(fault, _)| weather.has(*fault))
+            .fold(Duration::seconds(2), |a, b| Duration(a.0 + b.1.0));
+        let may_crash = input.faults != Faults::None || input.scenario.steps.iter().any(|step| step.action.is_crash());
+        let replica = |directory| Replica { disk: may_crash.then(Disk::default), directory };
+        let mut driver = Self {
             input,
             cluster,
             engine: None,
+            leader: replica(input.journal.clone()),
+            standby: replica(input.journal.as_deref().map(journal::of_standby)),
+            clock_error: Duration::ZERO,
+            next_crash: start,
             epoch: 0,
             agenda,
-            judge: Judge::new(input.settings.clone(), faults.longest_lag()).since(start),
-            disturbed: faults.end(),
-            faults,
+            judge: Judge::new(input.settings.clone(), lag).since(start),
+            disturbed: weather.end,
+            weather,
             watches: BTreeMap::new(),
-            lanes: BTreeMap::new(),
+            calls: calls::Calls::default(),
             interrupted: Vec::new(),
             launches: 0,
             evictions: 0,
             warnings: Vec::new(),
             timeline: Vec::new(),
             rng,
-        }
+        };
+        driver.book_spell();
+        driver
+    }
+
+    fn disturb_until(&mut self, time: Timestamp) {
+        self.disturbed = self.disturbed.max(time);
     }
 
     fn next_time(&self) -> Option<Timestamp> {
         let deadline = self.engine.as_ref().and_then(Engine::next_deadline);
-        let deadline = deadline.map(|deadline| deadline.max(self.cluster.now + Duration(1)));
+        let deadline = deadline.map(|deadline| (deadline - self.clock_error).max(self.cluster.now + Duration(1)));
         [deadline, self.agenda.next_time(), self.cluster.next_time()].into_iter().flatten().min()
     }
 
     fn live_through(&mut self, now: Timestamp) -> Result<(), SimulationError> {
-        self.cluster.slowest_bind = self.faults.slowest_bind(now);
+        self.cluster.slowest_bind = if self.weather.is_on(Fault::LateBind, now) { LATEST_BIND } else { SLOWEST_BIND };
         self.cluster.advance(now);
         while let Some(event) = self.agenda.take_due(now) {
+            let clock = self.clock();
             match (event, &mut self.engine) {
                 (Event::Step(index), _) => self.take_step(index)?,
                 (Event::Start, None) => self.start()?,
                 (Event::Call { order, epoch }, _) => self.answer(order, epoch)?,
                 (Event::Reply { order, outcome, epoch }, Some(engine)) if epoch == self.epoch => {
-                    engine.report(now, &order, outcome);
+                    engine.report(clock, &order, outcome);
                 }
-                (Event::Deliver { fact, epoch }, Some(engine)) if epoch == self.epoch => engine.observe(now, fact),
+                (Event::Deliver { fact, epoch }, Some(engine)) if epoch == self.epoch => engine.observe(clock, fact),
+                (Event::Relist { kind, epoch }, _) if epoch == self.epoch => self.relist(kind),
+                (Event::Spell, _) => self.cast_spell()?,
+                (Event::FreeDisks, _) => self.free_disks(),
+                (Event::MendClock, _) => self.set_clock(Duration::ZERO),
                 _ => {}
             }
         }
         self.send_changes();
-        self.think();
-        Ok(())
-    }
-
-    fn start(&mut self) -> Result<(), SimulationError> {
-        let Simulation { settings, catalog, journal, .. } = self.input;
-        let (now, seed) = (self.cluster.now, self.rng.random());
-        let setup = Setup { settings: settings.clone(), catalog: catalog.clone(), seed, journal: journal.clone() };
-        let mut engine = Engine::open(setup, now)?;
-        self.cluster.changes.clear();
-        for object in self.cluster.objects().filter(|object| is_watched(settings, object.key().0)) {
-            engine.observe(now, Fact::Observed(Change::Put(object)));
-        }
-        engine.observe(now, Fact::Synced);
-        self.interrupted.retain(|(id, _)| self.cluster.ec2.instance(id).is_some_and(|it| it.phase(now) != Phase::Gone));
-        for (provider_id, kind) in &self.interrupted {
-            engine.observe(now, Fact::Interrupted { provider_id: provider_id.clone(), kind: *kind });
-        }
-        self.engine = Some(engine);
-        Ok(())
-    }
-
-    fn crash(&mut self, lose_journal: bool) -> Result<(), SimulationError> {
-        self.engine = None;
-        self.epoch += 1;
-        self.watches.clear();
-        self.judge.note_crash(&self.cluster);
-        self.agenda.add(self.cluster.now + DOWNTIME, Event::Start);
-        self.note(format!("Tenon crashes{}", if lose_journal { ", and its journal is lost" } else { "" }));
-        if let Some(directory) = self.input.journal.as_ref().filter(|_| lose_journal) {
-            journal::set_aside(directory)?;
-        }
-        Ok(())
+        self.think()
     }
 
     /// The usual delay of a request, a reply or a watch.
@@ -212,30 +214,20 @@ impl<'a> Driver<'a> {
         Duration(TICK.0 * self.rng.random_range(1..=3))
     }
 
-    /// Each kind has a watch of its own, which keeps its order but may overtake the others.
-    fn send_changes(&mut self) {
-        let now = self.cluster.now;
-        let (changes, settings) = (std::mem::take(&mut self.cluster.changes), &self.input.settings);
-        if self.engine.is_none() {
-            return;
-        }
-        for change in changes.into_iter().filter(|change| is_watched(settings, change.key().0)) {
-            let due = now + self.latency() + self.faults.watch_stall(now);
-            let last = self.watches.entry(change.key().0).or_default();
-            *last = due.max(*last);
-            self.agenda.add(*last, Event::Deliver { fact: Fact::Observed(change), epoch: self.epoch });
-        }
-    }
-
-    fn think(&mut self) {
-        let now = self.cluster.now;
-        let Some(engine) = &mut self.engine else { return };
+    fn think(&mut self) -> Result<(), SimulationError> {
+        let (now, clock) = (self.cluster.now, self.clock());
+        let Some(engine) = &mut self.engine else { return Ok(()) };
         // Now and then the actors fall behind the world, so that the writer has something to arbitrate.
         let falls_behind = self.rng.random_ratio(1, 5);
         let endless = 1_000_000 + 1000 * self.cluster.pods.len();
         let allowed = if falls_behind { self.rng.random_range(1..8) } else { endless };
-        let taken = (0..allowed).take_while(|_| engine.step(now, self.rng.random())).count();
+        let taken = (0..allowed).take_while(|_| engine.step(clock, self.rng.random())).count();
+        if engine.has_orders() && now >= self.next_crash && self.weather.strikes(Fault::TornJournal, now, 60) {
+            return self.crash_by_chance();
+        }
         let (decisions, orders) = (engine.take_decisions(), engine.take_orders());
+        let flushed = self.leader.disk.as_ref().map(Disk::flushed);
+        let journal_failed = engine.journal_failed();
         if taken == endless {
             self.judge.object(now, "the actors never come to rest".to_owned());
             self.engine = None;
@@ -244,11 +236,20 @@ impl<'a> Driver<'a> {
         }
         for record in decisions {
             if let Message::Decision(decision) = &record.message {
-                self.judge.hear(&self.cluster, decision);
+                self.judge.hear(&self.cluster, decision, record.time);
                 self.note_decision(decision);
             }
         }
-        orders.into_iter().for_each(|order| self.send(order));
+        for order in orders {
+            if self.crashes_at(Fault::CrashBefore, &order.effect) {
+                return self.crash_by_chance();
+            }
+            if flushed.is_some_and(|flushed| flushed < order.position) {
+                self.judge.watch_unrecorded(now, &order, journal_failed);
+            }
+            self.send(order);
+        }
+        Ok(())
     }
 
     fn finish(mut self) -> Result<Report, SimulationError> {
@@ -259,26 +260,20 @@ impl<'a> Driver<'a> {
             None => self.judge.reason_for(pod).unwrap_or_else(|| "it is not planned for yet".to_owned()),
         };
         let report = Report::of(&self.cluster, reason);
-        self.engine.map(Engine::close).transpose()?;
+        (0..self.cluster.late_binds).for_each(|_| self.weather.count(Fault::LateBind.name()));
+        self.stop()?;
+        self.replay(true);
+        std::mem::swap(&mut self.leader, &mut self.standby);
+        self.replay(true);
         Ok(Report {
             launches: self.launches,
             evictions: self.evictions,
             violations: self.judge.violations,
             convergence_checked,
+            faults: self.weather.struck,
             warnings: self.warnings,
             timeline: self.timeline,
             ..report
         })
-    }
-}
-
-/// A live controller watches these kinds only when its decisions use them.
-fn is_watched(settings: &Settings, kind: Kind) -> bool {
-    match kind {
-        Kind::Service => !settings.default_spreads.is_empty(),
-        Kind::ReplicaSet | Kind::StatefulSet | Kind::ReplicationController | Kind::PodTemplate => {
-            !settings.default_spreads.is_empty() || settings.gates.capacity_buffer
-        }
-        _ => true,
     }
 }

@@ -17,7 +17,7 @@ impl Driver<'_> {
             Recorded::Put(_) | Recorded::Remove(..) => self.judge.note_edit(self.cluster.now),
             _ => {}
         }
-        self.disturbed = self.disturbed.max(self.cluster.now);
+        self.disturb_until(self.cluster.now);
         self.cluster.repeat(event);
     }
 

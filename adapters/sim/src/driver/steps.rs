@@ -2,6 +2,7 @@
 
 use tenon_model::{Object, ObjectName};
 
+use super::replicas::DOWNTIME;
 use super::{Driver, SimulationError};
 use crate::ec2::Shortage;
 use crate::scenario::{Action, Manifest, Pick};
@@ -10,7 +11,7 @@ impl Driver<'_> {
     pub(super) fn take_step(&mut self, index: usize) -> Result<(), SimulationError> {
         let (now, action) = (self.cluster.now, &self.input.scenario.steps[index].action);
         let error = |problem| Err(SimulationError::Step { index, problem });
-        self.disturbed = self.disturbed.max(now);
+        self.disturb_until(now);
         match action {
             Action::Scale(targets) => {
                 for (name, replicas) in targets {
@@ -18,7 +19,7 @@ impl Driver<'_> {
                         return error(format!("there is no workload {name} to scale"));
                     }
                 }
-                self.judge.note_scale(now);
+                self.judge.note_thinning(now);
                 self.note(describe_scale(targets));
             }
             Action::Apply(manifests) => {
@@ -65,11 +66,10 @@ impl Driver<'_> {
                     return error(format!("the catalogue has no instance type {name}"));
                 }
                 let (zones, instance_types, until) = (zones.clone(), instance_types.clone(), now + *lasts);
-                self.cluster.ec2.add_shortage(Shortage { zones, instance_types, capacity_type: *capacity_type, until });
-                self.disturbed = self.disturbed.max(until);
+                self.run_short(Shortage { zones, instance_types, capacity_type: *capacity_type, until });
                 self.note(format!("EC2 runs out of some capacity for {lasts}"));
             }
-            Action::Crash { lose_journal } => self.crash(*lose_journal)?,
+            Action::Crash { lose_journal } => self.crash(*lose_journal, DOWNTIME)?,
             Action::Recorded(event) => self.repeat(event),
         }
         Ok(())

@@ -1,13 +1,12 @@
 //! What Tenon must never do.
 
-use tenon_actors::message::{CloudEffect, ClusterEffect, Effect, Instance, Target};
-use tenon_model::{Claim, Duration, Name, OwnerKind, Pod, PodPhase, Pool, Resources, Taint, Timestamp, keys};
+use tenon_actors::message::{ActorId, CloudEffect, ClusterEffect, Effect, Order, Target};
+use tenon_model::{Duration, Name, OwnerKind, Pod, PodPhase, Taint, Timestamp, keys};
 
+use super::Judge;
 use super::removal::Look;
 use super::replicas::judge_release;
-use super::{Judge, most_nodes, staying};
 use crate::cluster::{Cluster, PodState};
-use crate::ec2::Phase;
 use crate::scheduler::selects_node;
 
 /// A pod this far past its deletion time has lost its kubelet.
@@ -18,7 +17,7 @@ impl Judge {
     pub fn watch(&mut self, cluster: &Cluster, effect: &Effect) {
         let violation = match effect {
             Effect::Cluster(ClusterEffect::Inspect(node)) => {
-                self.looks.insert(node.name.name.clone(), Look::at(cluster, &node.name.name));
+                self.looks.insert(node.name.name.clone(), Look::at(cluster, &node.name.name, self.latest(cluster)));
                 None
             }
             Effect::Cluster(ClusterEffect::CreateClaim { claim, .. }) => self.judge_creation(cluster, claim),
@@ -26,8 +25,9 @@ impl Judge {
             Effect::Cluster(ClusterEffect::PatchClaim(claim, patch)) => self.judge_deadline(cluster, claim, patch),
             Effect::Cluster(ClusterEffect::ReleasePod { pod, .. }) => judge_release(cluster, pod),
             Effect::Cluster(ClusterEffect::Evict(pod)) => self.judge_eviction(cluster, pod),
-            Effect::Cluster(ClusterEffect::DeletePod { pod, .. }) => judge_deletion(cluster, pod),
+            Effect::Cluster(ClusterEffect::DeletePod { pod, .. }) => judge_deletion(cluster, pod, self.latest(cluster)),
             Effect::Cluster(ClusterEffect::Bind { pod, node }) => judge_bind(cluster, pod, node),
+            Effect::Cloud(CloudEffect::Launch(launch)) => self.judge_options(cluster, launch),
             Effect::Cloud(CloudEffect::Terminate { provider_id }) => self.judge_termination(cluster, provider_id),
             _ => None,
         };
@@ -36,36 +36,14 @@ impl Judge {
         }
     }
 
-    /// Judges an instance that has just started.
-    pub fn watch_launch(&mut self, cluster: &Cluster, claim: &Target, instance: &Instance) {
-        let now = cluster.now;
-        let earlier = self.provider_ids.insert(claim.uid.clone(), instance.provider_id.clone());
-        if earlier.and_then(|id| cluster.ec2.instance(&id)).is_some_and(|it| it.phase(now) < Phase::ShuttingDown) {
-            self.object(now, format!("claim {} has two instances", claim.name));
+    /// Judges an effect that starts before its record is on disk.
+    pub fn watch_unrecorded(&mut self, now: Timestamp, order: &Order, journal_failed: bool) {
+        let deletes = matches!(*order.effect, Effect::Cluster(ClusterEffect::DeleteClaim(_)));
+        if !journal_failed {
+            self.object(now, format!("the effect at position {} starts before it is on disk", order.position));
+        } else if deletes && order.ticket.actor == ActorId::Disruptor {
+            self.object(now, "a node is disrupted while the journal cannot be written".to_owned());
         }
-        let pool = cluster.claim(claim).and_then(|claim| cluster.pool(claim.pool()?));
-        let Some(pool) = pool.filter(|pool| !pool.limits.is_empty() && !self.rules_are_new(now)) else { return };
-        let mut used = Resources::default();
-        for claim in staying(cluster, pool).filter(|claim| !self.condemned.contains_key(&claim.meta.name)) {
-            let id = claim.status.provider_id.as_ref().or(self.provider_ids.get(&claim.meta.uid));
-            if let Some(instance) = id.and_then(|id| cluster.ec2.instance(id)).filter(|it| it.terminated.is_none()) {
-                used.add(&instance.node().capacity);
-            }
-        }
-        for (resource, limit) in
-            pool.limits.iter().filter(|(it, limit)| &***it != Pool::NODES && used.get(it) > **limit)
-        {
-            let [used, limit] = [used.get(resource), *limit].map(|amount| Resources::format_amount(resource, amount));
-            self.object(now, format!("pool {} has {used} {resource}, over its limit of {limit}", pool.meta.name));
-        }
-    }
-
-    fn judge_creation(&self, cluster: &Cluster, claim: &Claim) -> Option<String> {
-        let is_new = !cluster.claims.contains_key(&claim.meta.name);
-        let pool = cluster.pool(claim.pool()?).filter(|_| is_new && !self.rules_are_new(cluster.now))?;
-        let most = most_nodes(cluster, pool)?;
-        let nodes = staying(cluster, pool).filter(|claim| !self.condemned.contains_key(&claim.meta.name)).count();
-        (nodes >= most).then(|| format!("pool {} grows past its maximum of {most} nodes", pool.meta.name))
     }
 
     fn judge_eviction(&self, cluster: &Cluster, target: &Target) -> Option<String> {
@@ -74,7 +52,7 @@ impl Judge {
         if !node.has_taint(&Taint::disrupted()) {
             return Some(format!("pod {name} is evicted from node {}, which is not tainted", node.meta.name));
         }
-        if pod.refuses_disruption(cluster.now) && !self.rules_are_new(cluster.now) {
+        if pod.refuses_disruption(self.latest(cluster)) && !self.rules_are_new(cluster.now) {
             return Some(format!("pod {name} is evicted despite do-not-disrupt"));
         }
         if let Some(outage) = self.judge_outage(cluster, &pod) {
@@ -87,7 +65,7 @@ impl Judge {
 
     fn judge_termination(&self, cluster: &Cluster, provider_id: &Name) -> Option<String> {
         let node = cluster.ec2.instance(provider_id).filter(|instance| instance.terminated.is_none())?.id();
-        if !cluster.nodes.contains_key(node) || deadline(cluster, node).is_some_and(|it| it <= cluster.now) {
+        if !cluster.nodes.contains_key(node) || deadline(cluster, node).is_some_and(|it| it <= self.latest(cluster)) {
             return None;
         }
         let pod = self.undrained(cluster, node).next()?;
@@ -96,9 +74,9 @@ impl Judge {
 
     /// The pods that a drain must wait for, and that Tenon must have seen.
     fn undrained<'a>(&self, cluster: &'a Cluster, node: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
-        let (now, lag) = (cluster.now, self.lag);
+        let (now, lag, latest) = (cluster.now, self.lag, self.latest(cluster));
         let is_known = move |state: &&PodState| state.bound.is_some_and(|bound| bound + lag < now);
-        cluster.pods_on(node).filter(is_known).map(|state| &*state.pod).filter(move |pod| is_awaited(pod, now))
+        cluster.pods_on(node).filter(is_known).map(|state| &*state.pod).filter(move |pod| is_awaited(pod, latest))
     }
 }
 
@@ -110,25 +88,25 @@ pub(super) fn is_awaited(pod: &Pod, now: Timestamp) -> bool {
 }
 
 /// What forbids removing a node as empty.
-pub(super) fn keeper(cluster: &Cluster, node: &str) -> Option<String> {
+pub(super) fn keeper(cluster: &Cluster, node: &str, now: Timestamp) -> Option<String> {
     if cluster.nodes.get(node)?.refuses_disruption() {
         return Some("it has do-not-disrupt".to_owned());
     }
     let mut pods = cluster.pods_on(node).map(|state| &state.pod).filter(|pod| pod.is_active());
-    let pod = pods.find(|pod| !pod.belongs_to_node() || pod.refuses_disruption(cluster.now))?;
+    let pod = pods.find(|pod| !pod.belongs_to_node() || pod.refuses_disruption(now))?;
     Some(format!("it runs pod {}", pod.name))
 }
 
 /// When the drain of a node may stop waiting.
-fn deadline(cluster: &Cluster, node: &str) -> Option<Timestamp> {
+pub(super) fn deadline(cluster: &Cluster, node: &str) -> Option<Timestamp> {
     let claim = cluster.claims.values().find(|claim| claim.status.node_name.as_deref() == Some(node))?;
     let annotated = claim.meta.annotation(keys::TERMINATION_TIMESTAMP).and_then(|time| time.parse().ok());
     annotated.or_else(|| Some(claim.meta.deleted? + claim.spec.termination_grace_period?))
 }
 
-fn judge_deletion(cluster: &Cluster, target: &Target) -> Option<String> {
+fn judge_deletion(cluster: &Cluster, target: &Target, now: Timestamp) -> Option<String> {
     let pod = cluster.pod(target).filter(|pod| pod.is_active())?;
-    let is_due = deadline(cluster, pod.node.as_ref()?).is_some_and(|it| it - pod.grace_period <= cluster.now);
+    let is_due = deadline(cluster, pod.node.as_ref()?).is_some_and(|it| it - pod.grace_period <= now);
     (!is_due).then(|| format!("pod {} is deleted past its PodDisruptionBudget, with no deadline near", pod.name))
 }
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use tenon_actors::message::Reason;
-use tenon_model::{BudgetReason, Claim, DisruptionMode, Duration, Kind, Pool, Taint, Timestamp};
+use tenon_model::{BudgetReason, Claim, DisruptionMode, DoNotDisrupt, Duration, Kind, Pod, Pool, Taint, Timestamp};
 
-use super::conduct::{is_awaited, keeper};
+use super::conduct::{deadline, is_awaited, keeper};
 use super::removal::{closing_policy, forceful_expiry};
 use super::replicas::is_draining;
 use super::{Judge, fewest_nodes, policies_of, staying};
@@ -16,6 +16,8 @@ use crate::ec2::Phase;
 const PATIENCE: Duration = Duration::minutes(5);
 /// How long consolidation may go on replacing its own replacements once demand stands still.
 const SETTLING: Duration = Duration::minutes(120);
+/// How long nothing may be launched or evicted at the end, once that time is over.
+const STILLNESS: Duration = Duration::minutes(30);
 /// Longer than a command waits for its replacements.
 const LONGEST_COMMAND: Duration = Duration::minutes(75);
 
@@ -28,6 +30,8 @@ impl Judge {
             return false;
         }
         let mut violations = self.stuck_pods(cluster, long_ago);
+        violations.extend(self.starved_pods(cluster, long_ago));
+        violations.extend(self.restlessness(cluster, disturbed));
         violations.extend(leaks(cluster, long_ago));
         let strays = cluster.pods.values().filter(|state| state.pod.surging && !is_draining(cluster, &state.pod));
         violations.extend(strays.map(|state| format!("pod {} is left without its ReplicaSet", state.pod.name)));
@@ -40,11 +44,27 @@ impl Judge {
             _ => false,
         });
         let rounds = in_vain.map(|(_, launched)| launched.0 / Duration::minutes(1).0).collect::<BTreeSet<_>>().len();
-        if rounds > 2 && cluster.pools().all(|pool| !expires_by(pool, cluster.now)) {
+        if rounds > 2 && self.last_expiry.is_none_or(|expiry| expiry < disturbed) {
             violations.push(format!("nodes were launched and removed again {rounds} times while demand stood still"));
         }
         violations.into_iter().for_each(|violation| self.object(cluster.now, violation));
         true
+    }
+
+    /// Launches and evictions must cease, unless the passing of time is itself a change.
+    fn restlessness(&self, cluster: &Cluster, disturbed: Timestamp) -> Option<String> {
+        let settled = self.last_expiry.map_or(disturbed, |expiry| expiry.max(disturbed)) + SETTLING;
+        let is_timed = |pod: &Pod| matches!(pod.do_not_disrupt, Some(DoNotDisrupt::For(time)) if time > STILLNESS);
+        let goes_by_time = cluster.pods.values().any(|state| is_timed(&state.pod))
+            || cluster.policies().any(|it| !it.disruption.windows.is_empty() || !it.disruption.rates.is_empty())
+            || cluster.pools().any(|pool| {
+                pool.consolidate_after.is_some_and(|after| after > PATIENCE)
+                    || pool.budgets.iter().any(|budget| budget.schedule.is_some())
+            });
+        let since = Some(cluster.now - STILLNESS).filter(|since| settled <= *since && !goes_by_time)?;
+        let acts = [(self.last_launch, "nodes are still launched"), (self.last_eviction, "pods are still evicted")];
+        let (_, act) = acts.into_iter().find(|(last, _)| last.is_some_and(|last| last > since))?;
+        Some(format!("{act} {SETTLING} after the last change"))
     }
 
     fn stuck_pods(&self, cluster: &Cluster, long_ago: Timestamp) -> Vec<String> {
@@ -59,7 +79,8 @@ impl Judge {
             _ if claim.meta.created >= long_ago || !claim.spec.node_class.is_supported() => return None,
             (Some(deleted), _) => {
                 let mut pods = node.into_iter().flat_map(|node| cluster.pods_on(&node.meta.name));
-                let waits = pods.any(|state| is_awaited(&state.pod, cluster.now));
+                let is_overdue = node.and_then(|it| deadline(cluster, &it.meta.name)).is_some_and(|it| it < long_ago);
+                let waits = !is_overdue && pods.any(|state| self.holds_up_drain(cluster, &state.pod));
                 (deleted < long_ago && !waits && cluster.last_departure < long_ago).then_some("never goes")
             }
             (None, None) => Some("has no node"),
@@ -73,6 +94,15 @@ impl Judge {
             (None, Some(node)) => node.has_taint(&Taint::disrupted()).then_some("is left with the disruption taint"),
         };
         Some(format!("claim {name} {}", problem?))
+    }
+
+    fn holds_up_drain(&self, cluster: &Cluster, pod: &Pod) -> bool {
+        let may_surge = || cluster.policies().any(|policy| policy.disruption.surge) && !pod.belongs_to_node();
+        is_awaited(pod, cluster.now)
+            && (pod.deleted.is_some()
+                || pod.refuses_disruption(cluster.now - PATIENCE)
+                || cluster.eviction_obstacle(pod).is_some()
+                || may_surge())
     }
 
     /// Whether pods are being moved, or were until lately.
@@ -114,16 +144,16 @@ impl Judge {
 }
 
 fn is_removable(cluster: &Cluster, node: &str) -> bool {
-    keeper(cluster, node).is_none() && cluster.pods_on(node).all(|it| cluster.eviction_obstacle(&it.pod).is_none())
-}
-
-fn expires_by(pool: &Pool, time: Timestamp) -> bool {
-    pool.template.expire_after.is_some_and(|lifetime| crate::scenario::START + lifetime <= time)
+    keeper(cluster, node, cluster.now).is_none()
+        && cluster.pods_on(node).all(|it| cluster.eviction_obstacle(&it.pod).is_none())
 }
 
 fn leaks(cluster: &Cluster, long_ago: Timestamp) -> Vec<String> {
     let claimed: BTreeSet<_> = cluster.claims.values().filter_map(|claim| claim.status.provider_id.as_ref()).collect();
     let running = cluster.ec2.instances().filter(|it| it.phase(cluster.now) < Phase::ShuttingDown);
     let leaked = running.filter(|it| it.launched < long_ago && !claimed.contains(&it.provider_id));
-    leaked.map(|instance| format!("instance {} runs without a claim", instance.id())).collect()
+    let is_long_gone = |id| cluster.ec2.instance(id).and_then(|it| it.gone()).is_some_and(|gone| gone < long_ago);
+    let ghosts = cluster.nodes.values().filter(|node| node.provider_id.as_deref().is_some_and(is_long_gone));
+    let ghosts = ghosts.map(|node| format!("Node {} outlives its instance", node.meta.name));
+    leaked.map(|instance| format!("instance {} runs without a claim", instance.id())).chain(ghosts).collect()
 }

@@ -2,15 +2,17 @@
 
 mod conduct;
 mod convergence;
+mod launches;
 mod removal;
 mod replicas;
+mod room;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_actors::message::{CommandOutcome, Decision, Interruption};
-use tenon_model::{Claim, Duration, Name, ObjectName, Pod, Policy, Pool, Settings, Timestamp};
+use tenon_model::{Claim, Duration, Name, Node, ObjectName, Pod, Policy, Pool, Settings, Timestamp};
 
 use crate::cluster::Cluster;
 use crate::scenario::START;
@@ -25,9 +27,15 @@ pub(crate) struct Judge {
     settings: Settings,
     /// How far behind the world Tenon may be.
     lag: Duration,
+    /// From when until when some watch was broken.
+    blind: Vec<(Timestamp, Timestamp)>,
+    /// The furthest that Tenon's clock has been ahead and behind. It cannot know, so its deadlines go by that clock.
+    ahead: Duration,
+    behind: Duration,
     /// When a step last changed a manifest.
     edited: Option<Timestamp>,
-    scaled: Option<Timestamp>,
+    /// When a step or a fault last took pods away.
+    thinned: Option<Timestamp>,
     crashed: Option<Timestamp>,
     /// By provider id: the cloud's notice that calls for the instance's removal.
     interrupted: BTreeMap<Name, Interruption>,
@@ -35,7 +43,7 @@ pub(crate) struct Judge {
     condemned: BTreeMap<Name, Verdict>,
     /// By Node: the last fresh read.
     looks: BTreeMap<Name, Look>,
-    /// By claim UID.
+    /// By claim UID: its latest instance.
     provider_ids: BTreeMap<Name, Name>,
     waiting_reasons: BTreeMap<ObjectName, Name>,
     unmet_floors: BTreeSet<Name>,
@@ -43,6 +51,9 @@ pub(crate) struct Judge {
     removed: Vec<(Verdict, Timestamp)>,
     last_rollback: Option<Timestamp>,
     last_removal: Timestamp,
+    last_expiry: Option<Timestamp>,
+    last_launch: Option<Timestamp>,
+    last_eviction: Option<Timestamp>,
 }
 
 impl Judge {
@@ -52,8 +63,11 @@ impl Judge {
             start: START,
             settings,
             lag,
+            blind: Vec::new(),
+            ahead: Duration::ZERO,
+            behind: Duration::ZERO,
             edited: None,
-            scaled: None,
+            thinned: None,
             crashed: None,
             interrupted: BTreeMap::new(),
             condemned: BTreeMap::new(),
@@ -64,6 +78,9 @@ impl Judge {
             removed: Vec::new(),
             last_rollback: None,
             last_removal: START,
+            last_expiry: None,
+            last_launch: None,
+            last_eviction: None,
         }
     }
 
@@ -81,8 +98,27 @@ impl Judge {
         self.edited = Some(now);
     }
 
-    pub fn note_scale(&mut self, now: Timestamp) {
-        self.scaled = Some(now);
+    pub fn note_thinning(&mut self, now: Timestamp) {
+        self.thinned = Some(now);
+    }
+
+    pub fn note_eviction(&mut self, now: Timestamp) {
+        self.last_eviction = Some(now);
+    }
+
+    pub fn note_blindness(&mut self, from: Timestamp, until: Timestamp) {
+        self.blind.retain(|(_, mended)| from <= *mended + self.lag);
+        self.blind.push((from, until));
+    }
+
+    pub fn note_clock(&mut self, error: Duration) {
+        self.ahead = self.ahead.max(error);
+        self.behind = self.behind.max(Duration(-error.0));
+    }
+
+    /// The latest that Tenon may take the time to be.
+    fn latest(&self, cluster: &Cluster) -> Timestamp {
+        cluster.now + self.ahead
     }
 
     pub fn note_interruption(&mut self, provider_id: &Name, kind: Interruption) {
@@ -94,7 +130,9 @@ impl Judge {
 
     /// Whether Tenon may not have heard of it yet.
     fn is_recent(&self, event: Option<Timestamp>, now: Timestamp) -> bool {
-        event.is_some_and(|event| now <= event + self.lag)
+        let Some(event) = event else { return false };
+        let hiding = self.blind.iter().filter(|(from, _)| *from <= event).map(|(_, mended)| *mended);
+        now <= hiding.fold(event, Timestamp::max) + self.lag
     }
 
     fn rules_are_new(&self, now: Timestamp) -> bool {
@@ -107,7 +145,8 @@ impl Judge {
         self.condemned.retain(|claim, _| cluster.claims.get(claim).is_some_and(|claim| claim.meta.deleted.is_some()));
     }
 
-    pub fn hear(&mut self, cluster: &Cluster, decision: &Decision) {
+    /// `clock` is the time on the decision's record.
+    pub fn hear(&mut self, cluster: &Cluster, decision: &Decision, clock: Timestamp) {
         match decision {
             Decision::PodsWaiting { pods, reason } => {
                 self.waiting_reasons.extend(pods.iter().map(|pod| (pod.clone(), reason.clone())));
@@ -120,11 +159,10 @@ impl Judge {
             Decision::FloorUnmet { pool, .. } => drop(self.unmet_floors.insert(pool.clone())),
             Decision::CommandStarted(command) => {
                 for node in &command.nodes {
-                    let verdict = Verdict { pool: node.pool.clone(), reason: command.reason, since: cluster.now };
-                    self.condemned.insert(node.claim.clone(), verdict);
+                    self.condemned.insert(node.claim.clone(), Verdict::of(cluster, command, node));
                     self.looks.remove(&node.name);
                 }
-                self.judge_command(cluster, command);
+                self.judge_command(cluster, command, clock);
             }
             Decision::NodeRolledBack { claim, .. } => {
                 self.condemned.remove(claim);
@@ -158,7 +196,16 @@ fn claims_of<'a>(cluster: &'a Cluster, pool: &'a Pool) -> impl Iterator<Item = &
 }
 
 fn staying<'a>(cluster: &'a Cluster, pool: &'a Pool) -> impl Iterator<Item = &'a Claim> {
-    claims_of(cluster, pool).filter(|claim| claim.meta.deleted.is_none())
+    claims_of(cluster, pool).filter(|claim| deleted_at(cluster, claim).is_none())
+}
+
+fn node_of<'a>(cluster: &'a Cluster, claim: &Claim) -> Option<&'a Node> {
+    cluster.nodes.get(claim.status.node_name.as_ref()?).map(|node| &**node)
+}
+
+/// Deleting either of a claim and its Node removes both.
+fn deleted_at(cluster: &Cluster, claim: &Claim) -> Option<Timestamp> {
+    claim.meta.deleted.or_else(|| node_of(cluster, claim)?.meta.deleted)
 }
 
 fn policies_of<'a>(cluster: &'a Cluster, pool: &'a Pool) -> impl Iterator<Item = &'a Policy> {

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use tenon_actors::message::{ClaimPatch, Command, Interruption, Reason, Target};
+use tenon_actors::message::{ClaimPatch, Command, DisruptedNode, Interruption, Reason, Target};
 use tenon_model::{BudgetReason, Claim, Duration, Name, Node, Pool, Timestamp, keys};
 
 use super::conduct::keeper;
-use super::{Judge, claims_of, fewest_nodes, policies_of, staying};
+use super::{Judge, claims_of, deleted_at, fewest_nodes, node_of, policies_of, staying};
 use crate::cluster::Cluster;
 use crate::ec2::Phase;
 
 /// An hour, less what Tenon's clock and the judge's may differ by about when a command began.
 const RATE_PERIOD: Duration = Duration::minutes(59);
+
+/// Tenon may not have seen yet that it initialized a node this recently.
+const JUST_UP: Duration = Duration::minutes(1);
 
 /// A node that a voluntary command has picked.
 #[derive(Clone)]
@@ -19,6 +22,26 @@ pub(super) struct Verdict {
     pub pool: Name,
     pub reason: Reason,
     pub since: Timestamp,
+    /// False for a claim over its pool's maximum that was not up yet, and so has nothing to disrupt.
+    pub budgeted: bool,
+    /// The claims that take the places of its command's nodes in its pool, if there is one for each.
+    pub successors: Vec<Name>,
+}
+
+impl Verdict {
+    pub fn of(cluster: &Cluster, command: &Command, node: &DisruptedNode) -> Self {
+        let new = command.provision.claims.iter().filter(|new| new.claim.pool() == Some(&node.pool));
+        let mut successors: Vec<_> = new.map(|new| new.claim.meta.name.clone()).collect();
+        if successors.len() < command.nodes.iter().filter(|other| other.pool == node.pool).count() {
+            successors.clear();
+        }
+        let up_since = cluster.claims.get(&node.claim).filter(|claim| claim.is_initialized()).and_then(|claim| {
+            claim.status.conditions.get(keys::condition::INITIALIZED).map(|initialized| initialized.since)
+        });
+        let was_up = up_since.is_some_and(|since| since + JUST_UP < cluster.now);
+        let budgeted = command.reason != Reason::OverMax || node.validated_since.is_some() || was_up;
+        Self { pool: node.pool.clone(), reason: command.reason, since: cluster.now, budgeted, successors }
+    }
 }
 
 /// What a fresh read of a node showed.
@@ -29,17 +52,20 @@ pub(super) struct Look {
 }
 
 impl Look {
-    pub fn at(cluster: &Cluster, node: &str) -> Self {
-        Self { occupied: keeper(cluster, node).is_some(), protected: protector(cluster, node, false).is_some() }
+    pub fn at(cluster: &Cluster, node: &str, now: Timestamp) -> Self {
+        Self {
+            occupied: keeper(cluster, node, now).is_some(),
+            protected: protector(cluster, node, false, now).is_some(),
+        }
     }
 }
 
 /// What has `do-not-disrupt`.
-fn protector(cluster: &Cluster, node: &str, overrides_pods: bool) -> Option<String> {
+fn protector(cluster: &Cluster, node: &str, overrides_pods: bool, now: Timestamp) -> Option<String> {
     if cluster.nodes.get(node)?.refuses_disruption() {
         return Some("it".to_owned());
     }
-    let protected = cluster.pods_on(node).find(|state| !overrides_pods && state.pod.refuses_disruption(cluster.now));
+    let protected = cluster.pods_on(node).find(|state| !overrides_pods && state.pod.refuses_disruption(now));
     protected.map(|state| format!("pod {}", state.pod.name))
 }
 
@@ -70,17 +96,17 @@ pub(super) fn forceful_expiry(cluster: &Cluster, claim: &Claim) -> Option<Timest
     claim.spec.expire_after.filter(|_| !voluntary).map(|lifetime| claim.meta.created + lifetime)
 }
 
-fn node_of<'a>(cluster: &'a Cluster, claim: &Claim) -> Option<&'a Node> {
-    cluster.nodes.get(claim.status.node_name.as_ref()?).map(|node| &**node)
-}
-
 impl Judge {
-    pub(super) fn judge_command(&mut self, cluster: &Cluster, command: &Command) {
+    pub(super) fn judge_command(&mut self, cluster: &Cluster, command: &Command, clock: Timestamp) {
         let now = cluster.now;
         if self.rules_are_new(now) {
             return;
         }
-        let pools: BTreeSet<&Name> = command.nodes.iter().map(|node| &node.pool).collect();
+        let budgeted: BTreeSet<_> =
+            self.condemned.iter().filter(|(_, it)| it.budgeted).map(|(it, _)| it.clone()).collect();
+        let is_budgeted = |claim: &Name| budgeted.contains(claim);
+        let pools: BTreeSet<&Name> =
+            command.nodes.iter().filter(|node| is_budgeted(&node.claim)).map(|node| &node.pool).collect();
         for pool in pools.into_iter().filter_map(|pool| cluster.pool(pool)) {
             let (Some(reason), name) = (budget_reason(command.reason, pool), &pool.meta.name) else { continue };
             let is_running = |claim: &&Claim| {
@@ -88,12 +114,12 @@ impl Judge {
                 instance.is_some_and(|instance| instance.phase(now) < Phase::ShuttingDown)
             };
             let going = claims_of(cluster, pool).filter(is_running);
-            let going = going.filter(|claim| self.condemned.contains_key(&claim.meta.name)).count();
-            let allowed = pool.budget(reason, claims_of(cluster, pool).count() as u32, now);
+            let going = going.filter(|claim| is_budgeted(&claim.meta.name)).count();
+            let allowed = pool.budget(reason, claims_of(cluster, pool).count() as u32, clock);
             if going > allowed as usize {
                 self.object(now, format!("pool {name} loses {going} nodes at once, and its budget allows {allowed}"));
             }
-            if let Some(policy) = closing_policy(cluster, pool, reason, now) {
+            if let Some(policy) = closing_policy(cluster, pool, reason, clock) {
                 self.object(now, format!("pool {name} is disrupted outside the windows of NodePolicy {policy}"));
             }
         }
@@ -102,6 +128,9 @@ impl Judge {
     pub(super) fn judge_removal(&mut self, cluster: &Cluster, target: &Target) -> Option<String> {
         let claim = cluster.claim(target).filter(|claim| claim.meta.deleted.is_none())?;
         self.last_removal = cluster.now;
+        if claim.spec.expire_after.is_some_and(|lifetime| claim.meta.created + lifetime <= self.latest(cluster)) {
+            self.last_expiry = Some(cluster.now);
+        }
         let node = node_of(cluster, claim).filter(|_| claim.is_initialized());
         let forced = node.is_none_or(|node| self.has_cause(cluster, claim, node));
         let Some(verdict) = self.condemned.get(&claim.meta.name).cloned() else {
@@ -116,7 +145,7 @@ impl Judge {
         let node = &node?.meta.name;
         let pool = cluster.pool(&verdict.pool).filter(|_| !self.rules_are_new(cluster.now));
         self.judge_contents(cluster, claim, node, verdict.reason)
-            .or_else(|| self.judge_minimum(cluster, pool?, node, verdict.reason))
+            .or_else(|| self.judge_minimum(cluster, pool?, node, &verdict))
             .or_else(|| self.judge_rate(cluster, pool?, &verdict))
     }
 
@@ -125,16 +154,17 @@ impl Judge {
         let instance = claim.status.provider_id.as_ref().and_then(|id| cluster.ec2.instance(id));
         node.meta.deleted.is_some()
             || instance.is_none_or(|it| it.terminated.is_some() || self.interrupted.contains_key(&it.provider_id))
-            || forceful_expiry(cluster, claim).is_some_and(|expiry| expiry <= cluster.now)
+            || forceful_expiry(cluster, claim).is_some_and(|expiry| expiry <= self.latest(cluster))
             || self.may_repair(cluster, claim, node)
     }
 
     fn may_repair(&self, cluster: &Cluster, claim: &Claim, node: &Node) -> bool {
         let peers = cluster.claims.values().filter(|peer| claim.pool().is_none() || peer.pool() == claim.pool());
         // Those that fell ill just now are not known to Tenon yet.
-        let is_ill = |peer: &&Node| peer.ailment.as_ref().is_some_and(|it| it.since + self.lag < cluster.now);
+        let is_ill =
+            |peer: &&Node| peer.ailment.as_ref().is_some_and(|it| !self.is_recent(Some(it.since), cluster.now));
         self.settings.gates.node_repair
-            && node.ailment.as_ref().is_some_and(|ailment| ailment.tolerated_until() <= cluster.now)
+            && node.ailment.as_ref().is_some_and(|ailment| ailment.tolerated_until() <= self.latest(cluster))
             && peers.clone().filter_map(|it| node_of(cluster, it)).filter(is_ill).count() <= peers.count().div_ceil(5)
     }
 
@@ -143,32 +173,39 @@ impl Judge {
         let look = self.looks.get(node);
         let has_deadline = claim.spec.termination_grace_period.is_some();
         let obstacle = match reason {
-            Reason::Empty => keeper(cluster, node).filter(|_| look.is_none_or(|look| look.occupied)),
+            Reason::Empty => {
+                keeper(cluster, node, self.latest(cluster)).filter(|_| look.is_none_or(|look| look.occupied))
+            }
             // A static pool's replicas outrank the annotation.
             Reason::OverMax => None,
-            _ => protector(cluster, node, has_deadline && reason != Reason::Underutilized)
+            _ => protector(cluster, node, has_deadline && reason != Reason::Underutilized, self.latest(cluster))
                 .filter(|_| look.is_none_or(|look| look.protected))
                 .map(|what| format!("{what} has do-not-disrupt")),
         };
         obstacle.map(|obstacle| format!("node {node} is removed as {}, but {obstacle}", reason.as_str()))
     }
 
-    fn judge_minimum(&self, cluster: &Cluster, pool: &Pool, node: &Name, reason: Reason) -> Option<String> {
+    fn judge_minimum(&self, cluster: &Cluster, pool: &Pool, node: &Name, verdict: &Verdict) -> Option<String> {
         let fewest = fewest_nodes(cluster, pool);
         // Nodes that were lost meanwhile are not this removal's fault.
         let lost = claims_of(cluster, pool).filter(|it| !self.condemned.contains_key(&it.meta.name));
-        let lost = lost.filter(|it| self.is_recent(it.meta.deleted, cluster.now));
+        let lost = lost.filter(|it| self.is_recent(deleted_at(cluster, it), cluster.now));
         let deletes_first = policies_of(cluster, pool).any(|policy| policy.disruption.delete_first);
-        let excused = deletes_first && matches!(reason, Reason::Drifted | Reason::Expired);
+        let stands = |name| cluster.claims.get(name).is_some_and(|claim| claim.is_initialized());
+        let is_replaced = !verdict.successors.is_empty() && verdict.successors.iter().all(stands);
+        let excused = is_replaced || deletes_first && matches!(verdict.reason, Reason::Drifted | Reason::Expired);
         (!excused && staying(cluster, pool).count() + lost.count() <= fewest)
             .then(|| format!("removing node {node} takes pool {} below its minimum of {fewest}", pool.meta.name))
     }
 
     fn judge_rate(&self, cluster: &Cluster, pool: &Pool, verdict: &Verdict) -> Option<String> {
         // A rate that a step brought in knows nothing of what went before.
-        let from = (verdict.since - RATE_PERIOD).max(self.edited.map_or(Timestamp(0), |edited| edited + self.lag));
+        let from = (verdict.since - RATE_PERIOD + self.ahead + self.behind)
+            .max(self.edited.map_or(Timestamp(0), |edited| edited + self.lag));
         policies_of(cluster, pool).flat_map(|policy| &policy.disruption.rates).find_map(|rate| {
-            let covers = |it: &Verdict| budget_reason(it.reason, pool).is_some_and(|it| it.is_among(&rate.reasons));
+            let covers = |it: &Verdict| {
+                it.budgeted && budget_reason(it.reason, pool).is_some_and(|it| it.is_among(&rate.reasons))
+            };
             let earlier = self.removed.iter().map(|(it, _)| it).filter(|it| it.pool == verdict.pool && covers(it));
             let (lost, most) =
                 (earlier.filter(|it| (from..=verdict.since).contains(&it.since)).count(), rate.nodes_per_hour);

@@ -10,7 +10,7 @@ impl Judge {
     /// It leaves out pods with volumes or anti-affinity, which may not be able to run twice.
     pub(super) fn judge_outage(&self, cluster: &Cluster, pod: &Pod) -> Option<String> {
         let now = cluster.now;
-        let is_new = self.rules_are_new(now) || self.is_recent(self.scaled, now) || self.is_recent(pod.started, now);
+        let is_new = self.rules_are_new(now) || self.is_recent(self.thinned, now) || self.is_recent(pod.started, now);
         let is_plain = pod.volumes.is_empty() && pod.shape.anti_affinity.is_empty() && !pod.shape.resource_claims;
         let workload = pod.workload();
         let Object::Workload(_, deployment) = cluster.other(Kind::Deployment, &workload)? else { return None };

@@ -81,7 +81,7 @@ impl Trial {
         let (name, claim, pool) = (self.node.clone(), "a".into(), "general".into());
         let nodes = vec![DisruptedNode { name, claim, pool, ..DisruptedNode::default() }];
         let command = Command::new("1".into(), reason, CommandOutcome::InProgress, nodes);
-        self.judge.hear(&self.cluster, &Decision::CommandStarted(Arc::new(command)));
+        self.judge.hear(&self.cluster, &Decision::CommandStarted(Arc::new(command)), self.cluster.now);
     }
 
     fn delete_claim(&mut self) {
@@ -255,7 +255,8 @@ fn nothing_may_be_left_undone_at_the_end() {
     trial.set_minimum(3);
     trial.delete_claim();
     trial.cluster.boot("b", ZONE);
-    let verdict = Verdict { pool: "general".into(), reason: Reason::Empty, since: START };
+    let verdict =
+        Verdict { pool: "general".into(), reason: Reason::Empty, since: START, budgeted: true, successors: Vec::new() };
     trial.judge.removed = [20, 30, 40].map(|minutes| (verdict.clone(), START + Duration::minutes(minutes))).into();
     trial.rest();
     trial.expect("claim a never goes");

@@ -125,7 +125,7 @@ impl Recording {
             settings: Settings { dry_run: false, ..self.settings.clone() },
             catalog: self.catalog.clone(),
             seed: 0,
-            faults: false,
+            faults: crate::Faults::None,
             journal: None,
         }
     }

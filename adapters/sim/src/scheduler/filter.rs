@@ -81,7 +81,7 @@ pub(super) fn term_admits(term: &NodeTerm, node: &Node) -> bool {
         && term.names.iter().all(|requirement| requirement.admits(Some(&node.meta.name)))
 }
 
-pub(super) fn tolerates_node(shape: &PodShape, node: &Node) -> bool {
+pub(crate) fn tolerates_node(shape: &PodShape, node: &Node) -> bool {
     node.taints.iter().all(|taint| taint.effect == TaintEffect::PreferNoSchedule || shape.tolerates(taint))
 }
 

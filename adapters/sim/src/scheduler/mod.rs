@@ -19,7 +19,7 @@ use rand_chacha::ChaCha8Rng;
 use tenon_model::{Name, Node, Object, ObjectName, Pod, PodPhase, Spread, Timestamp};
 
 use cache::{Cache, ClassId, SlotId};
-pub(crate) use filter::selects_node;
+pub(crate) use filter::{selects_node, tolerates_node};
 use queue::Queue;
 pub(crate) use volumes::Storage;
 
