@@ -1,6 +1,7 @@
 //! The five actors together, against a world that each test scripts instant by instant.
 
 mod emptiness;
+mod faults;
 mod hosting;
 mod journal;
 mod lifecycle;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tenon_actors::message::*;
-use tenon_actors::{Engine, Setup};
+use tenon_actors::{Disk, Engine, Setup};
 use tenon_model::*;
 
 pub const START: Timestamp = Timestamp(1_767_225_600_000);
@@ -16,6 +16,8 @@ type Intercept = Box<dyn FnMut(&Effect) -> Option<Outcome>>;
 pub struct World {
     engine: Option<Engine>,
     journal: Option<std::path::PathBuf>,
+    /// Used from the next restart on.
+    pub disk: Option<Disk>,
     pub settings: Settings,
     pub now: Timestamp,
     /// What the API server holds.
@@ -89,6 +91,7 @@ impl World {
         let mut world = Self {
             engine: None,
             journal: journal.map(Into::into),
+            disk: None,
             settings,
             now: START,
             truth: ClusterView::default(),
@@ -116,7 +119,10 @@ impl World {
         self.engine = None;
         let setup =
             Setup { settings: self.settings.clone(), catalog: catalog(), seed: 1, journal: self.journal.clone() };
-        let mut engine = Engine::open(setup, self.now).unwrap();
+        let mut engine = match &self.disk {
+            Some(disk) => Engine::open_on(disk.clone(), setup, self.now).unwrap(),
+            None => Engine::open(setup, self.now).unwrap(),
+        };
         self.truth.objects().for_each(|object| engine.observe(self.now, Fact::Observed(Change::Put(object))));
         engine.observe(self.now, Fact::Synced);
         self.engine = Some(engine);

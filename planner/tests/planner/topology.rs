@@ -198,3 +198,15 @@ fn binding_judges_spread_by_the_plan_and_the_rest_by_the_present() {
     cluster.daemon("agent", shape("agent", 850));
     assert_eq!(bindable(&cluster, &second), [name("web-2")]);
 }
+
+#[test]
+fn the_place_that_a_running_pod_leaves_goes_to_it_and_not_to_a_pending_one() {
+    let mut cluster = Cluster::new(&[one_of(keys::ZONE, &["a"])]);
+    let shape = PodShape { anti_affinity: vec![near(keys::ZONE, "web")], ..shape("web", 500) };
+    cluster.node("old", "a", 2000, |node| node.meta.deleted = Some(Timestamp(1)));
+    cluster.running("web-9", &shape, "old");
+    cluster.pending(1, &shape);
+    let mut request = cluster.request();
+    request.pods.push(name("web-9"));
+    assert_eq!(cluster.plan_for(&request).nodes[0].pods, [name("web-9")]);
+}

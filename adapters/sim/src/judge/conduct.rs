@@ -3,9 +3,9 @@
 use tenon_actors::message::{ActorId, CloudEffect, ClusterEffect, Effect, Order, Target};
 use tenon_model::{Duration, Name, OwnerKind, Pod, PodPhase, Taint, Timestamp, keys};
 
-use super::Judge;
 use super::removal::Look;
 use super::replicas::judge_release;
+use super::{Judge, claim_of};
 use crate::cluster::{Cluster, PodState};
 use crate::scheduler::selects_node;
 
@@ -99,7 +99,7 @@ pub(super) fn keeper(cluster: &Cluster, node: &str, now: Timestamp) -> Option<St
 
 /// When the drain of a node may stop waiting.
 pub(super) fn deadline(cluster: &Cluster, node: &str) -> Option<Timestamp> {
-    let claim = cluster.claims.values().find(|claim| claim.status.node_name.as_deref() == Some(node))?;
+    let claim = claim_of(cluster, node)?;
     let annotated = claim.meta.annotation(keys::TERMINATION_TIMESTAMP).and_then(|time| time.parse().ok());
     annotated.or_else(|| Some(claim.meta.deleted? + claim.spec.termination_grace_period?))
 }

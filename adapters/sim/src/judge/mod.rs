@@ -200,7 +200,13 @@ fn staying<'a>(cluster: &'a Cluster, pool: &'a Pool) -> impl Iterator<Item = &'a
 }
 
 fn node_of<'a>(cluster: &'a Cluster, claim: &Claim) -> Option<&'a Node> {
-    cluster.nodes.get(claim.status.node_name.as_ref()?).map(|node| &**node)
+    cluster.nodes.get(cluster.ec2.instance(claim.status.provider_id.as_ref()?)?.id()).map(|node| &**node)
+}
+
+/// By provider id, since a Node takes pods before its claim names it.
+fn claim_of<'a>(cluster: &'a Cluster, node: &str) -> Option<&'a Claim> {
+    let provider_id = cluster.nodes.get(node)?.provider_id.as_ref()?;
+    cluster.claims.values().map(|claim| &**claim).find(|claim| claim.status.provider_id.as_ref() == Some(provider_id))
 }
 
 /// Deleting either of a claim and its Node removes both.

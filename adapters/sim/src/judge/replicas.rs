@@ -3,7 +3,7 @@
 use tenon_actors::message::{Interruption, Target};
 use tenon_model::{Kind, Object, Pod};
 
-use super::{Judge, policies_of};
+use super::{Judge, claim_of, policies_of};
 use crate::cluster::Cluster;
 
 impl Judge {
@@ -20,7 +20,7 @@ impl Judge {
         if cluster.eviction_obstacle(pod).is_some() {
             return None;
         }
-        let claim = cluster.claims.values().find(|claim| claim.status.node_name == pod.node)?;
+        let claim = claim_of(cluster, pod.node.as_ref()?)?;
         let notice = self.interrupted.get(claim.status.provider_id.as_ref()?);
         let promised = policies_of(cluster, cluster.pool(claim.pool()?)?).any(|policy| policy.disruption.surge)
             && notice.is_none_or(|kind| *kind == Interruption::ScheduledChange)
@@ -39,5 +39,5 @@ pub(super) fn judge_release(cluster: &Cluster, target: &Target) -> Option<String
 pub(super) fn is_draining(cluster: &Cluster, pod: &Pod) -> bool {
     let node = pod.node.as_ref().and_then(|node| cluster.nodes.get(node));
     node.is_none_or(|node| node.meta.deleted.is_some())
-        || cluster.claims.values().any(|claim| claim.status.node_name == pod.node && claim.meta.deleted.is_some())
+        || node.and_then(|node| claim_of(cluster, &node.meta.name)).is_some_and(|claim| claim.meta.deleted.is_some())
 }

@@ -1,0 +1,71 @@
+//! What seeded fault simulation has found, each as its smallest case.
+
+use std::sync::Arc;
+
+use tenon_actors::Disk;
+use tenon_actors::message::*;
+use tenon_model::*;
+
+use crate::world::{World, pod, pod_on, pool};
+
+fn creations(world: &World) -> usize {
+    world.effects.iter().filter(|(_, it)| matches!(**it, Effect::Cluster(ClusterEffect::CreateClaim { .. }))).count()
+}
+
+#[test]
+fn a_claim_is_not_made_again_while_the_watch_that_would_show_it_is_broken() {
+    let mut world = World::new(pool());
+    world.intercept = Box::new(|effect| {
+        matches!(effect, Effect::Cluster(ClusterEffect::CreateClaim { .. })).then_some(Outcome::Done)
+    });
+    world.tell(Fact::Stale(Kind::NodeClaim));
+    world.put_pod(pod("p0"));
+    world.pass(600);
+    assert_eq!(creations(&world), 1);
+    world.tell(Fact::Fresh(Kind::NodeClaim));
+    world.pass(60);
+    assert_eq!(creations(&world), 2);
+}
+
+#[test]
+fn a_claim_that_a_dead_leader_made_does_not_launch_past_a_limit() {
+    let mut world = World::new(Pool { limits: [("cpu".into(), 4000)].into(), ..pool() });
+    let [_] = world.busy_nodes();
+    let own = world.only_claim();
+    let meta = Meta { name: "late".into(), uid: "late".into(), created: world.now, ..own.meta.clone() };
+    world.put(Object::Claim(Arc::new(Claim { meta, status: ClaimStatus::default(), ..Claim::clone(&own) })));
+    world.pass(60);
+    assert_eq!((world.instances.len(), &world.only_claim().meta.name), (1, &own.meta.name));
+}
+
+#[test]
+fn a_controller_that_starts_on_a_full_disk_launches_and_disrupts_only_once_there_is_room() {
+    let (mut world, disk) = (World::new(pool()), Disk::default());
+    disk.set_full(true);
+    world.disk = Some(disk.clone());
+    world.restart();
+    let [idle, _] = world.busy_nodes();
+    world.remove_pod("p0");
+    world.pass(600);
+    assert!(world.truth.nodes.contains_key(&idle) && world.commands().is_empty() && disk.flushed() == 0);
+    disk.set_full(false);
+    world.pass(120);
+    assert!(!world.truth.nodes.contains_key(&idle) && disk.flushed() > 0);
+    assert_eq!(disk.replay(true), None);
+}
+
+#[test]
+fn one_list_that_misses_an_instance_does_not_end_its_drain() {
+    let mut world = World::new(pool());
+    let [node] = world.busy_nodes();
+    world.put_pod(Pod { do_not_disrupt: Some(DoNotDisrupt::Always), ..pod_on("p0", &node) });
+    let mut lists = 0;
+    world.intercept = Box::new(move |effect| {
+        lists += u32::from(*effect == Effect::Cloud(CloudEffect::ListInstances));
+        (*effect == Effect::Cloud(CloudEffect::ListInstances) && lists == 1).then(|| Outcome::Instances(Vec::new()))
+    });
+    let now = world.now;
+    world.edit_node(&node, |node| (node.ready, node.meta.deleted) = (false, Some(now)));
+    world.pass(300);
+    assert_eq!(world.instances.len(), 1);
+}
