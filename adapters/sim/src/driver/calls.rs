@@ -67,12 +67,12 @@ impl Driver<'_> {
 
     fn perform(&mut self, effect: &Effect) -> Outcome {
         let now = self.cluster.now;
+        self.judge.watch(&self.cluster, effect);
         self.calls.hidden.retain(|_, until| now < *until);
         if matches!(effect, Effect::Cloud(CloudEffect::Terminate { provider_id: id }) if self.calls.hidden.contains_key(id))
         {
             return Outcome::Gone;
         }
-        self.judge.watch(&self.cluster, effect);
         match effect {
             Effect::Cloud(cloud @ CloudEffect::Launch(launch)) => self.launch(cloud, launch),
             Effect::Cloud(cloud) => {

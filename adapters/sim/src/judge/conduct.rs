@@ -28,7 +28,14 @@ impl Judge {
             Effect::Cluster(ClusterEffect::DeletePod { pod, .. }) => judge_deletion(cluster, pod, self.latest(cluster)),
             Effect::Cluster(ClusterEffect::Bind { pod, node }) => judge_bind(cluster, pod, node),
             Effect::Cloud(CloudEffect::Launch(launch)) => self.judge_options(cluster, launch),
-            Effect::Cloud(CloudEffect::Terminate { provider_id }) => self.judge_termination(cluster, provider_id),
+            Effect::Cloud(CloudEffect::Terminate { provider_id }) => {
+                // It has been drained, so it leaves its budget even if EC2 denies knowing it.
+                let claim = cluster.ec2.instance(provider_id).and_then(|instance| claim_of(cluster, instance.id()));
+                if let Some(verdict) = claim.and_then(|claim| self.condemned.get_mut(&claim.meta.name)) {
+                    verdict.budgeted = false;
+                }
+                self.judge_termination(cluster, provider_id)
+            }
             _ => None,
         };
         if let Some(violation) = violation {
