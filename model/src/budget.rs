@@ -64,10 +64,11 @@ impl BudgetSchedule {
     }
 
     fn parse(&self) -> Result<Cron, ScheduleError> {
-        let pattern = if self.cron.trim() == "@midnight" { "@daily" } else { &self.cron };
+        let fields = self.cron.split_whitespace().enumerate().map(|(index, field)| usual_spelling(field, index == 4));
+        let pattern = fields.collect::<Vec<_>>().join(" ").replace("@midnight", "@daily");
         // Karpenter's parser takes `5/10` for "from 5, every 10".
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
-        let parsed = parser.build().parse(pattern);
+        let parsed = parser.build().parse(&pattern);
         parsed.map_err(|problem| ScheduleError { cron: self.cron.clone(), problem: problem.to_string() })
     }
 
@@ -77,6 +78,19 @@ impl BudgetSchedule {
         let firing = self.parse()?.find_next_occurrence(&window_start.to_utc(), false);
         Ok(firing.is_ok_and(|firing| firing.timestamp_millis() <= now.0))
     }
+}
+
+/// A field as Karpenter's parser takes it, where other parsers refuse it or mean something else.
+fn usual_spelling(field: &str, is_weekday: bool) -> String {
+    let respell = |entry: &str| match entry.split_once('/') {
+        // Its week ends on Saturday.
+        Some((day, step)) if is_weekday && !day.contains(['-', '*']) => format!("{day}-6/{step}"),
+        _ if entry.eq_ignore_ascii_case("sun-sun") => "sun".to_owned(),
+        _ => entry.to_owned(),
+    };
+    let entries: Vec<_> = field.replace('?', "*").split(',').filter(|entry| !entry.is_empty()).map(respell).collect();
+    // This matters for the two fields of days: where neither is `*`, either may match.
+    if entries.iter().any(|entry| entry == "*" || entry == "*/1") { "*".to_owned() } else { entries.join(",") }
 }
 
 impl Pool {

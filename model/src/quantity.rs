@@ -6,7 +6,7 @@ pub enum QuantityError {
     Malformed(String),
     #[error("{0:?} is negative")]
     Negative(String),
-    #[error("{0:?} is too large")]
+    #[error("{0:?} is too large: the limit is 2^63 - 1 units, or thousandths of a CPU")]
     TooLarge(String),
 }
 
@@ -31,23 +31,39 @@ fn parse_scaled(text: &str, decimals: i32) -> Result<i64, QuantityError> {
         return Err(malformed());
     }
     let (binary, decimal) = suffix_exponents(suffix).ok_or_else(malformed)?;
-    let digits: u128 = format!("{whole}{fraction}").parse().map_err(|_| too_large())?;
-    if digits == 0 {
+    // The least significant comes first. There may be any number of them, so they stay digits.
+    let mut digits: Vec<u8> = whole.bytes().chain(fraction.bytes()).rev().map(|digit| digit - b'0').collect();
+    if digits.iter().all(|digit| *digit == 0) {
         return Ok(0);
     }
     if text.starts_with('-') {
         return Err(QuantityError::Negative(text.to_owned()));
     }
-    let value = digits.checked_mul(1 << binary).ok_or_else(too_large)?;
-    let fraction_digits = i32::try_from(fraction.len()).map_err(|_| malformed())?;
-    let exponent = decimal.saturating_add(decimals).saturating_sub(fraction_digits);
-    let power = 10_u128.checked_pow(exponent.unsigned_abs());
-    let value = if exponent >= 0 {
-        power.and_then(|power| value.checked_mul(power)).ok_or_else(too_large)?
-    } else {
-        power.map_or(1, |power| value.div_ceil(power))
-    };
-    i64::try_from(value).map_err(|_| too_large())
+    multiply(&mut digits, 1 << binary);
+    let exponent = i64::from(decimal) + i64::from(decimals) - i64::try_from(fraction.len()).map_err(|_| malformed())?;
+    // Kubernetes caps a quantity with a binary suffix, such as 8Ei. With any other, its own integers overflow.
+    rounded_up(&digits, exponent).or((binary > 0).then_some(i64::MAX)).ok_or_else(too_large)
+}
+
+fn multiply(digits: &mut Vec<u8>, factor: u64) {
+    let mut carry = 0;
+    for digit in digits.iter_mut() {
+        carry += u64::from(*digit) * factor;
+        (*digit, carry) = ((carry % 10) as u8, carry / 10);
+    }
+    while carry > 0 {
+        digits.push((carry % 10) as u8);
+        carry /= 10;
+    }
+}
+
+/// The digits times ten to the `exponent`, if that fits.
+fn rounded_up(digits: &[u8], exponent: i64) -> Option<i64> {
+    let (dropped, kept) = digits.split_at(usize::try_from(-exponent).unwrap_or(0).min(digits.len()));
+    let value =
+        kept.iter().rev().try_fold(0_i64, |value, digit| value.checked_mul(10)?.checked_add((*digit).into()))?;
+    let value = value.checked_mul(10_i64.checked_pow(u32::try_from(exponent.max(0)).ok()?)?)?;
+    value.checked_add(dropped.iter().any(|digit| *digit > 0).into())
 }
 
 /// The powers of two and of ten that a suffix stands for.
@@ -75,7 +91,7 @@ mod tests {
 
     #[test]
     fn refuses_what_kubernetes_refuses() {
-        for text in ["", "Gi", "1GB", "1 Gi", "1K", "1.2.3", "1,5", "-1", "9Ei", "1e99"] {
+        for text in ["", "Gi", "1GB", "1 Gi", "1K", "1.2.3", "1,5", "-1", "10E", "1e99"] {
             assert!(parse_units(text).is_err(), "{text}");
         }
     }

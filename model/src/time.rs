@@ -99,8 +99,10 @@ impl FromStr for Duration {
 }
 
 fn parse_go_duration(text: &str) -> Option<Duration> {
+    // Far below a nanosecond, in any unit.
+    const MOST_DECIMALS: usize = 18;
     let is_number = |c: char| c.is_ascii_digit() || c == '.';
-    let mut rest = text.strip_prefix('+').unwrap_or(text);
+    let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     if rest == "0" {
         return Some(Duration::ZERO);
     }
@@ -118,12 +120,15 @@ fn parse_go_duration(text: &str) -> Option<Duration> {
             _ => return None,
         };
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        let fraction = fraction.get(..fraction.len().min(MOST_DECIMALS)).filter(|_| !fraction.contains('.'))?;
         let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
         let scale = 10_i128.checked_pow(u32::try_from(fraction.len()).ok()?)?;
         nanos = nanos.checked_add(digits.checked_mul(unit)? / scale)?;
         rest = tail;
         if rest.is_empty() {
-            return i64::try_from(nanos / 1_000_000).ok().map(Duration);
+            // Go has negative durations too, but no field takes one.
+            let is_negative = nanos > 0 && text.starts_with('-');
+            return i64::try_from(nanos / 1_000_000).ok().filter(|_| !is_negative).map(Duration);
         }
     }
 }
