@@ -113,7 +113,7 @@ impl Ledger {
             },
             other => other,
         };
-        Record { position: self.cursor.position + 1, time, author, cause, message }
+        Record { position: self.cursor.position.saturating_add(1), time, author, cause, message }
     }
 
     /// Actors lag, so what a decision relies on is checked again against everything recorded since.

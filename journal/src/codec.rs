@@ -7,6 +7,8 @@ use bincode::error::{DecodeError, EncodeError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::entry::{self, MOST_ENTRY_BYTES};
+
 pub fn encode_into(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
     match bincode::serde::encode_into_std_write(value, out, standard()) {
         Ok(_) => Ok(()),
@@ -19,6 +21,11 @@ pub fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     encode_into(value, &mut bytes)?;
     Ok(bytes)
+}
+
+pub fn encode_record(record: &impl Serialize) -> io::Result<Vec<u8>> {
+    let bytes = encode(record)?;
+    entry::within("a record", bytes.len(), MOST_ENTRY_BYTES).map(|()| bytes)
 }
 
 /// bincode allocates whatever length a string claims, up to a limit that must be a constant. It counts an integer at

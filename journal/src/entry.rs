@@ -12,6 +12,17 @@ use serde::{Deserialize, Serialize};
 
 const FRAMING_BYTES: u64 = 17;
 
+/// Of a record, an index or any other entry. The largest in real use are the plans for a whole cluster.
+pub const MOST_ENTRY_BYTES: usize = 256 << 20;
+/// Of the records that are appended together, and of the chunks of one snapshot.
+pub const MOST_JOINED_BYTES: usize = 1 << 30;
+
+/// A writer refuses whatever a reader would.
+pub fn within(what: &str, bytes: usize, limit: usize) -> io::Result<()> {
+    let error = || io::Error::other(format!("{what} of {bytes} bytes is over the limit of {} MiB", limit >> 20));
+    if bytes > limit { Err(error()) } else { Ok(()) }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Head = 1,
@@ -102,6 +113,9 @@ impl Entries {
         let length = u64::from_le_bytes(self.read()?);
         self.remaining =
             self.remaining.checked_sub(length.saturating_add(FRAMING_BYTES)).ok_or(Fault::Damage("it is cut short"))?;
+        if length > MOST_ENTRY_BYTES as u64 {
+            return Err(Fault::Damage("an entry is over the limit of 256 MiB"));
+        }
         self.bytes.clear();
         self.input.by_ref().take(length).read_to_end(&mut self.bytes)?;
         let mut checksum = self.checksum;

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::{Deserialize, Serialize};
 
-use crate::entry::{Checksum, Entries, Fault, Kind, Region};
+use crate::entry::{Checksum, Entries, Fault, Kind, MOST_ENTRY_BYTES, Region, within};
 use crate::error::IoContext;
 use crate::reader::{Part, Source};
 use crate::span::Mark;
@@ -35,6 +35,7 @@ pub(crate) struct Index {
 
 impl Index {
     pub fn encode(&self) -> io::Result<Vec<u8>> {
+        within("an index", self.contents.len(), MOST_ENTRY_BYTES)?;
         let (mut checksum, mut bytes) = (Checksum::default(), Vec::new());
         checksum.write(Kind::Head, &codec::encode(&(self.extent, self.fingerprint))?, &mut bytes);
         checksum.write(Kind::Index, &self.contents, &mut bytes);

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::entry::{Checksum, Entries, Fault, Kind, Region};
+use crate::entry::{Checksum, Entries, Fault, Kind, MOST_JOINED_BYTES, Region, within};
 use crate::index::Extent;
 use crate::{Error, codec};
 
@@ -86,6 +86,8 @@ impl Span {
                 Kind::Snapshot if !cursor.bytes().is_empty() => bytes.extend_from_slice(cursor.bytes()),
                 _ => break,
             }
+            within("a snapshot", bytes.len(), MOST_JOINED_BYTES)
+                .map_err(|error| Error::damaged(&self.journal, Some(self.first_position()), error.to_string()))?;
         }
         codec::decode(&bytes).map_err(|error| {
             Error::damaged(&self.journal, Some(self.first_position()), format!("a snapshot does not decode ({error})"))

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::directory::{Directory, Lock, size, sync};
-use crate::entry::{Checksum, Kind};
+use crate::entry::{Checksum, Kind, MOST_JOINED_BYTES, within};
 use crate::error::IoContext;
 use crate::header::Header;
 use crate::index::{Extent, Index, fingerprint};
@@ -129,7 +129,7 @@ impl Writer {
             }
             fs::remove_dir_all(&path)?;
         }
-        let mut start = SpanStart { store: Store::create(&path)?, checksum: Checksum::default() };
+        let mut start = SpanStart { store: Store::create(&path)?, checksum: Checksum::default(), snapshot_bytes: 0 };
         let head = Head { identity: self.identity.clone(), first_position, previous: self.durable };
         start.entry(Kind::Head, &codec::encode(&head)?)?;
         let mut chunks = BufWriter::with_capacity(SNAPSHOT_CHUNK_BYTES, &mut start);
@@ -168,9 +168,10 @@ impl Writer {
         };
         let records: Vec<_> = step
             .iter()
-            .map(codec::encode)
+            .map(codec::encode_record)
             .collect::<io::Result<_>>()
             .cannot("encode a record for", &self.directory.0)?;
+        within("a step", records.iter().map(Vec::len).sum(), MOST_JOINED_BYTES).cannot("write", &self.directory.0)?;
         let before = self.buffer.len();
         records.iter().for_each(|record| self.accepted.checksum.write(Kind::Record, record, &mut self.buffer));
         self.accepted.next_position = next_position;
@@ -269,6 +270,7 @@ impl Drop for Writer {
 struct SpanStart {
     store: Store,
     checksum: Checksum,
+    snapshot_bytes: usize,
 }
 
 impl SpanStart {
@@ -282,6 +284,8 @@ impl SpanStart {
 impl Write for SpanStart {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let chunk = &bytes[..bytes.len().min(SNAPSHOT_CHUNK_BYTES)];
+        self.snapshot_bytes += chunk.len();
+        within("a snapshot", self.snapshot_bytes, MOST_JOINED_BYTES)?;
         if !chunk.is_empty() {
             self.entry(Kind::Snapshot, chunk)?;
         }

@@ -23,6 +23,8 @@ use crate::message::{Position, Record};
 const VERSION: (u32, u32) = (FORMAT_VERSION, 2);
 /// No LZ4 block grows by more.
 const MOST_EXPANSION: usize = 255;
+/// Many times the notes on a full span and on 150,000 pods.
+const MOST_UNPACKED_BYTES: usize = 1 << 30;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
@@ -187,6 +189,7 @@ fn pack(bytes: &[u8]) -> Vec<u8> {
 
 fn unpack(packed: &[u8]) -> Vec<u8> {
     let claimed = lz4_flex::block::uncompressed_size(packed).ok();
-    let plausible = claimed.filter(|(length, block)| *length <= block.len().saturating_mul(MOST_EXPANSION));
+    let most = |block: &[u8]| block.len().saturating_mul(MOST_EXPANSION).min(MOST_UNPACKED_BYTES);
+    let plausible = claimed.filter(|(length, block)| *length <= most(block));
     plausible.and_then(|(length, block)| lz4_flex::decompress(block, length).ok()).unwrap_or_default()
 }

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use super::{ARCHIVE, SPAN, draft};
 use crate::directory::encode_tip;
-use crate::entry::{Checksum, Kind};
+use crate::entry::{Checksum, Kind, MOST_JOINED_BYTES, within};
 use crate::error::IoContext;
 use crate::header::Header;
 use crate::span::{Head, Mark};
@@ -45,6 +45,7 @@ impl Composer {
 
     pub fn begin_span(&mut self, identity: &Identity, position: u64, snapshot: &impl Serialize) -> Result<(), Error> {
         let written = self.begin(SPAN, identity, position).and_then(|()| codec::encode(snapshot)).and_then(|bytes| {
+            within("a snapshot", bytes.len(), MOST_JOINED_BYTES)?;
             let mut chunks = bytes.chunks(SNAPSHOT_CHUNK_BYTES).chain([&[][..]]);
             chunks.try_for_each(|chunk| self.write(Kind::Snapshot, chunk))
         });
@@ -53,7 +54,7 @@ impl Composer {
 
     pub fn append(&mut self, record: &impl Serialize) -> Result<(), Error> {
         self.mark.next_position = self.mark.next_position.saturating_add(1);
-        codec::encode(record).and_then(|bytes| self.write(Kind::Record, &bytes)).cannot("write", &self.to)
+        codec::encode_record(record).and_then(|bytes| self.write(Kind::Record, &bytes)).cannot("write", &self.to)
     }
 
     /// The last part must be a span.

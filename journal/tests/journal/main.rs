@@ -2,7 +2,9 @@
 
 mod crashes;
 mod damage;
+mod fuzz;
 mod indexes;
+mod limits;
 mod refusals;
 mod retention;
 mod writing;
