@@ -1,6 +1,8 @@
 //! The `JOURNAL` argument: a directory, an exported file, or a running controller's admin port.
 
+use std::fs::Metadata;
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -44,15 +46,18 @@ pub fn refuse_to_overwrite(journal: &Path, output: &Path) -> anyhow::Result<()> 
     let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let target = output.canonicalize().or_else(|_| folder.canonicalize());
     let is_within = journal.canonicalize().is_ok_and(|journal| target.is_ok_and(|target| target.starts_with(journal)));
-    #[cfg(unix)]
-    let is_within = is_within || {
-        use std::os::unix::fs::MetadataExt;
-        let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-        identity(output).is_some_and(|output| Some(output) == identity(journal))
-    };
+    let is_within = is_within || output.metadata().is_ok_and(|output| holds_file(journal, &output));
     let is_stdout = output.as_os_str() == "-";
     ensure!(is_stdout || !is_within, "cannot write {}: it is the journal, or inside it", output.display());
     Ok(())
+}
+
+/// Whether a file is at or under a path, by whatever name: a hard link has one of its own.
+fn holds_file(path: &Path, file: &Metadata) -> bool {
+    let entries = path.read_dir().into_iter().flatten().flatten();
+    let mut within = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
+    path.metadata().is_ok_and(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()))
+        || within.any(|entry| holds_file(&entry.path(), file))
 }
 
 /// Another route of the admin port. `None` if the controller answers with an error.

@@ -107,6 +107,12 @@ fn an_unrendered_template_and_an_old_api_version_are_called_that() {
         WEB.replace("replicas: 3", "{{- toYaml .Values.size | nindent 2 }}"),
         WEB.replace("metadata: {name: web}", "metadata:\n  name: web-{{ .Release.Name }}"),
         WEB.replace("1Gi", "\"{{ .Values.memory }}\""),
+        WEB.replace("apps/v1", "apps/{{ .Values.version }}"),
+        WEB.replace("app: web", "app: \"{{ .Release.Name }}\""),
+        format!("{WEB}      nodeSelector:\n        pool: eu-{{{{ .Values.pool }}}}"),
+        format!("{WEB}      {{{{- with .Values.pools }}}}\n      nodeSelector: {{}}\n      {{{{- end }}}}"),
+        format!("{{{{/* Our\nnote: none */}}}}\n{WEB}"),
+        POOL.replace("on-demand", "\"{{ .Values.capacity }}\""),
     ];
     let old = [
         POOL.replace("sh/v1", "sh/v1beta1"),
@@ -118,6 +124,13 @@ fn an_unrendered_template_and_an_old_api_version_are_called_that() {
         let message = refusal(&["-f", "-"], input);
         assert!(message.contains(words), "{message}");
     }
+}
+
+#[test]
+fn a_retired_version_of_a_kubernetes_kind_is_read_with_a_warning() {
+    let run = planning::plan(&[POOL, &WEB.replace("apps/v1", "apps/v1beta2")], &[]);
+    assert!(run.stderr.contains("is read as apps/v1, not apps/v1beta2, which is an old API version"), "{}", run.stderr);
+    assert_eq!(run.placed().len(), 3);
 }
 
 #[test]
@@ -134,9 +147,19 @@ fn input_that_would_exhaust_memory_is_refused() {
     assert!(refusal(&["-f", "-"], format!("k0: &a0 x\n{doubling}")).contains("aliases expand to too much"));
     let copies = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(1000));
     assert!(refusal(&["-f", "-"], copies).contains("aliases expand to too much"));
+    refuses(format!("[{}0]", "0,".repeat(2_000_000)), ":1: one object is over the limit of 2000000 values");
+    let anchors: String = (0..100).map(|level| format!("&a{level} [")).collect();
+    refuses(format!("a: {anchors}{}{}", "x".repeat(1 << 20), "]".repeat(100)), ":1: the aliases expand to too much");
+    let strays: String = (0..200).map(|number| format!("  stray{number}: 1\n")).collect();
+    refuses(format!("{WEB}{strays}"), ":4: Deployment web: spec: has more unknown fields than the limit of 100");
     let sparse = tempfile::NamedTempFile::new().unwrap();
     sparse.as_file().set_len(5 << 30).unwrap();
     assert!(refusal(&["-f", sparse.path().to_str().unwrap()], "").contains("over the limit of 4096 MiB"));
+    let long = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&long, vec![b'#'; 65 << 20]).unwrap();
+    assert!(
+        refusal(&["-f", "-", "--catalog", long.path().to_str().unwrap()], WEB).contains("over the limit of 64 MiB")
+    );
 }
 
 #[test]

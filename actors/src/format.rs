@@ -1,14 +1,11 @@
 //! The versions of the journal, and its snapshots.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 use tenon_journal::{Error, Identity, Reader, Span};
-use tenon_model::{Catalog, ClusterView, Timestamp};
 
-use crate::ledger::{Ledger, LedgerImage};
+use crate::ledger::LedgerImage;
 use crate::machine::Machine;
-use crate::message::{Fact, Message, Record};
+use crate::message::Record;
 
 /// Goes up when a journaled type changes. A test holds the types to `schema/v<this>.json`.
 pub const FORMAT_VERSION: u32 = 1;
@@ -55,41 +52,6 @@ pub fn records(reader: &Reader, span: &Span) -> Result<impl Iterator<Item = Resu
         FORMAT_VERSION => Ok(span.records()),
         found => Err(Error::Older { path: reader.path().into(), found }),
     }
-}
-
-/// The catalogue that the journal's latest decisions were made with.
-pub fn recorded_catalog(reader: &Reader) -> Result<Arc<Catalog>, Error> {
-    let last = reader.spans().try_fold(None, |_, span| span.map(Some))?;
-    let last = last.ok_or_else(|| Error::Missing { path: reader.path().into() })?;
-    let mut catalog = last.snapshot::<Snapshot>()?.ledger.view.catalog;
-    for record in last.records::<Record>() {
-        if let Message::Fact(Fact::CatalogChanged(change)) = record?.message {
-            Arc::make_mut(&mut catalog).apply(&change);
-        }
-    }
-    Ok(catalog)
-}
-
-/// The cluster as the journal last knew it whole, and when that was. `None` if its latest spans hold no finished list.
-pub fn recorded_view(reader: &Reader) -> Result<Option<(Timestamp, ClusterView)>, Error> {
-    // Each span that is held takes a temporary file.
-    const LOOK_BACK: usize = 16;
-    let mut spans = Vec::new();
-    for span in reader.spans() {
-        spans.drain(..spans.len().saturating_sub(LOOK_BACK));
-        spans.push(span?);
-    }
-    for span in spans.iter().rev() {
-        let records = records(reader, span)?;
-        let mut ledger = Ledger::from(span.snapshot::<Snapshot>()?.ledger);
-        for record in records {
-            ledger.fold(&record?);
-        }
-        if ledger.is_synced() {
-            return Ok(Some((ledger.time(), ledger.view().clone())));
-        }
-    }
-    Ok(None)
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod disk;
 mod engine;
 mod format;
 pub mod index;
+mod latest;
 #[deny(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 mod ledger;
 #[deny(clippy::disallowed_methods, clippy::iter_over_hash_type)]
@@ -26,7 +27,8 @@ mod writer;
 pub use audit::{Audit, AuditEntry};
 pub use disk::Disk;
 pub use engine::Engine;
-pub use format::{FORMAT_VERSION, LOGIC_VERSION, identity, recorded_catalog, recorded_view, records};
+pub use format::{FORMAT_VERSION, LOGIC_VERSION, identity, records};
+pub use latest::{recorded_catalog, recorded_view};
 pub use live::{Controller, ControllerHandle, Mailbox, now};
 pub use replay::{ClusterAt, Divergence, Replay, Rerun, SpanStart, State, Until, ViewFold, replay};
 pub use retention::Retention;

@@ -2,18 +2,20 @@
 
 mod zones;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use clap::Args;
-use tenon_kube::manifest::{Loader, Manifests, source_name};
+use tenon_kube::manifest::{Loader, Manifests, read_text, source_name};
 use tenon_model::Catalog;
 use tenon_sim::catalog;
 
 use crate::commands::{printable, progress};
 use crate::journal_source;
+
+/// The built-in table takes 0.2 MiB.
+const MOST_CATALOG_BYTES: u64 = 64 << 20;
 
 #[derive(Args, Clone, Default)]
 pub struct InputArgs {
@@ -64,10 +66,15 @@ pub fn read_catalog(source: impl AsRef<Path>) -> anyhow::Result<Catalog> {
     use tenon_journal::Error::{Foreign, Missing};
     let source = source.as_ref();
     match journal_source::open(source) {
-        Ok(journal) => Ok(Arc::unwrap_or_clone(tenon_actors::recorded_catalog(&journal)?)),
+        Ok(journal) => {
+            let (catalog, damage) = tenon_actors::recorded_catalog(&journal)?;
+            damage.inspect(|damage| warn(&format!("the prices are those from before the damage: {damage}")));
+            Ok(Arc::unwrap_or_clone(catalog))
+        }
         Err(error) if !source.is_dir() && matches!(error.downcast_ref(), Some(Foreign { .. } | Missing { .. })) => {
-            let text = fs::read_to_string(source).with_context(|| format!("{}: cannot be read", source.display()))?;
-            catalog::parse(&text).with_context(|| source.display().to_string())
+            let text = read_text(source, MOST_CATALOG_BYTES);
+            let text = text.with_context(|| format!("{}: cannot be read", source.display()))?;
+            catalog::parse(&text).map_err(|error| anyhow!("{}: {}", source.display(), printable(&error.to_string())))
         }
         Err(error) => Err(error),
     }

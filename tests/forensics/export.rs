@@ -144,3 +144,32 @@ fn spans_of_other_logic_are_cut_but_not_anonymized() {
     desk.assert_fails("journal export other --anonymize --to bug", 2, "only that version can anonymize");
     assert!(!desk.path("bug").exists());
 }
+
+#[test]
+fn shadow_and_a_catalogue_come_from_before_the_damage() {
+    let desk = Desk::new();
+    let whole = fs::read(desk.path("journal")).unwrap();
+    fs::write(desk.path("cut"), &whole[..whole.len() * 9 / 10]).unwrap();
+    desk.run("journal export cut --to saved", 1);
+    let at = format!("damaged at position {}", desk.records("saved").len() + 1);
+    desk.assert_fails("shadow cut", 1, &at);
+    assert_eq!(desk.json("shadow cut", 1), desk.json("shadow saved", 0));
+    desk.run("replay saved --until 2026-01-01T00:00:00Z --manifests cluster.yaml", 0);
+    desk.assert_fails("plan -f cluster.yaml --catalog cut", 1, &at);
+    let nodes = |journal| desk.json(&format!("plan -f cluster.yaml --catalog {journal}"), 1)["nodes"].clone();
+    assert!(nodes("cut") == nodes("journal") && nodes("cut")[0].is_object());
+}
+
+#[test]
+fn an_output_that_is_a_hard_link_into_the_journal_is_refused() {
+    let desk = Desk::new();
+    desk.run("simulate --catalog journal --journal directory", 0);
+    for (journal, file) in [("journal", "journal"), ("directory", "directory/span-00000001/db")] {
+        let before = fs::read(desk.path(file)).unwrap();
+        fs::hard_link(desk.path(file), desk.path("link")).unwrap();
+        desk.assert_fails(&format!("replay {journal} --manifests link"), 2, "it is the journal");
+        desk.assert_fails(&format!("journal export {journal} --to link"), 2, "it is the journal");
+        assert!(fs::read(desk.path(file)).unwrap() == before);
+        fs::remove_file(desk.path("link")).unwrap();
+    }
+}

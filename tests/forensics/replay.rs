@@ -110,3 +110,35 @@ fn every_shell_completes_commands_and_flags() {
     assert_eq!(crate::simulation::text(&bash.stdout), "export\n");
     desk.assert_fails("completions csh", 2, "bash");
 }
+
+#[test]
+fn an_end_in_whole_seconds_includes_that_second() {
+    let desk = Desk::new();
+    let records = desk.records("journal");
+    let is_late_in_its_second = |it: &&tenon_actors::message::Record| it.time != it.time.whole_seconds();
+    let second = records[records.len() / 4..].iter().find(is_late_in_its_second).unwrap().time.whole_seconds();
+    let last = records.iter().rfind(|record| record.time.whole_seconds() == second).unwrap();
+    assert_eq!(desk.json(&format!("replay journal --until {second}"), 0)["records"], last.position);
+    assert_eq!(desk.json(&format!("replay journal --with --until {second}"), 0)["end"], last.time.to_string());
+    assert_eq!(
+        desk.json(&format!("journal export journal --until {second} --to part"), 0)["last_position"],
+        last.position
+    );
+    let just_before = last.time - tenon_model::Duration(1);
+    if just_before != second {
+        let replay = desk.json(&format!("replay journal --until {just_before}"), 0);
+        assert!(replay["records"].as_u64() < Some(last.position));
+    }
+}
+
+#[test]
+fn a_what_if_over_more_than_a_year_is_refused() {
+    let desk = Desk::new();
+    let last = desk.records("journal").len() as u64;
+    desk.rewrite("journal", "long", LOGIC_VERSION, |record| {
+        if record.position == last {
+            record.time = "2030-01-01T00:00:00Z".parse().unwrap();
+        }
+    });
+    desk.assert_fails("replay long --with", 2, "at most 366 days");
+}

@@ -1,4 +1,7 @@
-use tenon_model::{CapacityType, Money, OfferingKey, Resources};
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tenon_model::{CapacityType, Money, Offering, OfferingKey, Resources};
 use tenon_sim::catalog::{builtin, on_zones, parse};
 
 const HEADER: &str = "region: eu-west-1\nzones: eu-west-1a=euw1-az1 eu-west-1b\n\
@@ -76,4 +79,57 @@ fn the_table_moves_to_another_region() {
     assert_eq!(moved.offering(&key("m5.large", "eu-west-1b", CapacityType::OnDemand)).unwrap().price, Money(96_000));
     assert_eq!(moved.offering(&key("m5.large", "us-east-1a", CapacityType::OnDemand)), None);
     assert!(on_zones(builtin(), ["us-east-1b"]) == builtin());
+}
+
+#[test]
+fn comments_are_no_cells_and_a_line_holds_one_object() {
+    let row = "m5.large 0.1 a amd64 2 8192 29";
+    let commented = format!("{}{row} # ours\n", HEADER.replace('\n', "\t# note\n"));
+    assert_eq!(parse(&commented.replace(' ', "\u{a0}")), parse(&format!("{HEADER}{row}")));
+    assert_eq!(parse(&format!("# ours\n{JSON}")).unwrap().types.len(), 1);
+    assert!(parse(&JSON.repeat(2)).unwrap_err().to_string().starts_with("line 1: after the object: "));
+}
+
+#[test]
+fn zones_and_columns_are_limited() {
+    let many: String = (0..300).map(|number| format!(" z{number}")).collect();
+    for key in ["zones", "columns"] {
+        let error = parse(&HEADER.replace(&format!("{key}:"), &format!("{key}:{many}"))).unwrap_err();
+        assert_eq!((&*error.column, &*error.problem), (key, "the limit is 256"));
+    }
+}
+
+const JSON: &str = r#"{"name": "m5.large", "on_demand_usd": 0.1, "zones": ["eu-west-1a"], "spot": true, "labels": {"kubernetes.io/arch": "arm64", "karpenter.k8s.aws/instance-cpu": "2", "karpenter.k8s.aws/instance-memory": "8192"}, "allocatable": {"cpu": "1930m", "pods": "29"}}"#;
+
+/// `TENON_FUZZ` multiplies the rounds.
+#[test]
+fn a_mutated_catalogue_is_refused_at_one_of_its_lines_or_is_sound() {
+    const PIECES: &str = "- \"\" # , = : / . { } \n \u{0} é 0 -1 1e308 4294967295 9223372036854775807 8Ei synthetic a";
+    let table = format!("{HEADER}m5.large 0.107 a,b amd64 2 8192 29 a=0.04 b=cr-1:3\nt.x 1 a arm64 1 1 1 synthetic\n");
+    let pieces: Vec<_> = PIECES.split(' ').chain([" ", ""]).collect();
+    let rounds = 5000 * std::env::var("TENON_FUZZ").map_or(1, |times| times.parse().unwrap());
+    let mut read = 0;
+    for seed in 0..rounds {
+        let mut dice = ChaCha8Rng::seed_from_u64(seed);
+        let sample = if dice.random() { &table } else { JSON };
+        let mut words: Vec<_> = sample.split_inclusive(|c: char| !c.is_alphanumeric()).map(str::to_owned).collect();
+        for _ in 0..dice.random_range(1..=3) {
+            let at = dice.random_range(0..words.len());
+            let end = words[at].pop().filter(|_| dice.random_ratio(3, 4));
+            words[at] = pieces.choose(&mut dice).unwrap().chars().chain(end).collect();
+        }
+        let text = words.concat();
+        match std::panic::catch_unwind(|| parse(&text)).unwrap_or_else(|_| panic!("seed {seed} panics:\n{text}")) {
+            Err(error) => assert!((1..=text.lines().count()).contains(&error.line), "seed {seed}: {error}"),
+            Ok(catalog) => {
+                read += 1;
+                for it in &catalog.types {
+                    let is_sold = |offer: &Offering| offer.price > Money(0) && catalog.zones.contains_key(&offer.zone);
+                    assert!(it.allocatable.fits_in(&it.capacity) && it.offerings.iter().all(is_sold), "seed {seed}");
+                }
+            }
+        }
+    }
+    println!("{rounds} catalogues, of which {read} were read");
+    assert!(read > rounds / 50 && read < rounds, "{read} of {rounds} were read");
 }

@@ -27,7 +27,8 @@ struct Comparison<'a> {
 pub fn run(reader: &Reader, args: &Args) -> anyhow::Result<Answer> {
     let given = changes::read(args.with.as_deref().unwrap_or_default())?;
     let bar = progress("reading the demand", Some(reader.flushed_position()));
-    let recording = Recording::read(reader, args.until.map(Into::into), |position| bar.set_position(position));
+    let recording =
+        Recording::read(reader, args.until.map(|until| until.end().into()), |position| bar.set_position(position));
     drop(bar);
     // Damage has an exit status of its own, which is told by the error's type.
     let recording = recording.map_err(|error| match error {

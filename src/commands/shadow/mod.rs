@@ -25,16 +25,16 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Answer> {
     let reader = journal_source::open(&args.journal)?;
     let spinner = progress("Planning", None);
-    let (time, view) = tenon_actors::recorded_view(&reader)?.with_context(|| {
+    let (cluster, damage) = tenon_actors::recorded_view(&reader)?.with_context(|| {
         format!("{} holds no list of the cluster: a standby makes none, so read the leader's", args.journal.display())
     })?;
-    let report = compare::report(time, &view);
+    let report = compare::report(cluster.time, &cluster.view);
     drop(spinner);
     match args.output {
         Format::Json => print_json(&report)?,
         Format::Table => write_table(&report, &mut io::stdout().lock())?,
     }
-    Ok(Answer::Yes)
+    damage.map_or(Ok(Answer::Yes), |damage| Err(damage.into()))
 }
 
 fn write_table(report: &Report, out: &mut impl Write) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! Seeded mutations of manifests. Each must load or be refused, and never panic. `TENON_FUZZ` sets how many.
+//! Seeded mutations of manifests. Each must load or be refused, and never panic. `TENON_FUZZ` multiplies them.
 
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -35,7 +35,7 @@ fn mutated(document: &str, dice: &mut ChaCha8Rng) -> Vec<u8> {
 
 #[test]
 fn a_mutated_manifest_loads_or_is_refused_by_its_file() {
-    let rounds = std::env::var("TENON_FUZZ").map_or(3000, |rounds| rounds.parse().unwrap());
+    let rounds = 3000 * std::env::var("TENON_FUZZ").map_or(1, |times| times.parse().unwrap());
     let documents: Vec<_> = SAMPLE.split("---\n").collect();
     let mut loaded = 0;
     for seed in 0..rounds {
@@ -59,5 +59,6 @@ fn a_mutated_manifest_loads_or_is_refused_by_its_file() {
             Err(_) => panic!("seed {seed} panics:\n{}", String::from_utf8_lossy(&text)),
         }
     }
+    println!("{rounds} manifests, of which {loaded} loaded");
     assert!(loaded > rounds / 20 && loaded < rounds, "{loaded} of {rounds} loaded");
 }

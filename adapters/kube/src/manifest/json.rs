@@ -30,7 +30,8 @@ pub fn parse(text: impl Read, tree: &mut Tree<'_>) -> Result<(), ManifestError> 
     let mut builder = Builder { tree, line: &line, refusal: None };
     while parser.end().is_err() {
         if let Err(error) = builder.deserialize(&mut parser) {
-            let broken = || builder.tree.error(error.line(), format!("not valid JSON: {error}"));
+            let problem = if error.is_io() { "cannot be read" } else { "not valid JSON" };
+            let broken = || builder.tree.error(error.line(), format!("{problem}: {error}"));
             return Err(builder.refusal.clone().unwrap_or_else(broken));
         }
     }

@@ -51,6 +51,20 @@ impl Known {
     pub fn api_version(&self) -> String {
         format!("{}/{}", self.group, self.version).trim_start_matches('/').to_owned()
     }
+
+    fn wrong_version(&self, document: &Document, verdict: &str) -> ManifestError {
+        let given = document.text("apiVersion");
+        let is_old = given.starts_with("extensions/")
+            || (self.version == "v1" && (given.contains("v1alpha") || given.contains("v1beta")));
+        let age = if is_old { ", which is an old API version; convert the object" } else { "" };
+        document.error("apiVersion", format!("{verdict} {}, not {given}{age}", self.api_version()))
+    }
+}
+
+/// The warning for one of Kubernetes' own kinds in a version that it no longer serves, whose fields mostly still fit.
+pub fn other_version(kind: ManifestKind, document: &Document) -> Option<ManifestError> {
+    let known = KNOWN.iter().find(|known| known.kind == kind && known.version == "v1")?;
+    (document.text("apiVersion") != known.api_version()).then(|| known.wrong_version(document, "is read as"))
 }
 
 /// `None` for a kind that has nothing to do with Tenon.
@@ -73,11 +87,7 @@ pub fn classify(document: &Document) -> Result<Option<ManifestKind>, ManifestErr
             return Ok(Some(known.kind));
         }
         if is_familiar || resembling(group, [known.group]).is_some() {
-            let is_old =
-                group == "extensions" || (known.version == "v1" && version.starts_with("v1") && version != "v1");
-            let age = if is_old { ", which is an old API version; convert the object" } else { "" };
-            let message = format!("must be {}, not {api_version}{age}", known.api_version());
-            return Err(document.error("apiVersion", message));
+            return Err(known.wrong_version(document, "must be"));
         }
     }
     if let Some((_, successor)) = RETIRED.iter().find(|(old, _)| is_own && *old == kind) {

@@ -10,10 +10,11 @@ use tenon_model::{Kind, Object, ObjectName, PodShape};
 
 use super::admission::Admission;
 use super::check::{self, checked};
-use super::error::UNRENDERED;
-use super::kind::{ManifestKind, classify};
-use super::{Document, Location, ManifestError, Manifests, assemble, source, workload};
+use super::kind::{ManifestKind, classify, other_version};
+use super::{Document, Location, ManifestError, Manifests, assemble, source, tree, workload};
 use crate::reduce;
+
+const MOST_REPEATS_NAMED: usize = 100;
 
 pub(super) enum Entry {
     Ready(Object),
@@ -110,11 +111,8 @@ impl Loader {
             }
             return Ok(());
         };
-        // YAML takes `web-{{ .Release.Name }}` for plain text.
-        let is_action = |key: &&str| document.value["metadata"][*key].as_str().is_some_and(|text| text.contains("{{"));
-        if let Some(key) = ["name", "namespace"].into_iter().find(is_action) {
-            return Err(document.error(&format!("metadata.{key}"), format!("has braces; {UNRENDERED}")));
-        }
+        check::rendered(&document)?;
+        self.warnings.extend(other_version(kind, &document).map(|warning| warning.to_string()));
         if let Some(metadata) = document.value.get_mut("metadata").and_then(Value::as_object_mut)
             && let Some(prefix) = metadata.get("generateName").and_then(Value::as_str).map(str::to_owned)
         {
@@ -138,25 +136,18 @@ impl Loader {
         let items = if path.is_empty() { &list.value } else { &list.value[path] };
         for index in 0..items.as_array().map_or(0, Vec::len) {
             let Some(mut item) = list.part(&format!("{path}[{index}]")) else { continue };
-            // The items of a PodList, as the API server sends it, do not say what they are.
-            if let Some(map) = item.value.as_object_mut() {
-                map.entry("kind").or_insert(list.text("kind").trim_end_matches("List").into());
-                map.entry("apiVersion").or_insert(list.text("apiVersion").into());
-            }
+            tree::name_item(&mut item.value, &list.value);
             self.add(item)?;
         }
         Ok(())
     }
 
     fn check_repeated_keys(&mut self, document: &Document) -> Result<(), ManifestError> {
-        for (key, line) in &document.repeated_keys {
+        for (key, line) in document.repeated_keys.iter().take(MOST_REPEATS_NAMED) {
             let at =
                 |message| ManifestError { field: key.clone(), ..ManifestError::at(&document.file, *line, message) };
             // Two objects run together have their own metadata each, at the same depth.
-            let position = document.value.as_object().and_then(|map| map.keys().position(|own| own == key));
-            let at_top =
-                position.and_then(|index| document.lines.children.get(index)).is_some_and(|it| it.line == *line);
-            if at_top && (key == "kind" || key == "metadata") {
+            if (key == "kind" || key == "metadata") && document.error(key, "").location.line == *line {
                 return Err(at("is given twice; is a --- missing between two objects?"));
             }
             self.warnings.push(

@@ -32,7 +32,7 @@ pub use document::Document;
 pub use error::{Location, ManifestError};
 pub use loader::Loader;
 pub use scheduler_config::default_spreads;
-pub use source::source_name;
+pub use source::{read_text, source_name};
 pub use workload::WorkloadSpec;
 pub use write::write;
 

@@ -7,7 +7,11 @@ use super::ManifestError;
 use super::document::{Document, Lines};
 use super::error::UNRENDERED;
 
-const MOST_DEPTH: usize = 128;
+pub const MOST_DEPTH: usize = 128;
+/// Of one object. A value takes a hundred times the memory of its shortest text.
+const MOST_VALUES: usize = 2_000_000;
+/// A key that is repeated in a larger map keeps the line of its first use, since finding that takes time.
+const MOST_KEYS_SEARCHED: usize = 256;
 
 pub type Sink<'a> = &'a mut dyn FnMut(Document) -> Result<(), ManifestError>;
 
@@ -36,11 +40,13 @@ pub struct Tree<'a> {
     sink: Sink<'a>,
     open: Vec<Open>,
     repeated_keys: Vec<(String, usize)>,
+    /// Since the last document or item was handed on.
+    values: usize,
 }
 
 impl<'a> Tree<'a> {
     pub fn new(file: &'a Name, sink: Sink<'a>) -> Self {
-        Self { file, sink, open: Vec::new(), repeated_keys: Vec::new() }
+        Self { file, sink, open: Vec::new(), repeated_keys: Vec::new(), values: 0 }
     }
 
     pub fn error(&self, line: usize, message: impl std::fmt::Display) -> ManifestError {
@@ -89,7 +95,11 @@ impl<'a> Tree<'a> {
         if self.awaits_key() {
             return self.add_key(node);
         }
-        if self.is_list_item(&node) {
+        self.values += 1;
+        if self.values > MOST_VALUES {
+            return Err(self.error(node.lines.line, format!("one object is over the limit of {MOST_VALUES} values")));
+        }
+        if self.is_list_item(&mut node) {
             return self.emit(node);
         }
         let Some(open) = self.open.last_mut() else { return self.emit(node) };
@@ -131,17 +141,35 @@ impl<'a> Tree<'a> {
     }
 
     /// kubectl writes a List's `items` before its `kind`, so a kind that is not known yet counts as a List.
-    fn is_list_item(&self, node: &Node) -> bool {
-        let [list, items] = &self.open[..] else { return false };
-        items.node.value.is_array()
+    fn is_list_item(&self, node: &mut Node) -> bool {
+        let (list, items) = match &self.open[..] {
+            [array] => return array.node.value.is_array() && node.value["kind"].is_string(),
+            [list, items] => (list, items),
+            _ => return false,
+        };
+        let is_item = items.node.value.is_array()
             && list.key.as_ref().is_some_and(|(key, _)| key == "items")
-            && list.node.value["kind"].as_str().is_none_or(|kind| kind.ends_with("List"))
-            && node.value["kind"].is_string()
+            && list.node.value["kind"].as_str().is_none_or(|kind| kind.ends_with("List"));
+        if is_item {
+            name_item(&mut node.value, &list.node.value);
+        }
+        is_item && node.value["kind"].is_string()
     }
 
     fn emit(&mut self, Node { value, lines }: Node) -> Result<(), ManifestError> {
+        self.values = 0;
         let repeated_keys = std::mem::take(&mut self.repeated_keys);
         (self.sink)(Document { value, file: self.file.clone(), lines, repeated_keys })
+    }
+}
+
+/// The items of a PodList, as the API server sends it, do not say what they are.
+pub fn name_item(item: &mut Value, list: &Value) {
+    if let (Some(item), Some(kind), Some(version)) =
+        (item.as_object_mut(), list["kind"].as_str().filter(|kind| *kind != "List"), list["apiVersion"].as_str())
+    {
+        item.entry("kind").or_insert(kind.trim_end_matches("List").into());
+        item.entry("apiVersion").or_insert(version.into());
     }
 }
 
@@ -151,7 +179,7 @@ fn insert(map: &mut Map<String, Value>, lines: &mut Vec<Lines>, key: &str, node:
         lines.push(node.lines);
         return false;
     };
-    if let Some((_, slot)) = map.keys().zip(lines).find(|(other, _)| *other == key) {
+    if let Some((_, slot)) = map.keys().zip(lines).take(MOST_KEYS_SEARCHED).find(|(other, _)| *other == key) {
         *slot = node.lines;
     }
     map.get(key) != Some(&old)

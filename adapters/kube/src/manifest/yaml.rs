@@ -11,12 +11,12 @@ use serde_json::{Map, Number, Value};
 
 use super::ManifestError;
 use super::document::Lines;
-use super::tree::{Node, Tree};
+use super::error::UNRENDERED;
+use super::tree::{MOST_DEPTH, Node, Tree};
 
 /// Aliases of aliases grow exponentially, so one document may copy only so many values.
 const MOST_COPIED: usize = 1_000_000;
 const MOST_COPIED_TEXT: usize = 64 << 20;
-const MOST_DEPTH: usize = 256;
 
 thread_local! {
     static PARSING: Cell<bool> = const { Cell::new(false) };
@@ -39,16 +39,17 @@ fn without_panic<T>(parse: impl FnOnce() -> T) -> Option<T> {
     parsed
 }
 
-pub fn parse(text: impl BufRead, tree: &mut Tree<'_>) -> Result<(), ManifestError> {
+/// `templated` are the lines that may hold a template's action.
+pub fn parse(text: impl BufRead, tree: &mut Tree<'_>, templated: &[usize]) -> Result<(), ManifestError> {
     let mut parser = Parser::new();
     parser.set_encoding(Encoding::Utf8);
     parser.set_input(text);
     let mut anchors = HashMap::<String, Node>::new();
     let mut open_anchors = Vec::new();
-    let (mut copied, mut copied_text, mut line) = (0, 0, 1);
+    let (mut copied, mut line) = (Copied::default(), 1);
     let malformed = "not valid YAML: from here on, something such as a tag (!name) is malformed";
     while let Some(event) = without_panic(|| parser.next()).ok_or_else(|| tree.error(line, malformed))? {
-        let event = event.map_err(|error| syntax_error(&error, tree))?;
+        let event = event.map_err(|error| syntax_error(&error, tree, templated))?;
         line = line_of(event.start_mark);
         let is_map = matches!(event.data, EventData::MappingStart { .. });
         let (node, anchor) = match event.data {
@@ -59,43 +60,65 @@ pub fn parse(text: impl BufRead, tree: &mut Tree<'_>) -> Result<(), ManifestErro
             }
             EventData::MappingEnd | EventData::SequenceEnd => (tree.end()?, open_anchors.pop().flatten()),
             EventData::Scalar { value, style, anchor, tag, .. } => {
-                let is_text = style != ScalarStyle::Plain || tag.is_some_and(|tag| tag.ends_with(":str"));
+                let is_text = match tag.as_deref().and_then(|tag| tag.strip_prefix("tag:yaml.org,2002:")) {
+                    Some("str") => true,
+                    Some("int" | "float" | "bool" | "null") => false,
+                    _ => style != ScalarStyle::Plain,
+                };
                 let typed = if is_text || tree.awaits_key() { None } else { resolve(&value) };
                 (Node::leaf(typed.unwrap_or(Value::String(value)), line), anchor)
             }
             EventData::Alias { anchor } => {
                 let node = anchors.get(&anchor).ok_or_else(|| tree.error(line, format!("*{anchor} has no anchor")))?;
-                let (values, depth) = measure(&node.lines);
-                copied += values;
-                copied_text += text_length(&node.value);
-                if copied > MOST_COPIED || copied_text > MOST_COPIED_TEXT || depth + tree.depth() > MOST_DEPTH {
-                    return Err(tree.error(line, "the aliases expand to too much"));
-                }
-                (node.clone(), None)
+                (copied.copy(node, tree, line)?, None)
             }
             EventData::DocumentStart { .. } => {
                 anchors.clear();
-                (copied, copied_text) = (0, 0);
+                copied = Copied::default();
                 continue;
             }
             _ => continue,
         };
-        anchors.extend(anchor.map(|anchor| (anchor, node.clone())));
+        if let Some(anchor) = anchor {
+            // Anchors within anchors keep the same values once for each level.
+            let is_nested = open_anchors.iter().any(Option::is_some);
+            anchors.insert(anchor, if is_nested { copied.copy(&node, tree, line)? } else { node.clone() });
+        }
         tree.add(node)?;
     }
     Ok(())
+}
+
+#[derive(Default)]
+struct Copied {
+    values: usize,
+    text: usize,
+}
+
+impl Copied {
+    fn copy(&mut self, node: &Node, tree: &Tree<'_>, line: usize) -> Result<Node, ManifestError> {
+        let (values, depth) = measure(&node.lines);
+        self.values += values;
+        self.text += text_length(&node.value);
+        if self.values > MOST_COPIED || self.text > MOST_COPIED_TEXT || depth + tree.depth() > MOST_DEPTH {
+            let limits = format!("{MOST_COPIED} values, {} MiB and {MOST_DEPTH} levels", MOST_COPIED_TEXT >> 20);
+            return Err(tree.error(line, format!("the aliases expand to too much: the limits are {limits}")));
+        }
+        Ok(node.clone())
+    }
 }
 
 fn line_of(mark: Mark) -> usize {
     usize::try_from(mark.line + 1).unwrap_or(usize::MAX)
 }
 
-fn syntax_error(error: &libyaml_safer::Error, tree: &Tree<'_>) -> ManifestError {
+fn syntax_error(error: &libyaml_safer::Error, tree: &Tree<'_>, templated: &[usize]) -> ManifestError {
     let Some(line) = error.problem_mark().map(line_of) else {
         return tree.error(0, format!("cannot be read: {error}"));
     };
     let problem = error.problem();
     let hint = match error.context().zip(error.context_mark().map(line_of)) {
+        Some((_, start)) if templated.contains(&start) => format!("; {UNRENDERED}"),
         Some((context, start)) if start != line => format!(", {context} that starts on line {start}"),
         _ if problem.contains("cannot start any token") => ", such as a tab, @ or `".to_owned(),
         _ => String::new(),

@@ -30,7 +30,12 @@ pub(crate) struct Stray {
     pub(crate) key: String,
     /// The known field that it resembles.
     pub(crate) meant: Option<&'static str>,
+    /// The known field that it differs from least, even if by much.
+    pub(crate) nearest: &'static str,
 }
+
+/// Finding the path of each takes time in proportion to the object.
+const MOST_STRAYS: usize = 100;
 
 pub struct Reader<'a> {
     root: &'a Value,
@@ -164,8 +169,12 @@ impl<'a> Field<'a> {
     pub(crate) fn known(self, names: &'static str) -> Self {
         if let Some(strays) = &self.reader.strays {
             for (key, field) in self.unknown(names) {
-                let meant = resembling(key, names.split_ascii_whitespace());
-                strays.borrow_mut().push(Stray { path: field.path(), key: key.to_owned(), meant });
+                if strays.borrow().len() >= MOST_STRAYS {
+                    self.fail(format_args!("has more unknown fields than the limit of {MOST_STRAYS}"));
+                    break;
+                }
+                let (meant, nearest) = (resembling(key, names.split_ascii_whitespace()), nearest(key, names));
+                strays.borrow_mut().push(Stray { path: field.path(), key: key.to_owned(), meant, nearest });
             }
         }
         self
@@ -176,7 +185,11 @@ impl<'a> Field<'a> {
         if let Some((key, field)) = self.unknown(names).next() {
             match resembling(key, names.split_ascii_whitespace()) {
                 Some(meant) => field.fail(format_args!("unknown field; did you mean {meant}?")),
-                None => field.fail(format_args!("unknown field; the fields here are {}", listed(names))),
+                None => field.fail(format_args!(
+                    "unknown field; the nearest is {}, and the fields here are {}",
+                    nearest(key, names),
+                    listed(names)
+                )),
             }
         }
         self
@@ -300,7 +313,20 @@ pub(crate) fn listed(names: &str) -> String {
 
 /// The name that `word` is a likely slip for.
 pub(crate) fn resembling<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.to_ascii_lowercase();
-    let distances = names.into_iter().map(|name| (strsim::osa_distance(&word, &name.to_ascii_lowercase()), name));
-    distances.filter(|(distance, name)| *distance <= 1 + usize::from(name.len() > 6)).min().map(|(_, name)| name)
+    let distances = names.into_iter().map(|name| (distance(word, name), name));
+    distances.filter(|(distance, name)| *distance <= name.len().div_ceil(6).min(3)).min().map(|(_, name)| name)
+}
+
+/// Of the space-separated `names`. One that holds the word, or that the word holds, comes first.
+fn nearest<'a>(word: &str, names: &'a str) -> &'a str {
+    let lower = word.to_ascii_lowercase();
+    let overlaps = |name: String| name.len() > 2 && (name.contains(&lower) || lower.contains(&name));
+    let rank = |name: &&str| (!overlaps(name.to_ascii_lowercase()), distance(word, name));
+    names.split_ascii_whitespace().min_by_key(rank).unwrap_or_default()
+}
+
+fn distance(word: &str, name: &str) -> usize {
+    // No name is this long, and the time grows with the length.
+    let word: String = word.chars().take(100).collect();
+    strsim::osa_distance(&word.to_ascii_lowercase(), &name.to_ascii_lowercase())
 }

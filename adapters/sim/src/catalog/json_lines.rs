@@ -6,7 +6,7 @@ use serde::Deserialize;
 use tenon_model::{Catalog, Resources, keys};
 
 use super::row::{Builder, Row};
-use super::{CatalogError, made_up_id, region_of};
+use super::{CatalogError, made_up_id, meaningful_lines, region_of, within_limit};
 
 #[derive(Deserialize)]
 struct Entry {
@@ -24,16 +24,20 @@ struct Entry {
 pub(super) fn parse(text: &str) -> Result<Catalog, CatalogError> {
     let mut builder = Builder::default();
     builder.catalog.source = "a JSON-lines file".into();
-    for (line, content) in (1..).zip(text.lines()).filter(|(_, content)| !content.trim().is_empty()) {
+    for (line, content) in meaningful_lines(text) {
+        let error = |column: String, error: &serde_json::Error| {
+            let problem = error.to_string().replace(" at line 1 column", " at character");
+            CatalogError { line, column, problem }
+        };
+        let mut json = serde_json::Deserializer::from_str(content);
         let entry: Entry =
-            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(content)).map_err(|error| {
-                let problem = error.inner().to_string().replace(" at line 1 column", " at character");
-                CatalogError { line, column: error.path().to_string(), problem }
-            })?;
+            serde_path_to_error::deserialize(&mut json).map_err(|it| error(it.path().to_string(), it.inner()))?;
+        json.end().map_err(|it| error("after the object".into(), &it))?;
         for zone in &entry.zones {
             builder.catalog.region = region_of(zone).into();
             builder.catalog.zones.entry(zone.as_str().into()).or_insert_with(|| made_up_id(zone));
         }
+        within_limit(line, "zones", builder.catalog.zones.len())?;
 
         let (price, zones) = (format!("{:.6}", entry.on_demand_usd), entry.zones.join(","));
         let addresses = entry.ipv4_per_eni.to_string();

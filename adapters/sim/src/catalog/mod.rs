@@ -28,7 +28,23 @@ pub fn builtin() -> Catalog {
 /// Reads the text format of the built-in table, or one JSON object a line.
 pub fn parse(text: &str) -> Result<Catalog, CatalogError> {
     let text = text.trim_start_matches('\u{feff}');
-    if text.trim_start().starts_with('{') { json_lines::parse(text) } else { text::parse(text) }
+    if meaningful_lines(text).next().is_some_and(|(_, line)| line.starts_with('{')) {
+        json_lines::parse(text)
+    } else {
+        text::parse(text)
+    }
+}
+
+/// With their numbers, and without comments and empty lines.
+fn meaningful_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// Checks how many zones or columns there are.
+fn within_limit(line: usize, what: &str, count: usize) -> Result<(), CatalogError> {
+    const MOST: usize = 256;
+    let error = || CatalogError { line, column: what.to_owned(), problem: format!("the limit is {MOST}") };
+    if count > MOST { Err(error()) } else { Ok(()) }
 }
 
 /// The same types and prices on other zones. It is unchanged if it has all of these zones already.

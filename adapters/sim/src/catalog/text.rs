@@ -3,19 +3,18 @@
 use tenon_model::Catalog;
 
 use super::row::{Builder, Row};
-use super::{CatalogError, made_up_id};
+use super::{CatalogError, made_up_id, meaningful_lines, within_limit};
 
 pub(super) fn parse(text: &str) -> Result<Catalog, CatalogError> {
     let mut builder = Builder::default();
     let mut columns: Vec<&str> = Vec::new();
-    for (line, content) in (1..).zip(text.lines().map(str::trim)) {
+    for (line, content) in meaningful_lines(text) {
         let error =
             |column: &str, problem: &str| CatalogError { line, column: column.to_owned(), problem: problem.to_owned() };
-        if content.is_empty() || content.starts_with('#') {
-            continue;
-        }
+        let content = if content.starts_with("source:") { content } else { without_comment(content) };
+        within_limit(line, "zones", builder.catalog.zones.len())?;
         if !columns.is_empty() {
-            let mut cells = content.split_ascii_whitespace();
+            let mut cells = content.split_whitespace();
             let named = columns.iter().copied().zip(cells.by_ref()).filter(|(_, cell)| *cell != "-");
             let named = named.map(|(column, cell)| (column, if cell == "\"\"" { "" } else { cell })).collect();
             if cells.next().is_some() {
@@ -28,20 +27,26 @@ pub(super) fn parse(text: &str) -> Result<Catalog, CatalogError> {
         match content.split_once(':').map(|(key, value)| (key, value.trim())) {
             Some(("region", region)) => catalog.region = region.into(),
             Some(("source", source)) => catalog.source = source.into(),
-            Some(("zones", zones)) => catalog.zones.extend(zones.split_ascii_whitespace().map(|zone| {
+            Some(("zones", zones)) => catalog.zones.extend(zones.split_whitespace().map(|zone| {
                 zone.split_once('=').map_or_else(|| (zone.into(), made_up_id(zone)), |(it, id)| (it.into(), id.into()))
             })),
             Some(("columns", _)) if catalog.region.is_empty() => return Err(error("region", "must precede columns")),
             Some(("columns", names)) => {
-                for name in names.split_ascii_whitespace() {
+                for name in names.split_whitespace() {
                     if columns.contains(&name) {
                         return Err(error(name, "is listed twice"));
                     }
                     columns.push(name);
+                    within_limit(line, "columns", columns.len())?;
                 }
             }
             _ => return Err(error("header", "expected region:, source:, zones: or columns:")),
         }
     }
     builder.finish()
+}
+
+fn without_comment(line: &str) -> &str {
+    let mut marks = line.match_indices('#').map(|(at, _)| &line[..at]);
+    marks.find(|before| before.ends_with(char::is_whitespace)).unwrap_or(line)
 }

@@ -51,6 +51,8 @@ pub enum RecordingError {
     Journal(#[from] Error),
     #[error("the journal ends before the controller had listed the cluster, so it shows no demand")]
     NeverSynced,
+    #[error("the journal runs from {0} to {1}, and a what-if covers at most 366 days; end it with --until")]
+    TooLong(Timestamp, Timestamp),
 }
 
 pub struct Recording {
@@ -82,7 +84,11 @@ impl Recording {
             Err(damage @ Error::Damaged { .. }) if recorder.is_some() => Some(damage),
             other => other.map(|()| None)?,
         };
-        Ok(recorder.ok_or(RecordingError::NeverSynced)?.finish(damage))
+        let recorder = recorder.ok_or(RecordingError::NeverSynced)?;
+        if recorder.now - recorder.start > Duration::minutes(366 * 24 * 60) {
+            return Err(RecordingError::TooLong(recorder.start, recorder.now));
+        }
+        Ok(recorder.finish(damage))
     }
 
     /// Every version of every object besides pods and Tenon's nodes.
