@@ -1,0 +1,3 @@
+controller:
+  image: {repository: registry.example/tenon}
+settings: {clusterName: prod}
