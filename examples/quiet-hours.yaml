@@ -1,7 +1,7 @@
 # A NodePolicy confines node replacement to the night, paces it, and keeps a single replica up meanwhile.
 #
-#   tenon simulate -f examples/quiet-hours.yaml --journal ./journal
-#   tenon audit ./journal
+#   tenon simulate -f examples/quiet-hours.yaml --journal ./my-journal
+#   tenon audit ./my-journal
 #
 # The clock starts at 01:00 in Berlin, and the three nodes expire at 04:00. They wait for the window, which opens at
 # 05:00. Two go then, and the third an hour later. The one pod of `gateway` is evicted only once its successor is Ready,

@@ -25,7 +25,14 @@ furnish() {
   echo '{apiVersion: v2, name: shop, version: 1.0.0}' >chart/Chart.yaml
   cp app.yaml chart/templates
   cp "$ROOT/tests/journals/catalog.txt" eu-west-1.txt
-  [[ $# == 0 ]] || cp -r "$1" journal
+  [[ $# == 0 ]] || cp -r "$1" my-journal
+  # A reader types the examples in a clone, where these names are taken.
+  local folder
+  for folder in "$ROOT"/*/Cargo.toml; do
+    folder=${folder#"$ROOT"/}
+    mkdir "${folder%/*}"
+    : >"$folder"
+  done
 }
 
 # With --help at its end, the command line checks every flag and value, but not for those that are required.
@@ -47,9 +54,9 @@ tenon() {
   local arguments=() previous='' argument
   for argument; do
     case "$1 $previous $argument" in
-      "simulate --journal "*) rm -rf "./$argument" ;;
-      *" node/NAME") argument=node/$("$TENON" audit journal | sed -n '2s/.* \(i-[0-9a-f]*\) .*/\1/p') ;;
-      *" replica-"?.journal) "$TENON" journal export journal --to "$argument" >/dev/null ;;
+      "simulate --journal "*) [[ ! -f $argument/tenon-journal.json ]] || rm -r "./$argument" ;;
+      *" node/NAME") argument=node/$("$TENON" audit my-journal | sed -n '2s/.* \(i-[0-9a-f]*\) .*/\1/p') ;;
+      *" replica-"?.journal) "$TENON" journal export my-journal --to "$argument" >/dev/null ;;
     esac
     arguments+=("$argument")
     previous=$argument
