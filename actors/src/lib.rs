@@ -13,6 +13,7 @@ mod latest;
 mod ledger;
 #[deny(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 mod limits;
+mod listing;
 mod live;
 mod logs;
 #[deny(clippy::disallowed_methods, clippy::iter_over_hash_type)]

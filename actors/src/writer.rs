@@ -11,6 +11,7 @@ use crate::disk::Disk;
 use crate::format::{self, FORMAT_VERSION, Snapshot};
 use crate::index::{Chapter, Indexer};
 use crate::ledger::{Entry, Inheritance, Ledger};
+use crate::listing::Listing;
 use crate::machine::{Machine, Seed};
 use crate::message::{ActorId, Author, ClusterEffect, Effect, Fact, Message, Order, Outcome, Position, Record};
 use crate::ports::JournalState;
@@ -45,6 +46,8 @@ pub(crate) struct Writer {
     entries: Vec<Entry>,
     /// Appended, and not flushed yet.
     orders: Vec<Order>,
+    /// The instances as the launcher was last told of them.
+    listing: Listing,
     next_resume: Timestamp,
     failure: Option<tenon_journal::Error>,
     retention: Retention,
@@ -120,6 +123,7 @@ impl Writer {
             seed,
             entries: Vec::new(),
             orders: Vec::new(),
+            listing: Listing::default(),
             next_resume: now,
             failure: None,
             retention,
@@ -153,6 +157,7 @@ impl Writer {
     }
 
     pub fn report(&mut self, now: Timestamp, order: &Order, outcome: Outcome) {
+        let outcome = if order.ticket.actor == ActorId::Launcher { self.listing.condense(outcome) } else { outcome };
         self.observe(now, Some(order.position), Message::Outcome(order.ticket, outcome));
     }
 

@@ -178,4 +178,10 @@ pub enum Outcome {
         unavailable: Vec<OfferingKey>,
     },
     Instances(Vec<Instance>),
+    /// How the journal holds each of the launcher's lists after an epoch's first: what differs from the one before.
+    InstancesChanged {
+        changed: Vec<Instance>,
+        /// Provider ids.
+        gone: Vec<Name>,
+    },
 }

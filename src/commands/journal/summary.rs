@@ -237,5 +237,8 @@ fn of_outcome(outcome: &Outcome) -> String {
         Outcome::Launched { instance, .. } => format!("launched {} ({})", instance.provider_id, instance.offering),
         Outcome::NoCapacity { unavailable } => format!("no capacity: {}", some(unavailable)),
         Outcome::Instances(instances) => format!("found {}", count(instances.len(), "instance")),
+        Outcome::InstancesChanged { changed, gone } => {
+            format!("found {} new or changed, and {} gone", count(changed.len(), "instance"), gone.len())
+        }
     }
 }

@@ -12,6 +12,7 @@ use tenon_model::{CapacityType, Change, Claim, Duration, HostId, Kind, Name, Off
 
 use super::patches::{changed_host, managed_claim};
 use super::{Actor, Desk, Step};
+use crate::listing::Listing;
 use crate::message::{
     ActorId, CloudEffect, ClusterEffect, Decision, Effect, Fact, Instance, Interruption, Message, Outcome,
 };
@@ -63,6 +64,7 @@ pub(crate) struct Launcher {
     claims: BTreeMap<Name, Progress>,
     /// Nothing launches before the first list of instances, which may hold one from an earlier epoch.
     listed: bool,
+    listing: Listing,
     next_sweep: Timestamp,
     leaks: BTreeSet<Name>,
     out_until: BTreeMap<OfferingKey, Timestamp>,
@@ -74,6 +76,7 @@ impl Launcher {
             desk: Desk::new(ActorId::Launcher),
             claims: BTreeMap::new(),
             listed: false,
+            listing: Listing::default(),
             next_sweep: Timestamp::default(),
             leaks: BTreeSet::new(),
             out_until: BTreeMap::new(),
@@ -200,7 +203,10 @@ impl Actor for Launcher {
                     progress.failing_since.get_or_insert(step.now);
                 }
             }
-            (Key::Sweep, _, Outcome::Instances(instances)) => self.sweep(instances, step),
+            (Key::Sweep, _, Outcome::Instances(_) | Outcome::InstancesChanged { .. }) => {
+                let instances = self.listing.expand(outcome);
+                self.sweep(&instances, step);
+            }
             (Key::Leak(provider_id), _, _) => self.conclude_leak(provider_id, effect, outcome, step),
             _ => {}
         }
