@@ -63,7 +63,9 @@ pub(super) struct Raw {
 
 impl<'de> Deserialize<'de> for Raw {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = Value::deserialize(deserializer)?;
+        let mut json = Value::deserialize(deserializer)?;
+        // It is half of a typical object, and a list holds a whole page of objects at once.
+        json.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("managedFields"));
         let field = |name| json["metadata"][name].as_str().map(str::to_owned);
         let meta = ObjectMeta { name: field("name"), resource_version: field("resourceVersion"), ..Default::default() };
         Ok(Self { json, meta })

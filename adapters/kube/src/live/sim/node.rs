@@ -16,12 +16,14 @@ use super::store;
 use super::supervise::{persist, supervise};
 use crate::live::api::{Api, ApiError, Part};
 use crate::live::edit::{edit_list, field};
-use crate::live::raw::{Resource, uid_of};
+use crate::live::raw::{Resource, text, uid_of};
 use crate::live::{now, render};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 /// Now and then the Node is read too, in case missed heartbeats have marked it unknown.
 const HEARTBEATS_PER_STATUS: u32 = 6;
+/// As a kubelet does, it writes a status that has not changed this often.
+const STATUS_REFRESH: tenon_model::Duration = tenon_model::Duration::minutes(5);
 const LEASE_NAMESPACE: &str = "kube-node-lease";
 const ATTACHABLE_VOLUMES: u32 = 26;
 
@@ -175,6 +177,12 @@ fn set_ready(node: &mut Value, ready: bool) {
                 *field(&mut condition, &["lastHeartbeatTime"]) = render::time(now());
                 *field(&mut condition, &["lastTransitionTime"]) = render::time(now());
                 conditions.push(condition);
+            }
+        }
+        let is_old = |time: Timestamp| now() >= time + STATUS_REFRESH;
+        for condition in conditions.iter_mut().filter(|it| wanted.iter().any(|(kind, ..)| it["type"] == *kind)) {
+            if text(&condition["lastHeartbeatTime"]).parse().is_ok_and(is_old) {
+                *field(condition, &["lastHeartbeatTime"]) = render::time(now());
             }
         }
     });

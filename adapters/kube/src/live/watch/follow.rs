@@ -23,6 +23,8 @@ const LONGEST_RETRY: Duration = Duration::from_secs(10);
 const HEALTHY_FOR: Duration = Duration::from_secs(60);
 /// The server ends a watch after this, and it resumes. That is how a connection that has gone silent is noticed.
 const WATCH_SECONDS: u32 = 60;
+/// A page is held as parsed JSON, at about 50 kB a pod.
+const PAGE_SIZE: u32 = 250;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(super) struct Follower {
@@ -110,7 +112,8 @@ impl Follower {
     }
 
     async fn follow(&mut self, api: &Api) -> Option<Break> {
-        let mut events = api.watch(Resource::Of(self.kind), None, watcher::Config::default().timeout(WATCH_SECONDS));
+        let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
+        let mut events = api.watch(Resource::Of(self.kind), None, config);
         let mut patience = PAGE_TIMEOUT;
         loop {
             let event = match timeout(patience, events.next()).await {
