@@ -19,7 +19,6 @@ const PATIENCE: Duration = Duration::from_secs(1200);
 async fn landed_cost() {
     let manifest = PathBuf::from(env::var_os("LANDED_MANIFEST").expect("LANDED_MANIFEST names the input"));
     let placement = env::var("LANDED_PLACEMENT").unwrap_or_else(|_| "scheduler".into());
-    let binary = env::var_os("LANDED_BINARY").map_or_else(|| tenon::BINARY.into(), PathBuf::from);
 
     let cluster = Cluster::start().await;
     cluster.apply_path(&manifest);
@@ -34,7 +33,7 @@ async fn landed_cost() {
 
     let start = Instant::now();
     let flags = ["--sim-boot-time", "20s", "--disruption", "off", "--placement", &placement];
-    let mut tenon = Tenon::spawn_binary(&binary, &cluster, "journal", &flags);
+    let mut tenon = Tenon::spawn(&cluster, "journal", &flags);
     let wait = wait_at_most(PATIENCE, "every pod is bound", async || {
         tokio::time::sleep(Duration::from_secs(1)).await;
         assert_eq!(tenon.process.exit_status(), None);

@@ -12,9 +12,11 @@ mod adapters;
 #[cfg(feature = "aws")]
 mod aws;
 mod chart;
+mod crashes;
 mod disruption;
 mod failover;
 mod features;
+mod full_size;
 mod landed;
 mod lifecycle;
 mod live_plan;
@@ -24,4 +26,5 @@ mod operation;
 mod staleness;
 mod switching;
 mod termination;
+mod watching;
 mod what_if;

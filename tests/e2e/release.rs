@@ -38,9 +38,7 @@ impl Release {
             let convert = ["create", "--dry-run=client", "--validate=false", "-o", "json", "-f", "-"];
             fs::write(&workload, plane.try_kubectl(&convert, &from("templates/statefulset.yaml")).unwrap()).unwrap();
 
-            let mut config: Value = serde_json::from_slice(&fs::read(&plane.kubeconfig).unwrap()).unwrap();
-            config["users"][0]["user"] = json!({"token": plane.kubectl(&["create", "token", &name]).trim()});
-            fs::write(&kubeconfig, config.to_string()).unwrap();
+            fs::rename(plane.kubeconfig_of(&name), &kubeconfig).unwrap();
             let in_force = (0..600).any(|_| {
                 may(plane, &name, &["list", "pods"]) || {
                     std::thread::sleep(Duration::from_millis(100));

@@ -2,16 +2,18 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Output};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
 
 use serde_json::Value;
+use tenon_actors::message::Record;
+use tenon_journal::Reader;
 
 use crate::cluster::{Cluster, text};
 use crate::release::Release;
-use crate::support::{Process, wait_for};
+use crate::support::{Process, setting, wait_for};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tenon");
 
@@ -19,14 +21,14 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_tenon");
 const BRISK: [[&str; 2]; 3] = [["--sim-boot-time", "2s"], ["--validation-period", "2s"], ["--taint-settle", "1s"]];
 
 /// With no environment, so that neither the developer's cluster nor their settings can leak in.
-fn command(binary: &Path) -> Command {
-    let mut command = Command::new(binary);
+pub fn command() -> Command {
+    let mut command = Command::new(setting("TENON_BINARY", PathBuf::from(BINARY)));
     command.env_clear();
     command
 }
 
 pub fn output(args: &[&str]) -> Output {
-    command(Path::new(BINARY)).args(args).output().unwrap()
+    command().args(args).output().unwrap()
 }
 
 pub fn stdout(args: &[&str]) -> String {
@@ -40,8 +42,17 @@ pub fn json(args: &[&str]) -> Value {
     serde_json::from_str(&stdout(&[args, &["-o", "json"]].concat())).unwrap()
 }
 
+/// The whole response, from its status line.
+pub fn get(address: &str, host: &str, path: &str) -> String {
+    let mut stream = TcpStream::connect(address).unwrap();
+    write!(stream, "GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").unwrap();
+    let mut response = Vec::new();
+    stream.read_to_end(&mut response).unwrap();
+    String::from_utf8_lossy(&response).into_owned()
+}
+
 pub fn sim_kubelet(cluster: &Cluster) -> Process {
-    let mut kubelet = command(Path::new(BINARY));
+    let mut kubelet = command();
     kubelet.args(["sim-kubelet", "--kubeconfig"]).arg(&cluster.kubeconfig);
     Process::spawn(kubelet, &cluster.dir().join("sim-kubelet.log"))
 }
@@ -63,18 +74,19 @@ impl Tenon {
     }
 
     pub fn spawn(cluster: &Cluster, journal: &str, flags: &[&str]) -> Self {
-        Self::spawn_binary(Path::new(BINARY), cluster, journal, flags)
+        Self::spawn_unhurried(cluster, journal, &[BRISK.as_flattened(), flags].concat())
     }
 
-    pub fn spawn_binary(binary: &Path, cluster: &Cluster, journal: &str, flags: &[&str]) -> Self {
+    /// With the default of every setting that `flags` leave alone.
+    pub fn spawn_unhurried(cluster: &Cluster, journal: &str, flags: &[&str]) -> Self {
         static RUNS: AtomicU32 = AtomicU32::new(0);
         let journal = cluster.dir().join(journal);
-        let mut run = command(binary);
+        let mut run = command();
         let (release, flags) = Release::for_flags(cluster, flags);
         release.configure(&mut run);
         run.arg("--journal").arg(&journal).arg("--sim-kubeconfig").arg(&cluster.kubeconfig);
         run.args(["--bind-address=127.0.0.1", "--metrics-port=0", "--health-probe-port=0", "--admin-port=0"]);
-        run.args(BRISK.iter().flatten()).args(flags);
+        run.args(flags);
         let log = cluster.dir().join(format!("tenon-{}.log", RUNS.fetch_add(1, Ordering::Relaxed)));
         Self { process: Process::spawn(run, &log), journal, account: release.name }
     }
@@ -105,7 +117,7 @@ impl Tenon {
         wait_for("Tenon ends", async || self.process.exit_status()).await
     }
 
-    fn address(&self, server: &str) -> String {
+    pub fn address(&self, server: &str) -> String {
         text(&self.logs("listening").iter().find(|line| line["server"] == server).unwrap()["address"]).to_owned()
     }
 
@@ -115,11 +127,13 @@ impl Tenon {
 
     /// The whole response, from its status line.
     pub fn http(&self, server: &str, path: &str) -> String {
-        let mut stream = TcpStream::connect(self.address(server)).unwrap();
-        write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").unwrap();
-        let mut response = String::new();
-        stream.read_to_string(&mut response).unwrap();
-        response
+        get(&self.address(server), "localhost", path)
+    }
+
+    /// Of its whole journal, once it has ended.
+    pub fn records(&self) -> Vec<Record> {
+        let reader = Reader::open(&self.journal, tenon_actors::FORMAT_VERSION).unwrap();
+        reader.spans().flat_map(|span| span.unwrap().records()).map(Result::unwrap).collect()
     }
 
     pub async fn stop(&mut self) {

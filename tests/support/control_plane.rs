@@ -101,10 +101,9 @@ impl ControlPlane {
 
     fn start_api_server(&mut self, port: u16, etcd: u16, options: &Options) {
         let writes = json!({
-            "level": "Metadata",
+            "level": "Request",
             "userGroups": ["system:serviceaccounts:default"],
             "verbs": ["create", "update", "patch", "delete", "deletecollection"],
-            "omitStages": ["ResponseComplete"],
         });
         let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [writes]});
         fs::write(self.dir().join("audit-policy.json"), policy.to_string()).unwrap();
@@ -115,7 +114,7 @@ impl ControlPlane {
              --etcd-keyfile=tls.key --client-ca-file=ca.crt --authorization-mode=Node,RBAC --allow-privileged \
              --service-account-issuer=https://127.0.0.1:{port} --service-account-key-file=tls.pub \
              --service-account-signing-key-file=tls.key --audit-policy-file=audit-policy.json \
-             --audit-log-path=audit.log"
+             --audit-log-path=audit.log --audit-log-maxsize=100000"
         );
         if !options.controller_manager {
             flags += " --disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection";
@@ -136,12 +135,27 @@ impl ControlPlane {
         self.spawn("kube-scheduler", SCHEDULER_FLAGS);
     }
 
+    /// Each write by a ServiceAccount of the namespace `default`: once as it arrives, and with its body as it ends.
+    pub fn audit_log(&self) -> PathBuf {
+        self.dir().join("audit.log")
+    }
+
+    /// A kubeconfig for a ServiceAccount of the namespace `default`.
+    pub fn kubeconfig_of(&self, account: &str) -> PathBuf {
+        let token = self.kubectl(&["create", "token", account, "--duration=24h"]);
+        let mut config: serde_json::Value = serde_json::from_slice(&fs::read(&self.kubeconfig).unwrap()).unwrap();
+        config["users"][0]["user"] = json!({"token": token.trim()});
+        let path = self.dir().join(format!("{account}.kubeconfig"));
+        fs::write(&path, config.to_string()).unwrap();
+        path
+    }
+
     /// The verb and path of each write that a ServiceAccount of the namespace `default` has tried, allowed or not.
     pub fn writes_by(&self, account: &str) -> Vec<String> {
-        let log = fs::read_to_string(self.dir().join("audit.log")).unwrap_or_default();
+        let log = fs::read_to_string(self.audit_log()).unwrap_or_default();
         let events = log.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
-        let own =
-            events.filter(|event| event["user"]["username"] == format!("system:serviceaccount:default:{account}"));
+        let user = format!("system:serviceaccount:default:{account}");
+        let own = events.filter(|event| event["user"]["username"] == user && event["stage"] == "RequestReceived");
         let path = |event: &serde_json::Value| event["requestURI"].as_str().unwrap().trim_end_matches('?').to_owned();
         own.map(|event| format!("{} {}", event["verb"].as_str().unwrap(), path(&event))).collect()
     }

@@ -11,7 +11,10 @@ mod process;
 pub mod tools;
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::str::FromStr;
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use tenon_model::Timestamp;
 
 #[allow(unused_imports)]
 pub use {
@@ -20,7 +23,7 @@ pub use {
 };
 
 /// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(150);
+pub const PATIENCE: Duration = Duration::from_secs(150);
 
 /// Polls until `probe` gives a value.
 pub async fn wait_for<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
@@ -42,6 +45,16 @@ pub async fn wait_at_most<T>(patience: Duration, what: &str, mut probe: impl Asy
         // A slow probe must leave the processor to what it is waiting for.
         tokio::time::sleep(Duration::from_millis(100).max(asked.elapsed())).await;
     }
+}
+
+/// By the clock that the journal and the API server's audit log use.
+pub fn now() -> Timestamp {
+    Timestamp(UNIX_EPOCH.elapsed().unwrap().as_millis().try_into().unwrap())
+}
+
+/// From an environment variable.
+pub fn setting<T: FromStr>(variable: &str, default: T) -> T {
+    std::env::var(variable).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{variable} is {text:?}")))
 }
 
 /// A file of the shared folder beside the repository. Says so when it is absent.

@@ -23,6 +23,10 @@ impl Process {
         Path::new(self.command.get_program()).ends_with(program)
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn restart(&mut self) {
         self.kill();
         self.child = self.command.spawn().unwrap();
