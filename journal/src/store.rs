@@ -16,6 +16,10 @@ use crate::error::IoContext;
 /// Small enough that no page outgrows sled's log. Pages that do go to files of their own, which it does not sync.
 pub const VALUE_BYTES: usize = 6 << 10;
 
+/// Each of the 256 shards of sled's cache evicts only once in 64 accesses, whatever its capacity. A page takes 8 values,
+/// so this many reads after each make it let go of the page before, which saves about 15 MB.
+const READS_PER_WRITE: usize = 8;
+
 fn config(path: &Path) -> sled::Config {
     sled::Config::new().path(path).cache_capacity(2 << 20).flush_every_ms(None)
 }
@@ -46,7 +50,9 @@ impl Store {
         let mut pieces = bytes.chunks(VALUE_BYTES).peekable();
         while let Some(piece) = pieces.next() {
             let value = [&[u8::from(pieces.peek().is_none())], piece].concat();
-            self.with_db(|db| db.insert(self.next_key.to_be_bytes(), value))?;
+            let key = self.next_key.to_be_bytes();
+            self.with_db(|db| db.insert(key, value))?;
+            self.with_db(|db| (0..READS_PER_WRITE).try_for_each(|_| db.get(key).map(drop)))?;
             self.next_key += 1;
         }
         Ok(())

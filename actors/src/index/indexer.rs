@@ -12,10 +12,15 @@ use crate::message::{
     ActorId, CloudEffect, ClusterEffect, Decision, Effect, Fact, Message, Outcome, Position, Record, Ticket,
 };
 
+/// The open span's notes stay in memory for up to a day, so they are compressed in blocks of this size.
+const BLOCK_BYTES: usize = 256 << 10;
+
 /// Builds the [`Chapter`] of one span.
 pub struct Indexer {
     /// Without its notes.
     chapter: Chapter,
+    /// The notes that come before `notes`.
+    blocks: Vec<Box<[u8]>>,
     notes: Vec<u8>,
     catalog: Arc<Catalog>,
     catalog_changes: Vec<u8>,
@@ -37,6 +42,7 @@ impl Indexer {
             chapter,
             catalog: scene.map(|(_, catalog)| catalog.clone()).unwrap_or_default(),
             catalog_changes: Vec::new(),
+            blocks: Vec::new(),
             notes: Vec::new(),
             pools: BTreeMap::new(),
             searched: BTreeMap::new(),
@@ -77,15 +83,18 @@ impl Indexer {
             _ => _ = self.chapter.active_from.get_or_insert(record.time),
         }
         encode_into(&(stamp, note), &mut self.notes);
+        if self.notes.len() >= BLOCK_BYTES {
+            self.blocks.push(pack(&self.notes).as_slice().into());
+            self.notes.clear();
+        }
     }
 
     /// The chapter so far.
     pub fn chapter(&self) -> Chapter {
-        Chapter {
-            notes: pack(&self.notes),
-            catalog_changes: pack(&self.catalog_changes).into(),
-            ..self.chapter.clone()
-        }
+        let mut notes = Vec::with_capacity(self.blocks.len() * (BLOCK_BYTES + BLOCK_BYTES / 8) + self.notes.len());
+        self.blocks.iter().for_each(|block| notes.extend(unpack(block)));
+        notes.extend(&self.notes);
+        Chapter { notes: pack(&notes), catalog_changes: pack(&self.catalog_changes).into(), ..self.chapter.clone() }
     }
 
     fn of_message<'a>(&mut self, record: &'a Record) -> Option<Note<'a>> {

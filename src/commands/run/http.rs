@@ -98,7 +98,11 @@ async fn metrics(State((sources, turn)): State<(Sources, Arc<Mutex<()>>)>) -> Re
         metrics.render(stage, view.as_ref(), &controller.mailboxes())
     };
     match tokio::task::spawn_blocking(render).await {
-        Ok(text) => ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response(),
+        Ok(text) => {
+            let kind = (header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8".to_owned());
+            let headers = [kind, (header::CONTENT_LENGTH, text.len().to_string())];
+            (headers, Body::from_stream(futures::stream::iter(text.into_chunks()))).into_response()
+        }
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
 }

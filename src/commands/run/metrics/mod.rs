@@ -4,6 +4,7 @@ mod changes;
 mod conditions;
 mod gauges;
 mod names;
+mod packed;
 mod records;
 mod text;
 
@@ -20,6 +21,7 @@ use tenon_model::{Change, ClusterView, Name, ObjectName, Timestamp};
 use super::http::Stage;
 use super::logs::COMMIT;
 use names::*;
+use packed::Packed;
 use text::{Page, Registry};
 
 pub struct Options {
@@ -85,7 +87,7 @@ impl Metrics {
     }
 
     /// It visits every pod, so it belongs on a thread that may block.
-    pub fn render(&self, stage: Stage, view: Option<&ClusterView>, mailboxes: &[Mailbox]) -> String {
+    pub fn render(&self, stage: Stage, view: Option<&ClusterView>, mailboxes: &[Mailbox]) -> Packed {
         let (mut page, options) = (Page::default(), &self.options);
         let (registry, ready_since, unsynced_since) = {
             let state = self.state();

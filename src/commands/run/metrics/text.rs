@@ -7,6 +7,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
+use super::packed::Packed;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Type {
     Counter,
@@ -134,7 +136,7 @@ impl Series {
 
 /// One scrape's samples, by metric.
 #[derive(Default)]
-pub struct Page(BTreeMap<&'static str, String>);
+pub struct Page(BTreeMap<&'static str, Packed>);
 
 impl Page {
     pub fn put(&mut self, metric: &Metric, labels: Labels, value: f64) {
@@ -154,8 +156,8 @@ impl Page {
     }
 
     /// Describes each of these metrics, whether or not it has a sample yet, and leaves out all others.
-    pub fn finish<'a>(mut self, metrics: impl Iterator<Item = &'a Metric>) -> String {
-        let mut text = String::new();
+    pub fn finish<'a>(mut self, metrics: impl Iterator<Item = &'a Metric>) -> Packed {
+        let mut text = Packed::default();
         for Metric { name, kind, help } in metrics {
             let kind = match kind {
                 Type::Counter => "counter",
@@ -164,7 +166,8 @@ impl Page {
                 Type::Histogram => "histogram",
                 Type::Summary => "summary",
             };
-            _ = write!(text, "# HELP {name} {help}\n# TYPE {name} {kind}\n{}", self.0.remove(name).unwrap_or_default());
+            _ = write!(text, "# HELP {name} {help}\n# TYPE {name} {kind}\n");
+            self.0.remove(name).into_iter().for_each(|samples| text.append(samples));
         }
         text
     }
@@ -179,7 +182,7 @@ mod tests {
             (Metric { name: "m", kind, help: "" }, Registry::default(), Page::default());
         values.iter().for_each(|value| registry.observe(&metric, labels, *value));
         registry.write(&mut page);
-        page.finish([&metric].into_iter())
+        String::from_utf8(page.finish([&metric].into_iter()).into_chunks().flat_map(Result::unwrap).collect()).unwrap()
     }
 
     #[test]
