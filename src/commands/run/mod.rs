@@ -7,6 +7,7 @@ mod http;
 mod identity;
 mod leadership;
 mod logs;
+mod memory;
 mod metrics;
 mod onlookers;
 pub mod sim_kubelet;
@@ -36,6 +37,7 @@ use onlookers::Onlookers;
 const CLOSING_TIME: Duration = Duration::from_secs(1);
 
 pub fn run(args: &Args) -> anyhow::Result<Answer> {
+    memory::return_promptly();
     if args.cloud == CloudName::Aws {
         args.aws.check()?;
     }

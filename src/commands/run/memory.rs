@@ -1,0 +1,16 @@
+//! Makes the allocator give memory back.
+
+use mimalloc::sys;
+
+/// By default mimalloc keeps what a thread has freed until that thread is busy again, which suits the commands that
+/// run and end. Most of a controller's threads work in bursts, and each would keep its peak for good.
+pub fn return_promptly() {
+    for (option, value) in [
+        (sys::mi_option_purge_delay, 0),
+        (sys::mi_option_page_full_retain, 0),
+        (sys::mi_option_page_reclaim_on_free, -1),
+        (sys::mi_option_generic_collect, 100),
+    ] {
+        mimalloc::option_set(option, value);
+    }
+}
