@@ -14,10 +14,11 @@ use crate::entry::Region;
 use crate::error::IoContext;
 
 /// Small enough that no page outgrows sled's log. Pages that do go to files of their own, which it does not sync.
-pub const VALUE_BYTES: usize = 6 << 10;
+/// Its cache also keeps 256 pages, however large.
+pub const VALUE_BYTES: usize = 3 << 10;
 
 /// Each of the 256 shards of sled's cache evicts only once in 64 accesses, whatever its capacity. A page takes 8 values,
-/// so this many reads after each make it let go of the page before, which saves about 15 MB.
+/// so this many reads after each make it let go of the page before.
 const READS_PER_WRITE: usize = 8;
 
 fn config(path: &Path) -> sled::Config {

@@ -1,12 +1,12 @@
 //! What has been reported of one kind, so that only differences are reported next.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::mem;
-use std::sync::Arc;
 
 use serde_json::Value;
-use tenon_model::{Change, Kind, Name, Object, ObjectName, PodShape};
+use tenon_model::{Change, Kind, Name, Object, ObjectName};
 
+use super::sharing::Sharing;
 use crate::live::raw::{name_of, uid_of};
 use crate::reduce::reduce;
 
@@ -20,14 +20,12 @@ pub(super) struct Mirror {
     known: BTreeMap<ObjectName, Entry>,
     /// A list that is not whole yet.
     listing: BTreeMap<ObjectName, Entry>,
-    /// Lets the pods of a workload share one allocation.
-    shapes: HashSet<Arc<PodShape>>,
-    shapes_after_sweep: usize,
+    sharing: Sharing,
 }
 
 impl Mirror {
     pub fn new(kind: Kind) -> Self {
-        Self { kind, known: BTreeMap::new(), listing: BTreeMap::new(), shapes: HashSet::new(), shapes_after_sweep: 0 }
+        Self { kind, known: BTreeMap::new(), listing: BTreeMap::new(), sharing: Sharing::default() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -78,21 +76,13 @@ impl Mirror {
     fn read(&mut self, json: &Value) -> Option<(ObjectName, Entry)> {
         let name = name_of(json);
         let log = |error: &_| tracing::error!(kind = %self.kind, %name, %error, "cannot read object");
-        let object = reduce(self.kind, json).inspect_err(log).ok()?;
-        Some((name, Entry { uid: uid_of(json).into(), object: self.share_shape(object) }))
-    }
-
-    fn share_shape(&mut self, mut object: Object) -> Object {
-        let Object::Pod(pod) = &mut object else { return object };
-        match self.shapes.get(&pod.shape) {
-            Some(shape) => Arc::make_mut(pod).shape = shape.clone(),
-            None => _ = self.shapes.insert(pod.shape.clone()),
-        }
-        if self.shapes.len() > 2 * self.shapes_after_sweep {
-            self.shapes.retain(|shape| Arc::strong_count(shape) > 1);
-            self.shapes_after_sweep = self.shapes.len();
-        }
-        object
+        let mut object = reduce(self.kind, json).inspect_err(log).ok()?;
+        self.sharing.share(&mut object);
+        let (name, uid) = match &object {
+            Object::Pod(pod) => (pod.name.clone(), pod.uid.clone()),
+            _ => (name, uid_of(json).into()),
+        };
+        Some((name, Entry { uid, object }))
     }
 }
 

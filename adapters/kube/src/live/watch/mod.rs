@@ -3,6 +3,7 @@
 mod details;
 mod follow;
 mod mirror;
+mod sharing;
 
 use futures::future::join_all;
 use kube::api::ListParams;
