@@ -75,7 +75,8 @@ impl Election {
         loop {
             let deadline = self.renewed + RENEW_DEADLINE;
             let renewal = async {
-                sleep(RENEW_PERIOD).await;
+                // After a slow or failed attempt, the time that is left goes to the next one.
+                sleep(RENEW_PERIOD.saturating_sub(self.renewed.elapsed()).max(RETRY_PERIOD)).await;
                 self.attempt(None).await
             };
             match timeout_at(deadline, fence.guard(renewal)).await {
