@@ -171,7 +171,11 @@ impl ControlPlane {
     }
 
     fn restart(&mut self, name: &str) {
-        self.processes.iter_mut().find(|process| process.is(name)).unwrap().restart();
+        self.process(name).restart();
+    }
+
+    pub fn process(&mut self, name: &str) -> &mut Process {
+        self.processes.iter_mut().find(|process| process.is(name)).unwrap()
     }
 
     fn spawn(&mut self, name: &str, flags: &str) {

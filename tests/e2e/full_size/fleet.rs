@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use futures::StreamExt;
 use serde_json::{Value, json};
 
 use crate::cluster::*;
@@ -10,7 +11,12 @@ use crate::support::wait_at_most;
 use crate::tenon::Tenon;
 
 const SERVICES: usize = 300;
-const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
+const FLEET: usize = 520;
+/// The millicores that a node has left beside its daemons.
+const ROOM: usize = 3770;
+const REPLICA_SETS: &str = "/apis/apps/v1/namespaces/default/replicasets";
+const PDBS: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
+const PATIENCE: Duration = Duration::from_secs(3600);
 /// Longer than the rest between two searches of a fleet this size, and a validation.
 const QUIET: Duration = Duration::from_secs(60);
 
@@ -18,8 +24,8 @@ fn app(index: usize) -> String {
     format!("service-{index}")
 }
 
-fn replicas(index: usize) -> usize {
-    6 + index * 7 % 50
+fn millicores(index: usize) -> usize {
+    80 + index * 13 % 23 * 10
 }
 
 fn container(app: &str, cpu: usize) -> Value {
@@ -38,51 +44,92 @@ fn container(app: &str, cpu: usize) -> Value {
     })
 }
 
-/// Every third is spread over zones, and every other has a PodDisruptionBudget.
-fn service(index: usize) -> Vec<Value> {
-    let (app, replicas) = (app(index), replicas(index));
-    let mut service = in_pool(deployment(&app, replicas, "1"), "general");
-    let template = &mut service["spec"]["template"];
+/// Every third is spread over zones.
+fn replica_set(index: usize, replicas: usize) -> Value {
+    let app = app(index);
+    let mut set = with(in_pool(deployment(&app, replicas, "1"), "general"), "kind", "ReplicaSet".into());
+    let template = &mut set["spec"]["template"];
     template["metadata"]["labels"]["team"] = format!("team-{}", index % 20).into();
     template["metadata"]["labels"]["app.kubernetes.io/version"] = "1.42.0".into();
     template["metadata"]["annotations"] = json!({"prometheus.io/scrape": "true", "prometheus.io/port": "9090"});
-    template["spec"]["containers"] = json!([container(&app, 100 + index * 13 % 23 * 10)]);
+    template["spec"]["containers"] = json!([container(&app, millicores(index))]);
     if index.is_multiple_of(3) {
         template["spec"]["topologySpreadConstraints"] = json!([{
             "topologyKey": "topology.kubernetes.io/zone",
-            "maxSkew": 1,
+            "maxSkew": 3,
             "whenUnsatisfiable": "DoNotSchedule",
             "labelSelector": {"matchLabels": {"app": app}},
         }]);
     }
-    [service].into_iter().chain(index.is_multiple_of(2).then(|| pdb(&app, replicas / 2))).collect()
+    set
 }
 
-/// The pool `probes` is for the pods that are timed.
-pub fn install(cluster: &Cluster) {
-    let four_cores = one_of("karpenter.k8s.aws/instance-cpu", &["4"]);
-    let pools = [pool("general", &[four_cores]), pool("probes", &[])].map(|mut pool| {
+/// Tenon launches the nodes, for a pool's minimum. The pool `probes` is for the pods that are timed.
+pub async fn grow(cluster: &mut Cluster) {
+    let size =
+        [one_of("karpenter.k8s.aws/instance-cpu", &["4"]), one_of("karpenter.k8s.aws/instance-category", &["m"])];
+    let pools = [pool("general", &size), pool("probes", &[])].map(|mut pool| {
         pool["spec"].as_object_mut().unwrap().remove("disruption");
         pool
     });
-    cluster.put(&[&pools[..], &[class(), daemon_set("network", "50m"), daemon_set("logs", "100m")]].concat());
-    cluster.put(&Vec::from_iter((0..SERVICES).flat_map(service)));
+    let floor = policy("floor", json!({"nodePools": ["general"], "autoscaling": {"minReplicas": FLEET}}));
+    cluster.put(&[&pools[..], &[class(), floor, daemon_set("network", "50m"), daemon_set("logs", "100m")]].concat());
+    let initialized = format!("{NODES}?labelSelector=karpenter.sh/initialized");
+    let nodes = wait_at_most(PATIENCE, "the nodes have joined", async || {
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        Some(cluster.list(&initialized).await).filter(|nodes| nodes.len() >= FLEET)
+    })
+    .await;
+    super::report("launched", json!({"nodes": nodes.len()}));
+
+    // It would start pods of its own for a ReplicaSet that does not have them all yet.
+    cluster.plane.process("kube-controller-manager").kill();
+    fill(cluster, &nodes).await;
+    cluster.plane.process("kube-controller-manager").restart();
+    cluster.kubectl(&["delete", "nodepolicy", "floor"]);
 }
 
-/// Leaves about a tenth of the fleet to be consolidated away.
-pub async fn shrink(cluster: &Cluster) {
-    for index in 0..SERVICES {
-        cluster.scale(&app(index), replicas(index) * 9 / 10).await;
+/// Creates the pods already bound, which takes the control plane a third of the work of scheduling them.
+async fn fill(cluster: &Cluster, nodes: &[Value]) {
+    let (mut seats, mut services) = (Vec::new(), (0..SERVICES).cycle().peekable());
+    for node in nodes {
+        let mut room = ROOM;
+        while let Some(index) = services.next_if(|index| millicores(*index) <= room) {
+            room -= millicores(index);
+            seats.push((index, name(node)));
+        }
     }
-    let done = |it: &Value| it["status"]["replicas"] == it["spec"]["replicas"];
-    let all_done = async || cluster.list(DEPLOYMENTS).await.iter().all(done).then_some(());
-    wait_at_most(Duration::from_secs(600), "the services have shrunk", all_done).await;
+    let mut sets = Vec::new();
+    for index in 0..SERVICES {
+        let replicas = seats.iter().filter(|(service, _)| *service == index).count();
+        sets.push(cluster.create(REPLICA_SETS, &replica_set(index, replicas)).await);
+        if index.is_multiple_of(2) {
+            cluster.create(PDBS, &pdb(&app(index), replicas / 2)).await;
+        }
+    }
+    let create = async |(index, node): (usize, &str)| {
+        let (set, uid) = (name(&sets[index]), &sets[index]["metadata"]["uid"]);
+        let mut pod = with(sets[index]["spec"]["template"].clone(), "spec.nodeName", node.into());
+        pod["metadata"]["generateName"] = format!("{set}-").into();
+        pod["metadata"]["ownerReferences"] =
+            json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": set, "uid": uid, "controller": true}]);
+        cluster.create(PODS, &pod).await;
+    };
+    futures::stream::iter(seats).for_each_concurrent(8, |seat| create(seat)).await;
+}
+
+/// Takes one replica from each service, which leaves nodes to be consolidated away.
+pub async fn shrink(cluster: &Cluster) {
+    for set in cluster.list(REPLICA_SETS).await {
+        let replicas = set["spec"]["replicas"].as_u64().unwrap() - 1;
+        cluster.patch(&format!("{REPLICA_SETS}/{}", name(&set)), json!({"spec": {"replicas": replicas}})).await;
+    }
 }
 
 /// Waits until every pod runs, and Tenon has had nothing to log for a while.
 pub async fn await_rest(cluster: &Cluster, tenon: &mut Tenon) {
     let (mut logged, mut since) = (0, Instant::now());
-    wait_at_most(Duration::from_secs(3600), "the cluster is at rest", async || {
+    wait_at_most(PATIENCE, "the cluster is at rest", async || {
         tokio::time::sleep(Duration::from_secs(5)).await;
         assert_eq!(tenon.process.exit_status(), None);
         let length = tenon.process.log().len();
@@ -90,7 +137,7 @@ pub async fn await_rest(cluster: &Cluster, tenon: &mut Tenon) {
             since = Instant::now();
         }
         let ready = |it: &Value| it["status"]["readyReplicas"] == it["spec"]["replicas"];
-        (since.elapsed() >= QUIET && cluster.list(DEPLOYMENTS).await.iter().all(ready)).then_some(())
+        (since.elapsed() >= QUIET && cluster.list(REPLICA_SETS).await.iter().all(ready)).then_some(())
     })
     .await;
 }

@@ -12,48 +12,42 @@ use crate::cluster::Cluster;
 use crate::support::setting;
 use crate::tenon::{self, Tenon};
 
-/// The kubelets have a process of their own, which is not measured.
-fn start(cluster: &Cluster) -> Tenon {
-    Tenon::spawn_unhurried(cluster, "journal", &["--sim-no-kubelet"])
-}
-
 fn report(what: &str, figures: Value) {
     println!("{}", json!({ what: figures }));
 }
 
 #[tokio::test]
-#[ignore = "a measurement, which takes about 40 minutes"]
+#[ignore = "a measurement, which takes about half an hour"]
 async fn full_size() {
     let (minutes, samples) = (setting("TENON_REST_MINUTES", 6), setting("TENON_LATENCY_SAMPLES", 200));
-    let cluster = Cluster::start().await;
+    let mut cluster = Cluster::start().await;
+    // They have a process of their own, which is not measured.
     let _kubelets = tenon::sim_kubelet(&cluster);
-    let (mut tenon, began) = (start(&cluster), Instant::now());
-    tenon.await_log("cluster state synced").await;
-    fleet::install(&cluster);
-    fleet::await_rest(&cluster, &mut tenon).await;
-    report("grown", json!({"seconds": began.elapsed().as_secs()}));
-    let grower = rest::measure(&cluster, &tenon, minutes).await;
-    report("rest after growing", grower.figures.clone());
-    let after_growing = latency::sample(&cluster, "grown", samples).await;
+    let mut all = Vec::new();
+    for restarted in [false, true] {
+        // On few cores, the growth can starve the API server for longer than a lease lasts.
+        let election = format!("--disable-leader-election={}", !restarted);
+        let began = Instant::now();
+        let mut tenon = Tenon::spawn_unhurried(&cluster, "journal", &["--sim-no-kubelet", &election]);
+        tenon.await_log("cluster state synced").await;
+        report("started", json!({"restarted": restarted, "seconds_until_synced": began.elapsed().as_secs_f64()}));
+        if !restarted {
+            fleet::grow(&mut cluster).await;
+        }
+        fleet::await_rest(&cluster, &mut tenon).await;
+        let rest = rest::measure(&cluster, &tenon, minutes).await;
+        report("at rest", rest.figures.clone());
+        if restarted {
+            fleet::shrink(&cluster).await;
+        }
+        all.extend(latency::sample(&cluster, if restarted { "consolidating" } else { "grown" }, samples).await);
 
-    tenon.stop().await;
-    let (mut tenon, began) = (start(&cluster), Instant::now());
-    tenon.await_log("cluster state synced").await;
-    report("restarted", json!({"seconds_until_synced": began.elapsed().as_secs_f64()}));
-    fleet::await_rest(&cluster, &mut tenon).await;
-    let successor = rest::measure(&cluster, &tenon, minutes).await;
-    report("rest after a restart", successor.figures.clone());
-    let after_restart = latency::sample(&cluster, "restarted", samples).await;
-
-    fleet::shrink(&cluster).await;
-    report("shrunk", json!({}));
-    let consolidating = latency::sample(&cluster, "consolidating", samples).await;
-
-    tenon.stop_and_replay().await;
-    let records = tenon.records();
-    report("records at rest after growing", grower.journaled(&records));
-    report("records at rest after a restart", successor.journaled(&records));
-    let all = [&after_growing, &after_restart, &consolidating].map(Vec::as_slice).concat();
-    report("latency during a search", latency::during_searches(&all, &records));
-    report("latency of all", latency::percentiles(&all));
+        tenon.stop().await;
+        let records = tenon.records();
+        report("records at rest", rest.journaled(&records));
+        report("latency so far", latency::percentiles(&all));
+        report("latency so far, during a search", latency::during_searches(&all, &records));
+    }
+    let replay = tenon::json(&["replay", cluster.dir().join("journal").to_str().unwrap()]);
+    assert_eq!(replay["diverged_at"], Value::Null);
 }
