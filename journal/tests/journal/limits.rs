@@ -30,3 +30,16 @@ fn a_length_over_the_limit_is_damage_even_where_the_file_is_that_long() {
     let error = positions(&export).unwrap_err().to_string();
     assert!(error.contains("damaged at position 2: an entry is over the limit of 256 MiB"), "{error}");
 }
+
+#[test]
+fn a_step_or_a_snapshot_over_the_limit_is_not_written() {
+    let (dir, large) = (journal(&[]), "x".repeat(MOST_RECORD_BYTES * 5 / 6));
+    let mut writer = Writer::open(dir.path(), identity()).unwrap();
+    writer.begin_span(&0).unwrap();
+    assert!(writer.append(&[&large; 5]).unwrap_err().to_string().contains("a step of"));
+    assert_eq!(writer.next_position(), 1);
+    let exports = TempDir::new().unwrap();
+    let mut export = tenon_journal::Composer::create(&exports.path().join("export"), FORMAT, 7).unwrap();
+    let refusal = export.begin_span(&identity(), 1, &[&large; 5]).unwrap_err().to_string();
+    assert!(refusal.contains("a snapshot of") && refusal.contains("over the limit of 1024 MiB"), "{refusal}");
+}
