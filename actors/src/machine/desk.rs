@@ -15,6 +15,8 @@ const LONGEST_RETRY: Duration = Duration::seconds(10);
 const RECHECK: Duration = Duration::seconds(10);
 /// In a dry run no call has an effect, and each recheck would only journal it again.
 const DRY_RUN_RECHECK: Duration = Duration::minutes(10);
+/// Bounds how long the visit that is booked for a claim outlives it.
+pub(super) const LONGEST_SLEEP: Duration = Duration::minutes(24 * 60);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Line {

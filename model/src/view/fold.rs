@@ -89,8 +89,12 @@ impl ClusterView {
             Some(node) => self.nodes.insert(name.clone(), node.clone()),
             None => self.nodes.remove(name),
         };
+        let is_update = old.is_some() && node.is_some();
         let old_id = old.and_then(|old| old.provider_id.clone());
         let new_id = node.and_then(|node| node.provider_id.clone());
+        if let Some(id) = self.host_of_node.get(name).filter(|_| is_update && old_id == new_id).cloned() {
+            return self.rebuild(&id);
+        }
         reindex(&mut self.nodes_of_provider, name, [&old_id, &new_id]);
         self.relink_node(name);
         self.relink_providers([old_id, new_id]);
@@ -102,7 +106,7 @@ impl ClusterView {
             Some(claim) => self.claims.insert(name.clone(), claim.clone()),
             None => self.claims.remove(name),
         };
-        if claim.as_ref().is_none_or(|claim| claim.is_launched()) {
+        if claim.as_ref().is_none_or(|claim| claim.is_launched()) && self.expected.contains_key(name) {
             self.expected.remove(name);
         }
         if claim.is_none() {
@@ -110,8 +114,10 @@ impl ClusterView {
         }
         let old_id = old.and_then(|old| old.status.provider_id.clone());
         let new_id = claim.and_then(|claim| claim.status.provider_id.clone());
-        reindex(&mut self.claims_of_provider, name, [&old_id, &new_id]);
-        self.relink_providers([old_id, new_id]);
+        if old_id != new_id {
+            reindex(&mut self.claims_of_provider, name, [&old_id, &new_id]);
+            self.relink_providers([old_id, new_id]);
+        }
         self.rebuild(&id);
     }
 

@@ -3,10 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Claim, Labels, Machine, Name, Node, ObjectName, OfferingKey, Pod, Resources, Taint, TaintEffect, keys};
+use super::Load;
+use crate::keys::condition;
+use crate::{
+    Claim, ConditionStatus, Labels, Machine, Name, Node, OfferingKey, Resources, Taint, TaintEffect, Timestamp, keys,
+};
 
 /// A host goes by its claim from the plan to the end, and by its Node only when it has no claim.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -27,73 +30,6 @@ impl fmt::Display for HostId {
         match self {
             Self::Claim(name) => write!(f, "nodeclaim/{name}"),
             Self::Node(name) => write!(f, "node/{name}"),
-        }
-    }
-}
-
-/// Some pods and the sum of their requests.
-#[derive(Clone, Debug, Default)]
-pub struct Load {
-    pub pods: OrdMap<ObjectName, Arc<Pod>>,
-    pub requests: Resources,
-    /// Those of `pods` that belong to the node or have host ports or volumes, which few do.
-    pub notable: OrdMap<ObjectName, Arc<Pod>>,
-    pub counts: PodCounts,
-}
-
-/// How many pods of a load are of each sort, so that a scan of every host need not visit every pod.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct PodCounts {
-    /// See [`Pod::is_reschedulable`].
-    pub reschedulable: u32,
-    /// See [`Pod::belongs_to_node`].
-    pub belonging: u32,
-    /// With a node. Among nominated pods, those are the ones being moved.
-    pub placed: u32,
-    /// With `do-not-disrupt`, in force or not.
-    pub annotated: u32,
-}
-
-fn is_notable(pod: &Pod) -> bool {
-    pod.belongs_to_node() || !pod.volumes.is_empty() || !pod.shape.host_ports.is_empty()
-}
-
-impl Load {
-    /// In place of any pod of the same name.
-    pub(super) fn insert(&mut self, pod: &Arc<Pod>) {
-        if let Some(old) = self.pods.insert(pod.name.clone(), pod.clone()) {
-            self.deduct(&old);
-        }
-        self.requests.add(&pod.shape.requests);
-        self.count(pod, 1);
-        if is_notable(pod) {
-            self.notable.insert(pod.name.clone(), pod.clone());
-        }
-    }
-
-    pub(super) fn remove(&mut self, name: &ObjectName) {
-        if let Some(pod) = self.pods.remove(name) {
-            self.deduct(&pod);
-        }
-    }
-
-    fn deduct(&mut self, pod: &Pod) {
-        self.requests.subtract(&pod.shape.requests);
-        self.count(pod, -1);
-        if is_notable(pod) {
-            self.notable.remove(&pod.name);
-        }
-    }
-
-    fn count(&mut self, pod: &Pod, change: i32) {
-        let PodCounts { reschedulable, belonging, placed, annotated } = &mut self.counts;
-        for (count, applies) in [
-            (reschedulable, pod.is_reschedulable()),
-            (belonging, pod.belongs_to_node()),
-            (placed, pod.node.is_some()),
-            (annotated, pod.do_not_disrupt.is_some()),
-        ] {
-            *count = count.saturating_add_signed(if applies { change } else { 0 });
         }
     }
 }
@@ -125,8 +61,12 @@ pub(super) struct Gist {
     pub(super) zone: Option<Name>,
     hostname: Option<Name>,
     initialized: bool,
+    initialized_since: Option<Timestamp>,
     deleting: bool,
     out_of_service: bool,
+    /// See [`Host::registered_node`].
+    registered: bool,
+    drifted: bool,
     held: bool,
     terminating: bool,
     pub(super) hardware: Arc<Hardware>,
@@ -152,6 +92,10 @@ impl Host {
         }
         let (claim, node) = (self.claim.as_deref(), self.node.as_deref());
         let initialized = node.is_some() && claim.is_none_or(Claim::is_initialized);
+        // The labels depend on it.
+        self.gist.registered = node.is_some_and(|it| claim.is_none() || it.meta.labels.contains_key(keys::REGISTERED));
+        let condition = |kind| claim.and_then(|claim| claim.status.conditions.get(kind));
+        let holds = |kind| condition(kind).is_some_and(|it| it.status == ConditionStatus::True);
         self.gist = Gist {
             pool: claim.and_then(Claim::pool).cloned(),
             zone: self.labels().get(keys::ZONE).cloned(),
@@ -160,8 +104,11 @@ impl Host {
             deleting: claim.is_some_and(|it| it.meta.deleted.is_some())
                 || node.is_some_and(|it| it.meta.deleted.is_some()),
             out_of_service: node.is_some_and(|it| (initialized && !it.ready) || (it.unschedulable && !it.is_held())),
+            registered: self.gist.registered,
+            drifted: holds(condition::DRIFTED),
+            initialized_since: condition(condition::INITIALIZED).map(|it| it.since),
             held: node.is_some_and(Node::is_held),
-            terminating: claim.is_some_and(|it| it.status.conditions.is_true(keys::condition::INSTANCE_TERMINATING)),
+            terminating: holds(condition::INSTANCE_TERMINATING),
             hardware: Arc::default(),
         };
         self.gist.hardware = Arc::new(Hardware {
@@ -222,8 +169,13 @@ impl Host {
         self.gist.initialized
     }
 
+    /// When its claim's `Initialized` condition last changed.
+    pub fn initialized_since(&self) -> Option<Timestamp> {
+        self.gist.initialized_since
+    }
+
     pub fn is_drifted(&self) -> bool {
-        self.claim.as_ref().is_some_and(|claim| claim.status.conditions.is_true(keys::condition::DRIFTED))
+        self.gist.drifted
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -237,7 +189,7 @@ impl Host {
 
     /// The Node, once it carries its claim's labels and taints.
     fn registered_node(&self) -> Option<&Node> {
-        self.node.as_deref().filter(|node| self.claim.is_none() || node.meta.labels.contains_key(keys::REGISTERED))
+        self.node.as_deref().filter(|_| self.gist.registered)
     }
 
     /// Until it is initialized, it lacks the labels that come with that, and perhaps its hostname.

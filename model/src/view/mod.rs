@@ -5,6 +5,7 @@
 mod fold;
 mod host;
 mod image;
+mod load;
 mod pods;
 mod query;
 mod sizes;
@@ -15,8 +16,9 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
-pub use host::{Host, HostId, Load, PodCounts};
+pub use host::{Host, HostId};
 pub use image::ViewImage;
+pub use load::{Load, PodCounts};
 pub use query::PoolUsage;
 use sizes::RealSize;
 pub use sizes::Sizer;

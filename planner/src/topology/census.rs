@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tenon_model::{Host, Pod, PodPhase, PodShape};
 
+use super::atlas::Atlas;
 use super::{Topology, Tracks};
 use crate::Lookup;
 use crate::face::Face;
@@ -47,18 +48,19 @@ impl<'a> Topology<'a> {
         }
         let (view, outlook) = (self.view, self.outlook);
         let mut counted = Lookup::<*const PodShape, Vec<usize>>::default();
-        // Each Node comes up once for every shape on it.
-        let mut hosts = Lookup::default();
-        let mut host_of = |node: &'a str| *hosts.entry(node).or_insert_with(|| view.host_of_node(node));
+        let mut atlas = Atlas::new(view);
         for (shape, usage) in &view.shapes {
             let counters = self.counters_of(shape);
             if counters.is_empty() {
                 continue;
             }
             for (nodes, terminating) in [(&usage.active, false), (&usage.terminating, true)] {
-                for (host, count) in nodes.iter().filter_map(|(node, count)| Some((host_of(node)?, count))) {
-                    let counts = |tracks| !terminating || outlook.counts_terminating(tracks);
-                    self.adjust_all(&counters, host, i64::from(*count), counts);
+                let residents = atlas.residents(nodes);
+                for &counter in &counters {
+                    let counter = &mut self.counters[counter];
+                    if !terminating || outlook.counts_terminating(counter.tracks) {
+                        atlas.count(&residents, counter, &self.scopes);
+                    }
                 }
             }
             counted.insert(Arc::as_ptr(shape), counters);

@@ -1,5 +1,6 @@
 //! Topology spread, pod affinity and anti-affinity, as kube-scheduler's filters judge them.
 
+mod atlas;
 mod build;
 mod census;
 mod select;

@@ -68,3 +68,47 @@ fn index(view: &ClusterView) -> HashMap<Place<'_>, Vec<&Pdb>, RandomState> {
     }
     index
 }
+
+#[cfg(test)]
+mod tests {
+    use tenon_model::{LabelSelector, Meta, Object, ObjectName, Requirement};
+
+    use super::*;
+
+    #[test]
+    fn the_index_finds_what_matching_every_pdb_finds() {
+        let selectors = [
+            None,
+            Some(vec![]),
+            Some(vec![Requirement::equals("app", "a")]),
+            Some(vec![Requirement::new("app", Operator::In, ["a", "b", "b"])]),
+            Some(vec![Requirement::new("app", Operator::NotIn, ["a"])]),
+            Some(vec![Requirement::new("app", Operator::Exists, [""; 0]), Requirement::equals("tier", "x")]),
+        ];
+        let mut pods = ClusterView::default();
+        let labels = [&[][..], &[("app", "a")], &[("app", "b"), ("tier", "x")], &[("tier", "x")]];
+        for (namespace, (number, labels)) in
+            ["one", "two"].into_iter().flat_map(|it| (0..).zip(labels).map(move |l| (it, l)))
+        {
+            let labels = labels.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect();
+            let shape = Arc::new(PodShape { namespace: namespace.into(), labels, ..PodShape::default() });
+            let (name, node) = (ObjectName::new(namespace, number.to_string()), format!("{namespace}-{number}"));
+            pods.put(Object::Pod(Arc::new(Pod { name, shape, node: Some(node.into()), ..Pod::default() })));
+        }
+        for (chosen, disruptions_allowed) in (0..1 << selectors.len()).flat_map(|chosen| [(chosen, 0), (chosen, 1)]) {
+            let mut view = pods.clone();
+            for (number, selector) in selectors.iter().enumerate().filter(|(number, _)| chosen >> number & 1 == 1) {
+                let (name, selector) =
+                    (ObjectName::new("one", number.to_string()), selector.clone().map(LabelSelector));
+                view.put(Object::Pdb(Arc::new(Pdb { name, selector, disruptions_allowed, ..Pdb::default() })));
+            }
+            let mut indexed = Coverage::indexed(&view);
+            for pod in view.pods.values() {
+                let expected = Coverage::new(&view).of(pod);
+                assert_eq!(indexed.of(pod), expected);
+                let node = Node { meta: Meta::named(pod.node.clone().unwrap()), ..Node::default() };
+                assert_eq!(indexed.may_hold(&node), expected.len() > disruptions_allowed as usize);
+            }
+        }
+    }
+}

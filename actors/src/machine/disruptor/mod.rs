@@ -70,6 +70,12 @@ struct Candidate {
     departure: Option<Departure>,
 }
 
+impl Candidate {
+    fn passed(&self, now: Timestamp) -> Option<Validation> {
+        self.validation.filter(|validation| validation.closes <= now)
+    }
+}
+
 /// A spared node, until every validation that ran beside its own has come to a decision.
 #[derive(Clone, Serialize, Deserialize)]
 struct Bystander {

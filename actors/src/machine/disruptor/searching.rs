@@ -122,8 +122,8 @@ impl Disruptor {
     /// Searches for the replacements of validated nodes that must go. Returns whether it did.
     fn roll(&mut self, reason: Reason, step: &mut Step) -> bool {
         let view = step.view;
-        let passed = self.candidates.keys().filter(|claim| self.passed(claim, step.now).is_some());
-        let mut hosts: Vec<&Host> = passed.filter_map(|claim| view.host_of_claim(claim)).map(|it| &**it).collect();
+        let passed = self.candidates.iter().filter(|(_, it)| it.passed(step.now).is_some());
+        let mut hosts: Vec<&Host> = passed.filter_map(|(claim, _)| view.host_of_claim(claim)).map(|it| &**it).collect();
         hosts.retain(|host| reason != Reason::OverMax || host.pool().is_some_and(|pool| self.over_max.contains(pool)));
         if hosts.is_empty() {
             return false;

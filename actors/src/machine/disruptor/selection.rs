@@ -67,8 +67,7 @@ impl Disruptor {
     fn select_empty(&mut self, step: &mut Step) {
         let (view, now) = (step.view, step.now);
         let mut examiner = Examiner::new(view, now);
-        let passed =
-            self.candidates.iter().filter(|(claim, it)| it.consolidatable && self.passed(claim, now).is_some());
+        let passed = self.candidates.iter().filter(|(_, it)| it.consolidatable && it.passed(now).is_some());
         let hosts = passed.filter_map(|(claim, _)| view.host_of_claim(claim));
         let ripe: Vec<_> =
             hosts.filter(|it| !it.is_leaving() && examiner.obstacle(it, Reason::Empty).is_none()).collect();

@@ -1,12 +1,12 @@
 //! One validation per node: it starts when there is a reason for the node to go, and the first churn ends it.
 
-use tenon_model::keys::{self, condition};
-use tenon_model::{Claim, Duration, Host, Name, Timestamp};
+use tenon_model::{Claim, Duration, Host, Name, Timestamp, keys};
 
 use super::obstacle::{Examiner, Obstacle, is_empty, voluntary_expiry};
 use super::surplus::YOUNG_REPLACEMENT;
 use super::{Bystander, Disruptor, Key, Validation};
 use crate::machine::Step;
+use crate::machine::desk::LONGEST_SLEEP;
 use crate::machine::patches::managed_claim;
 use crate::message::{Decision, Reason, Spared};
 
@@ -33,7 +33,7 @@ impl Disruptor {
             return;
         }
         if let Some(expiry) = voluntary_expiry(view, host).filter(|expiry| now < *expiry) {
-            self.desk.visit_at(Key::Claim(name.clone()), expiry);
+            self.desk.visit_at(Key::Claim(name.clone()), expiry.min(now + LONGEST_SLEEP));
         }
         let mut examiner = Examiner::new(view, now);
         let reasons = self.reasons_to_go(host).into_iter();
@@ -147,7 +147,7 @@ impl Disruptor {
     /// When the pool's `consolidateAfter` has passed for this node, if it ever does.
     pub(super) fn quiet_from(&self, host: &Host, step: &Step) -> Option<Timestamp> {
         let (claim, pool) = (host.claim.as_ref()?, step.view.pools.get(host.pool()?)?);
-        let initialized = claim.status.conditions.get(condition::INITIALIZED).filter(|_| host.is_initialized())?.since;
+        let initialized = host.initialized_since().filter(|_| host.is_initialized())?;
         let seen = self.candidates.get(&claim.meta.name).and_then(|candidate| candidate.last_pod_event);
         let wait = pool.consolidate_after.filter(|_| pool.replicas.is_none())?;
         Some(seen.max(claim.status.last_pod_event).unwrap_or(initialized) + wait)
@@ -155,7 +155,7 @@ impl Disruptor {
 
     /// The validation of a node that has passed it.
     pub(super) fn passed(&self, claim: &Name, now: Timestamp) -> Option<Validation> {
-        self.candidates.get(claim)?.validation.filter(|validation| validation.closes <= now)
+        self.candidates.get(claim)?.passed(now)
     }
 
     /// The rest of its group, and the nodes spared beside it, may have been waiting for it.

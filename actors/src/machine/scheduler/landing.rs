@@ -3,7 +3,6 @@
 //! kube-scheduler fills new nodes in its own order, so a pod whose node filled up may still fit the next one.
 //! Stranded pods are therefore planned again together, once the nodes of their plan are up and binding has stopped.
 
-use tenon_model::keys::condition;
 use tenon_model::{ClusterView, Duration, Host, ObjectName, Pod, Timestamp};
 
 use super::binding::is_held;
@@ -34,11 +33,8 @@ pub(super) fn is_unbound(view: &ClusterView, pod: &Pod) -> bool {
 
 /// When a host was decided, and when it was initialized.
 fn boot(host: &Host) -> (Timestamp, Timestamp) {
-    let times = host.claim.as_ref().map(|claim| {
-        let initialized = claim.status.conditions.get(condition::INITIALIZED);
-        (claim.meta.created, initialized.map_or(claim.meta.created, |initialized| initialized.since))
-    });
-    times.unwrap_or_default()
+    let created = host.claim.as_ref().map(|claim| claim.meta.created).unwrap_or_default();
+    (created, host.initialized_since().unwrap_or(created))
 }
 
 /// The oldest of the hosts that are not ready for pods yet.
@@ -121,7 +117,7 @@ impl Scheduler {
             if is_held(host) {
                 unsettled |= self.review_hold(host, booting, step);
             }
-            if !is_open(host) {
+            if !is_open(host) || host.nominated.pods.is_empty() {
                 continue;
             }
             let (created, initialized) = boot(host);
@@ -132,7 +128,7 @@ impl Scheduler {
             if closed.hold_up(host, now)
                 || (!quiet && (now < patience + SCHEDULER_BACKOFF || is_landing(created + CREATION_LAG)))
             {
-                unsettled |= unbound.next().is_some();
+                unsettled = unsettled || unbound.next().is_some();
                 continue;
             }
             for pod in unbound {

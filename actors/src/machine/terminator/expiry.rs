@@ -4,12 +4,11 @@ use tenon_model::{Claim, Duration, Host, KeepCause, Pool};
 
 use super::{Key, Terminator};
 use crate::machine::Step;
+use crate::machine::desk::LONGEST_SLEEP;
 use crate::message::Reason;
 
 /// How often an expired node that stays is looked at again.
 const RECHECK: Duration = Duration::minutes(1);
-/// Bounds how long the visit that is booked for a claim outlives it.
-const LONGEST_SLEEP: Duration = Duration::minutes(24 * 60);
 
 fn unreadable(pool: &Pool, step: &Step) -> Option<String> {
     if let Some(fault) = step.view.pool_fault(pool) {
