@@ -137,3 +137,8 @@ fn feature_gates(text: &str) -> Result<FeatureGates, String> {
 fn scheduler_config(text: &str) -> Result<DefaultSpreads, tenon_kube::manifest::ManifestError> {
     tenon_kube::manifest::default_spreads(text).map(DefaultSpreads)
 }
+
+pub fn journal_size(text: &str) -> Result<u64, &'static str> {
+    let bytes = tenon_model::parse_units(text).ok().and_then(|bytes| u64::try_from(bytes).ok());
+    bytes.filter(|bytes| *bytes >= 16 << 20).ok_or("must be a size of at least 16Mi, such as 500Mi or 2Gi")
+}

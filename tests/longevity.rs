@@ -5,6 +5,7 @@ mod simulation;
 use std::path::Path;
 
 use serde_json::{Value, json};
+use simulation::objects::{documents, scenario};
 use simulation::{Run, deployment, list, pdb, pod_spec, policy, pool, with};
 use tenon_actors::{FORMAT_VERSION, Rerun, SpanStart, records};
 use tenon_journal::Reader;
@@ -26,11 +27,9 @@ fn churn(hours: u32, rules: Value) -> Run {
         let gone = objects.iter().map(|it| json!({"kind": it["kind"], "name": it["metadata"]["name"]}));
         steps.extend(gone.map(|object| json!({"at": at(50), "delete": object})));
     }
-    let spec = json!({"duration": format!("{}h", hours + 48), "steps": steps});
-    let scenario =
-        json!({"apiVersion": "tenon.sh/v1alpha1", "kind": "Scenario", "metadata": {"name": "s"}, "spec": spec});
+    let scenario = scenario(&format!("{}h", hours + 48), steps.into());
     let pool = with(pool("on-demand"), "spec.template.spec.expireAfter", json!("720h"));
-    Run::of_text(&[pool, policy(rules), scenario].map(|it| format!("---\n{it}\n")).concat(), &[])
+    Run::of_text(&documents(&[pool, policy(rules), scenario]), &[])
 }
 
 /// The actors' state and the view with its indexes, after the last record.

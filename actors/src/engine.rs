@@ -48,6 +48,11 @@ impl Engine {
         self.writer.has_orders()
     }
 
+    /// In place of the default.
+    pub fn set_retention(&mut self, retention: Retention) {
+        self.writer.set_retention(retention);
+    }
+
     pub fn view(&self) -> &ClusterView {
         self.writer.view()
     }

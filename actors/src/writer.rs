@@ -272,6 +272,11 @@ impl Writer {
         }
     }
 
+    pub fn set_retention(&mut self, retention: Retention) {
+        self.retention = retention;
+        self.drop_old_spans();
+    }
+
     /// Also while the journal cannot be written, since a lack of room may be why.
     fn drop_old_spans(&mut self) {
         if let Some(Err(error)) = self.volume.files.as_mut().map(|it| self.retention.apply(it, &mut self.retained)) {

@@ -16,6 +16,7 @@ pub struct Timed {
     /// At the peak.
     pub megabytes: f64,
     pub stdout: String,
+    #[allow(dead_code, reason = "not every benchmark reads it")]
     pub stderr: String,
 }
 

@@ -177,6 +177,13 @@ impl Ec2 {
         self.instances.insert(instance.provider_id.clone(), instance);
     }
 
+    /// Drops an instance and its client token.
+    pub(crate) fn forget(&mut self, provider_id: &str) -> Option<SimInstance> {
+        let instance = self.instances.remove(provider_id)?;
+        self.provider_of_token.remove(&instance.client_token);
+        Some(instance)
+    }
+
     pub(crate) fn knows_token(&self, client_token: &str) -> bool {
         self.provider_of_token.contains_key(client_token)
     }

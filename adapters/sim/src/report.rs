@@ -63,15 +63,34 @@ pub struct Moment {
     pub what: String,
 }
 
-impl Percentiles {
+/// How many pods waited for each number of milliseconds. Unlike a list, it stops growing in a long run.
+#[derive(Default)]
+pub(crate) struct Waits(BTreeMap<Duration, usize>);
+
+impl Waits {
+    pub fn add(&mut self, wait: Duration) {
+        *self.0.entry(wait).or_default() += 1;
+    }
+
     /// By nearest rank.
-    pub(crate) fn of(mut waits: Vec<Duration>) -> Self {
-        waits.sort_unstable();
+    pub fn percentiles(&self) -> Percentiles {
         let at = |percent: usize| {
-            let wait = waits.get((waits.len() * percent).div_ceil(100).saturating_sub(1));
-            wait.map_or(0.0, |wait| wait.0 as f64 / 1000.0)
+            let (rank, mut seen) = ((self.0.values().sum::<usize>() * percent).div_ceil(100), 0);
+            let reached = self.0.iter().find(|(_, pods)| {
+                seen += **pods;
+                seen >= rank
+            });
+            reached.map_or(0.0, |(wait, _)| wait.0 as f64 / 1000.0)
         };
-        Self { p50: at(50), p99: at(99), max: at(100) }
+        Percentiles { p50: at(50), p99: at(99), max: at(100) }
+    }
+}
+
+impl Percentiles {
+    pub(crate) fn of(waits: Vec<Duration>) -> Self {
+        let mut counted = Waits::default();
+        waits.into_iter().for_each(|wait| counted.add(wait));
+        counted.percentiles()
     }
 }
 
@@ -101,10 +120,15 @@ impl Report {
         let pending = cluster.waiting_pods().map(|state| &state.pod);
         Self {
             duration_seconds: (now - cluster.start).0 / 1000,
-            billed_usd: cluster.ec2.instances().map(|instance| instance.billed(now)).sum::<Money>().dollars(),
+            billed_usd: cluster
+                .ec2
+                .instances()
+                .fold(cluster.forgotten.billed, |sum, it| sum + it.billed(now))
+                .dollars(),
             hourly_cost: live().map(|instance| instance.price).sum::<Money>().dollars(),
-            terminations: cluster.ec2.instances().filter(|it| it.phase(now) >= Phase::ShuttingDown).count(),
-            pending_seconds: Percentiles::of(cluster.waits.clone()),
+            terminations: cluster.forgotten.instances
+                + cluster.ec2.instances().filter(|it| it.phase(now) >= Phase::ShuttingDown).count(),
+            pending_seconds: cluster.waits.percentiles(),
             nodes: live().map(describe).collect(),
             pending: pending.map(|pod| PendingPod { pod: pod.name.to_string(), reason: reason(pod) }).collect(),
             ..Self::default()

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 
 use clap::{ArgAction, ValueEnum};
 use tenon_actors::Retention;
-use tenon_model::{Duration, Settings, parse_units};
+use tenon_model::{Duration, Settings};
 
 use super::logs::LogLevel;
-use crate::options::{Disruption, Options};
+use crate::options::{Disruption, Options, journal_size};
 
 const EXAMPLE: &str = "Example:
   tenon crds | kubectl apply --server-side -f -
@@ -181,11 +181,6 @@ impl Args {
             ..self.settings.settings()
         }
     }
-}
-
-fn journal_size(text: &str) -> Result<u64, &'static str> {
-    let bytes = parse_units(text).ok().and_then(|bytes| u64::try_from(bytes).ok());
-    bytes.filter(|bytes| *bytes >= 16 << 20).ok_or("must be a size of at least 16Mi, such as 500Mi or 2Gi")
 }
 
 fn journal_age(text: &str) -> Result<std::time::Duration, &'static str> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tenon_actors::Retention;
 use tenon_kube::manifest::{Document, Loader, Manifests};
 use tenon_model::{Catalog, Duration, Settings};
 use tenon_sim::scenario::{Manifest, Scenario};
@@ -72,7 +73,8 @@ impl<'a> Job<'a> {
             }
         };
         let Script { manifests, scenario, document } = script;
-        let simulation = Simulation { manifests, scenario, settings, catalog, seed, faults, journal: None };
+        let retention = Retention { max_bytes: args.journal_max_size, ..Retention::default() };
+        let simulation = Simulation { manifests, scenario, settings, catalog, seed, faults, journal: None, retention };
         Ok(Run { simulation, document })
     }
 }

@@ -17,10 +17,12 @@ use tenon_sim::Report;
 
 use super::{Answer, Format, print_json, progress};
 use crate::input::{InputArgs, warn};
-use crate::options::{Disruption, Options};
+use crate::options::{Disruption, Options, journal_size};
 use job::Job;
 use sweep::Sweep;
 
+const DAY_MILLISECONDS: i64 = 24 * 60 * 60 * 1000;
+const LONG_RUN_DAYS: i64 = 7;
 const EXAMPLES: &str = "Examples:
   tenon simulate
   tenon simulate -f pools.yaml -f app.yaml -f scenario.yaml --journal ./journal
@@ -35,6 +37,9 @@ pub struct Args {
     /// A new or empty directory for the journal [default: a temporary one for the built-in example, else none]
     #[arg(long, value_name = "DIR")]
     journal: Option<PathBuf>,
+    /// The most disk that the journal takes. Its oldest records go first, as in `tenon run`
+    #[arg(long, value_name = "SIZE", default_value = "2Gi", value_parser = journal_size)]
+    journal_max_size: u64,
     /// The same seed gives the same run
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
@@ -102,7 +107,15 @@ fn run_once(args: &Args, job: Job) -> anyhow::Result<Answer> {
     let of_example = (is_example && args.journal.is_none()).then(temporary_directory).transpose()?;
     run.simulation.journal = args.journal.clone().or(of_example);
     let bar = progress("Simulating", Some(run.simulation.scenario.duration.0.unsigned_abs()));
-    let report = run.run(|passed| bar.set_position(passed.0.unsigned_abs()));
+    let (days, mut told) = (run.simulation.scenario.duration.0 / DAY_MILLISECONDS, 0);
+    let report = run.run(|passed| {
+        bar.set_position(passed.0.unsigned_abs());
+        // Without a terminal there is no bar, and a long run would be silent for minutes.
+        if passed.0 / DAY_MILLISECONDS > told && days >= LONG_RUN_DAYS && bar.is_hidden() {
+            told = passed.0 / DAY_MILLISECONDS;
+            _ = writeln!(io::stderr(), "Simulated {told} of {days} days.");
+        }
+    });
     drop(bar);
     let report = report?;
 

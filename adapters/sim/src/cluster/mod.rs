@@ -3,6 +3,7 @@
 mod api;
 mod budgets;
 mod daemons;
+mod forgetting;
 mod health;
 mod manifests;
 mod nodes;
@@ -28,6 +29,7 @@ use tenon_model::{
 
 use crate::agenda::Agenda;
 use crate::ec2::Ec2;
+use crate::report::Waits;
 use crate::scenario::{PodTimes, START};
 use crate::scheduler::Scheduler;
 pub(crate) use scheduling::SLOWEST_BIND;
@@ -77,7 +79,8 @@ pub(crate) struct Cluster {
     /// What watches have still to be told.
     pub changes: Vec<Change>,
     /// From creation to bind, for every pod but those of DaemonSets.
-    pub waits: Vec<Duration>,
+    pub waits: Waits,
+    pub forgotten: forgetting::Forgotten,
     /// When a pod other than a DaemonSet's last left a node.
     pub last_departure: Timestamp,
     /// Provider ids of instances whose kubelet never comes up.
@@ -126,7 +129,8 @@ impl Cluster {
             nodes: BTreeMap::new(),
             claims: BTreeMap::new(),
             changes: Vec::new(),
-            waits: Vec::new(),
+            waits: Waits::default(),
+            forgotten: Default::default(),
             last_departure: START,
             broken_instances: BTreeSet::new(),
             slowest_bind: SLOWEST_BIND,

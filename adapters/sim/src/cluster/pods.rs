@@ -100,7 +100,9 @@ impl Cluster {
         let admitted = self.has_room(node, pod);
         if let Some(state) = self.pods.get_mut(&pod.name) {
             state.bound = Some(now);
-            self.waits.extend((!pod.belongs_to_node()).then_some(now - state.created));
+            if !pod.belongs_to_node() {
+                self.waits.add(now - state.created);
+            }
         }
         self.update_pod(&pod.name, |pod| {
             (pod.node, pod.nominated_node, pod.unschedulable) = (Some(node.clone()), None, false);

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tenon_actors::message::{Fact, Interruption, Message, Order, Outcome};
-use tenon_actors::{Disk, Engine, StartError};
+use tenon_actors::{Disk, Engine, Retention, StartError};
 use tenon_model::{Catalog, Duration, Kind, Name, Pod, Settings, Timestamp};
 
 use crate::agenda::Agenda;
@@ -31,6 +31,8 @@ use replicas::Replica;
 
 /// Long enough to outlast the settling of a taint.
 const LATEST_BIND: Duration = Duration::seconds(12);
+/// How often what is long gone is dropped.
+const FORGETTING: Duration = Duration::minutes(60);
 
 pub struct Simulation {
     pub manifests: Vec<Manifest>,
@@ -41,6 +43,8 @@ pub struct Simulation {
     pub faults: Faults,
     /// A directory that is absent or empty. The run is the same with and without one.
     pub journal: Option<PathBuf>,
+    /// Its ages go by the real clock, so only its size has a say.
+    pub retention: Retention,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -187,6 +191,11 @@ impl<'a> Driver<'a> {
 
     fn live_through(&mut self, now: Timestamp) -> Result<(), SimulationError> {
         self.cluster.slowest_bind = if self.weather.is_on(Fault::LateBind, now) { LATEST_BIND } else { SLOWEST_BIND };
+        if now.0 / FORGETTING.0 != self.cluster.now.0 / FORGETTING.0 {
+            self.cluster.forget_the_past();
+            self.judge.forget_the_past(&self.cluster, self.disturbed);
+            self.interrupted.retain(|(id, _)| self.cluster.ec2.instance(id).is_some());
+        }
         self.cluster.advance(now);
         while let Some(event) = self.agenda.take_due(now) {
             let clock = self.clock();

@@ -39,6 +39,7 @@ impl Driver<'_> {
             Some(disk) => Engine::open_on(disk.clone(), setup, clock)?,
             None => Engine::open(setup, clock)?,
         };
+        engine.set_retention(input.retention);
         self.list_everything().for_each(|fact| engine.observe(clock, fact));
         self.interrupted.retain(|(id, _)| self.cluster.ec2.instance(id).is_some_and(|it| it.phase(now) != Phase::Gone));
         for (provider_id, kind) in &self.interrupted {

@@ -10,9 +10,16 @@ use crate::report::Moment;
 
 /// Longer lists are only counted.
 const LONGEST_LIST: usize = 3;
+/// Nobody reads more, and a long run must not fill the memory with them.
+const MOST_MOMENTS: usize = 2000;
 
 impl Driver<'_> {
     pub(super) fn note(&mut self, what: String) {
+        let what = match self.timeline.len() {
+            ..MOST_MOMENTS => what,
+            MOST_MOMENTS => "The rest is left out here. `tenon audit` lists the decisions of a journal".to_owned(),
+            _ => return,
+        };
         self.timeline.push(Moment { at_seconds: (self.cluster.now - self.cluster.start).0 / 1000, what });
     }
 

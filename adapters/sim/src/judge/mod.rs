@@ -145,6 +145,17 @@ impl Judge {
         self.condemned.retain(|claim, _| cluster.claims.get(claim).is_some_and(|claim| claim.meta.deleted.is_some()));
     }
 
+    /// Drops what no verdict can rest on any more. `disturbed` is as for [`Self::demand_rest`], and only moves on.
+    pub fn forget_the_past(&mut self, cluster: &Cluster, disturbed: Timestamp) {
+        // Longer than a command lasts, and a rate counts before that.
+        let recently = cluster.now - Duration::minutes(4 * 60);
+        self.removed.retain(|(verdict, launched)| verdict.since > recently || *launched > disturbed);
+        self.provider_ids.retain(|_, id| cluster.ec2.instance(id).is_some());
+        self.interrupted.retain(|id, _| cluster.ec2.instance(id).is_some());
+        self.looks.retain(|node, _| cluster.nodes.contains_key(node));
+        self.waiting_reasons.retain(|pod, _| cluster.pods.contains_key(pod));
+    }
+
     /// `clock` is the time on the decision's record.
     pub fn hear(&mut self, cluster: &Cluster, decision: &Decision, clock: Timestamp) {
         match decision {

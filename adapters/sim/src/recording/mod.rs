@@ -133,6 +133,7 @@ impl Recording {
             seed: 0,
             faults: crate::Faults::None,
             journal: None,
+            retention: Default::default(),
         }
     }
 }

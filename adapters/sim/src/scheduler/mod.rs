@@ -75,6 +75,11 @@ impl Scheduler {
         Self { cache: Cache::new(default_spreads), queue, waiting, next_start: 0, rng: ChaCha8Rng::seed_from_u64(seed) }
     }
 
+    #[cfg(test)]
+    pub fn slots(&self) -> usize {
+        self.cache.slots.len()
+    }
+
     pub fn storage(&self) -> &Storage {
         &self.cache.storage
     }
