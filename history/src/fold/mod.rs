@@ -5,9 +5,11 @@ mod nodes;
 mod pods;
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::mpsc;
+use std::thread;
 
 use tenon_actors::Audit;
-use tenon_actors::index::{Call, Chapter, Note, Stamp};
+use tenon_actors::index::{Call, Chapter, Note, Notes, Stamp};
 use tenon_actors::message::{Fact, Message, Outcome, Position};
 use tenon_model::{Change, Kind, Name, ObjectName};
 
@@ -43,6 +45,20 @@ enum Awaited {
     Launch(NodeId),
 }
 
+/// Decoding takes about as long as folding, so another thread does it. Returns false as soon as `read` does.
+fn decode_ahead<'a>(notes: &'a Notes, mut read: impl FnMut(Stamp, Note<'a>) -> bool) -> bool {
+    const BATCH: usize = 512;
+    thread::scope(|scope| {
+        let (sender, batches) = mpsc::sync_channel(8);
+        scope.spawn(move || {
+            let mut notes = notes.iter();
+            let batches = std::iter::repeat_with(|| notes.by_ref().take(BATCH).collect::<Vec<_>>());
+            _ = batches.take_while(|batch| !batch.is_empty()).try_for_each(|batch| sender.send(batch));
+        });
+        batches.into_iter().flatten().all(|(stamp, note)| read(stamp, note))
+    })
+}
+
 impl Fold {
     pub fn new(several_journals: bool) -> Self {
         Self { several_journals, ..Self::default() }
@@ -69,7 +85,7 @@ impl Fold {
         self.begin_chapter(journal, chapter, active, seen.is_some());
 
         let is_news = |stamp: &Stamp| seen.is_none_or(|seen| stamp.position > seen);
-        for (stamp, note) in chapter.notes().iter() {
+        let read_whole = decode_ahead(&chapter.notes(), |stamp, note| {
             if let Note::Searched { new, .. } = &note {
                 self.searched.extend(new.iter().map(|claim| self.claims.get(*claim).copied()));
             }
@@ -80,6 +96,10 @@ impl Fold {
                 self.history.stamps.push(stamp);
                 self.note(note);
             }
+            true
+        });
+        if !read_whole {
+            return false;
         }
         let Some(last) = chapter.last.filter(is_news) else { return true };
         self.position = Some(last.position);

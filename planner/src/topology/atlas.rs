@@ -33,7 +33,8 @@ impl<'a> Atlas<'a> {
     pub fn residents(&mut self, nodes: impl IntoIterator<Item = (&'a Name, &'a u32)>) -> Vec<(usize, u32)> {
         let mut number = |node: &'a str| {
             *self.numbers.entry(node).or_insert_with(|| {
-                self.hosts.push(self.view.host_of_node(node)?);
+                let host = self.view.host_of_node(node)?;
+                self.hosts.push(host);
                 Some(self.hosts.len() - 1)
             })
         };
