@@ -95,7 +95,7 @@ fn zones_and_columns_are_limited() {
     let many: String = (0..300).map(|number| format!(" z{number}")).collect();
     for key in ["zones", "columns"] {
         let error = parse(&HEADER.replace(&format!("{key}:"), &format!("{key}:{many}"))).unwrap_err();
-        assert_eq!((&*error.column, &*error.problem), (key, "the limit is 256"));
+        assert!(error.to_string().ends_with(&format!(": {key}: the limit is 256")), "{error}");
     }
 }
 
@@ -120,7 +120,10 @@ fn a_mutated_catalogue_is_refused_at_one_of_its_lines_or_is_sound() {
         }
         let text = words.concat();
         match std::panic::catch_unwind(|| parse(&text)).unwrap_or_else(|_| panic!("seed {seed} panics:\n{text}")) {
-            Err(error) => assert!((1..=text.lines().count()).contains(&error.line), "seed {seed}: {error}"),
+            Err(error) => {
+                let names = |line: usize| error.to_string().starts_with(&format!("line {line}: "));
+                assert!((1..=text.lines().count()).any(names), "seed {seed}: {error}");
+            }
             Ok(catalog) => {
                 read += 1;
                 for it in &catalog.types {
