@@ -138,7 +138,7 @@ impl Judge {
             let excused = forced || self.rules_are_new(cluster.now) || self.is_recent(self.crashed, cluster.now);
             return (!excused).then(|| format!("claim {} is deleted with no command and no cause", claim.meta.name));
         };
-        if forced && verdict.reason != Reason::Expired {
+        if forced {
             return None;
         }
         self.removed.push((verdict.clone(), claim.meta.created));

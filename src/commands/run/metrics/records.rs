@@ -6,7 +6,7 @@ use tenon_actors::message::{
     Author, CloudEffect, ClusterEffect, Command, CommandOutcome, Decision, Effect, Fact, Message, Outcome, Reason,
     Record,
 };
-use tenon_model::{ClusterView, Goal, Money, Name};
+use tenon_model::{ClusterView, Goal, Money, Name, keys};
 
 use super::State;
 use super::changes::{capacity_type, pool, zone};
@@ -115,14 +115,17 @@ fn ended(registry: &mut Registry, command: &Command, view: &ClusterView) {
     if command.outcome != CommandOutcome::Succeeded || command.reason == Reason::Deleted {
         return;
     }
-    for node in &command.nodes {
+    // A node that was forced out meanwhile is counted under what forced it.
+    let is_forced_out = |claim| view.claims.get(claim).is_some_and(|it| it.meta.annotation(keys::REMOVAL).is_some());
+    let own: Vec<_> = command.nodes.iter().filter(|node| command.is_forced() || !is_forced_out(&node.claim)).collect();
+    for node in &own {
         let capacity_type = node.offering.as_ref().map_or("", |offering| offering.capacity_type.as_str());
         let policy = view.pools.get(&node.pool).map(|pool| format!("{:?}", pool.consolidation_policy));
         let policy = ("consolidation_policy", policy.as_deref().unwrap_or_default());
         registry.count(CLAIMS_DISRUPTED, &[reason, ("nodepool", &node.pool), ("capacity_type", capacity_type), policy]);
     }
     if command.reason.is_consolidation() {
-        let before: Money = command.nodes.iter().map(|node| node.price).sum();
+        let before: Money = own.iter().map(|node| node.price).sum();
         let after: Money = command.provision.claims.iter().map(|new| new.price).sum();
         registry.add(SAVINGS, &[reason], (before.dollars() - after.dollars()).max(0.));
     }
