@@ -87,3 +87,15 @@ fn a_static_pool_with_pending_pods_is_rolled_once() {
     let outcomes: Vec<_> = run.audit().iter().map(|it| format!("{} {}", it["reason"], it["outcome"])).collect();
     assert_eq!(outcomes, [r#""drifted" "succeeded""#; 2]);
 }
+
+#[test]
+fn a_rollout_goes_node_by_node_where_a_limit_has_room_for_the_larger_option_of_only_one() {
+    let mut pool = with(pool("on-demand"), "spec.limits", json!({"cpu": 8}));
+    pool["spec"]["template"]["spec"]["requirements"][1]["minValues"] = 2.into();
+    pool["spec"]["disruption"] = json!({"budgets": [{"nodes": "100%"}]});
+    let drifted = with(pool.clone(), "spec.template.metadata", json!({"labels": {"revision": "2"}}));
+    let zonal = json!({"topology.kubernetes.io/zone": "us-east-1a"});
+    let web = with(one_to_a_node("web", 2), "spec.template.spec.nodeSelector", zonal);
+    let run = Run::of(&[pool, web], json!([{"at": "5m", "apply": drifted}]), &[]);
+    assert_eq!(run.report()["launches"], 4);
+}

@@ -197,15 +197,15 @@ fn show_prints_every_record_and_filters_them() {
     assert_eq!(text.lines().count(), all.len() + 1);
     assert_eq!(text.matches("launched as aws:///").count(), 2, "{text}");
 
-    assert_eq!(sandbox.list("journal show journal --from 5 --to 9"), all[4..9]);
+    assert_eq!(sandbox.list("journal show journal --since 5 --until 9"), all[4..9]);
     let those = |field: &str, values: &[&str]| -> Vec<Value> {
         all.iter().filter(|record| values.contains(&record[field].as_str().unwrap())).cloned().collect()
     };
     let decided = those("author", &["planner", "disruptor"]);
     assert_eq!(sandbox.list("journal show journal --author planner,disruptor"), decided);
     let time = decided[1]["time"].as_str().unwrap();
-    assert_eq!(sandbox.list(&format!("journal show journal --from {time} --to {time}")), those("time", &[time]));
-    sandbox.assert_fails("journal show journal --from yesterday", 2, "give a position");
+    assert_eq!(sandbox.list(&format!("journal show journal --since {time} --until {time}")), those("time", &[time]));
+    sandbox.assert_fails("journal show journal --since yesterday", 2, "give a position");
 }
 
 #[test]

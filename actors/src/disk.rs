@@ -8,7 +8,7 @@ use tenon_journal::Error;
 use crate::format::Snapshot;
 use crate::ledger::{Inheritance, Ledger};
 use crate::message::{Position, Record};
-use crate::replay::{Divergence, Rerun, State};
+use crate::replay::{Rerun, State};
 
 /// The outputs of one step, which are written all or none.
 pub(crate) type Step = Vec<Arc<Record>>;
@@ -29,6 +29,7 @@ struct Contents {
 }
 
 struct Span {
+    first_position: Position,
     snapshot: Snapshot,
     records: Vec<Arc<Record>>,
 }
@@ -57,16 +58,18 @@ impl Disk {
         unflushed.truncate((pick % (unflushed.len() as u64 + 1)) as usize);
     }
 
-    /// Decides the spans that have ended again, and drops them. With `is_final`, the last has ended too.
-    pub fn replay(&self, is_final: bool) -> Option<Divergence> {
+    /// Decides the spans that have ended again, and drops them. With `is_final`, the last has ended too. Gives
+    /// the first position that does not replay.
+    pub fn replay(&self, is_final: bool) -> Option<Position> {
         let spans = &mut self.contents().spans;
         let ended = spans.len().saturating_sub(usize::from(!is_final));
         spans.drain(..ended).find_map(|span| {
-            let mut rerun = Rerun::new(State::unpack(span.snapshot)?);
+            let Some(state) = State::unpack(span.snapshot) else { return Some(span.first_position) };
+            let mut rerun = Rerun::new(state);
             span.records.into_iter().find_map(|record| {
                 let divergence = rerun.compare(&record);
                 rerun.feed(Arc::unwrap_or_clone(record));
-                divergence
+                divergence.map(|divergence| divergence.position)
             })
         })
     }
@@ -93,7 +96,7 @@ impl Disk {
         contents.demand_room()?;
         contents.flushed = first_position - 1;
         if !contents.forgetful {
-            contents.spans.push(Span { snapshot: snapshot.clone(), records: Vec::new() });
+            contents.spans.push(Span { first_position, snapshot: snapshot.clone(), records: Vec::new() });
         }
         Ok(())
     }

@@ -50,6 +50,8 @@ pub(crate) struct Writer {
     listing: Listing,
     next_resume: Timestamp,
     failure: Option<tenon_journal::Error>,
+    /// False while the journal does not say that this controller has started.
+    is_announced: bool,
     retention: Retention,
     retained: Retained,
     span_began: Timestamp,
@@ -126,6 +128,7 @@ impl Writer {
             listing: Listing::default(),
             next_resume: now,
             failure: None,
+            is_announced: failure.is_none(),
             retention,
             retained,
             span_began: now,
@@ -256,7 +259,8 @@ impl Writer {
             self.write(now, |volume| volume.begin_span(position, &snapshot));
         } else if self.volume.begin_span(position, &snapshot).is_ok() {
             self.failure = None;
-            self.observe(now, None, Message::EpochOpened { seed: self.seed, after_gap: true });
+            let after_gap = std::mem::replace(&mut self.is_announced, true);
+            self.observe(now, None, Message::EpochOpened { seed: self.seed, after_gap });
         }
         (self.next_resume, self.span_began, self.span_is_due) = (now + RESUME_INTERVAL, now, false);
         self.drop_old_spans();

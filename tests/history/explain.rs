@@ -22,7 +22,7 @@ fn a_removed_node_has_its_pods_its_rivals_and_its_end_at_true_positions() {
         [("planned", "new claims"), ("launched", "launched as"), ("picked", "started"), ("evicted", "evict Pod")]
     {
         let line = event(&story, kind);
-        let record = &run.ask(&format!("journal show journal --from {0} --to {0}", line["position"]))[0];
+        let record = &run.ask(&format!("journal show journal --since {0} --until {0}", line["position"]))[0];
         assert_eq!(record["time"], line["time"]);
         assert_has(string(&record["summary"]), &[words]);
     }

@@ -65,6 +65,11 @@ pub struct Chapters {
 }
 
 impl Chapter {
+    /// Whether a controller started before it. One that started on a full disk has the cluster listed already.
+    pub fn follows_a_start(&self) -> bool {
+        self.blank || self.epoch.is_some()
+    }
+
     /// The settings and the catalogue as of a position in the span. The archive has none.
     pub fn scene(&self, position: Position) -> Option<(Settings, Catalog)> {
         let ((settings, mut catalog), _): ((Settings, Catalog), _) = decode(&unpack(&self.scene))?;

@@ -122,11 +122,12 @@ impl Fold {
         self.history.facts_from.get_or_insert(start.time);
         self.history
             .breaks
-            .extend((!is_first).then_some((next, if chapter.blank { Break::Restart } else { Break::Gap })));
+            .extend((!is_first).then_some((next, if chapter.follows_a_start() { Break::Restart } else { Break::Gap })));
         self.begin_listing();
-        if chapter.blank {
+        if chapter.follows_a_start() {
             self.audit.read(start.position, start.time, Message::EpochOpened { seed: 0, after_gap: false });
-        } else {
+        }
+        if !chapter.blank {
             chapter.baseline().iter().for_each(|(_, note)| self.note(note));
             self.end_listing();
         }

@@ -133,6 +133,11 @@ impl Ledger {
         })
     }
 
+    pub fn overdrawn(&self, market: &Market) -> Option<String> {
+        let (limit, spent) = self.0.iter().enumerate().find(|(it, spent)| **spent > 0 && self.left(market, *it) < 0)?;
+        Some(market.limits[limit].describe(self.left(market, limit).saturating_add(*spent), *spent))
+    }
+
     /// Whether some limit rules out every offer of the template.
     pub fn closes(&self, market: &Market, template: &Template) -> bool {
         let mut charges = template.limits.iter().zip(&template.least_charges);

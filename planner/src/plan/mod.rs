@@ -123,7 +123,9 @@ fn solve(view: &ClusterView, pods: &[ObjectName], top_up: bool, brief: Option<&B
             let retry = planner.crowded_out().map(|classes| run(&classes));
             let mut planner = retry.filter(|retry| retry.improves_on(&planner)).unwrap_or(planner);
             brief.map(|brief| planner.cap_prices(brief)).transpose()?;
-            return Ok(planner.report(refused));
+            let plan = planner.report(refused);
+            // The scheduler launches what fits and plans the rest again. A move is all or nothing.
+            return brief.and_then(|_| planner.overdrawn_limit()).map_or(Ok(plan), Err);
         }
         let owned = |&(scope, domain): &Sighting| match domain {
             Domain::Value(value) => (scope, Some(Name::from(value))),

@@ -10,7 +10,7 @@ use crate::face::Face;
 
 impl Planner<'_> {
     /// `refused` holds the pods that never got a class, by reason.
-    pub(super) fn report(mut self, mut refused: BTreeMap<String, Vec<ObjectName>>) -> Plan {
+    pub(super) fn report(&mut self, mut refused: BTreeMap<String, Vec<ObjectName>>) -> Plan {
         let (inputs, real) = (self.inputs, self.real_classes());
         let lower_bound = if inputs.brief.is_none() { self.lower_bound() } else { Money(0) };
         let mut plan = Plan { lower_bound, ..Plan::default() };
@@ -57,7 +57,12 @@ impl Planner<'_> {
             buffer.new_nodes.dedup();
         }
         plan.lower_bound = plan.lower_bound.min(plan.hourly_cost());
-        plan.unmet_floors = self.unmet_floors;
+        plan.unmet_floors = std::mem::take(&mut self.unmet_floors);
         plan
+    }
+
+    /// A limit with no room for the largest options of the claims that were reported.
+    pub(super) fn overdrawn_limit(&self) -> Option<String> {
+        self.ledger.overdrawn(self.inputs.market.get()?)
     }
 }

@@ -16,16 +16,16 @@ use crate::commands::{Answer, Format, printable, progress};
 use crate::journal_source;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  tenon journal show ./journal --author disruptor --from 2026-01-01T00:10:00Z")]
+#[command(after_help = "Example:\n  tenon journal show ./journal --author disruptor --since 2026-01-01T00:10:00Z")]
 pub struct Args {
     #[arg(help = journal_source::HELP)]
     journal: PathBuf,
     /// Start at this position or time
     #[arg(long, value_name = "POSITION|TIME")]
-    from: Option<Moment>,
+    since: Option<Moment>,
     /// Stop after this position or time
     #[arg(long, value_name = "POSITION|TIME")]
-    to: Option<Moment>,
+    until: Option<Moment>,
     /// Only records by these authors
     #[arg(long, value_delimiter = ',', value_parser = authors())]
     author: Vec<String>,
@@ -84,13 +84,13 @@ fn each_record(reader: &Reader, args: &Args, mut show: impl FnMut(&Record) -> io
         if alone_on_terminal { progress("reading", Some(reader.flushed_position())) } else { ProgressBar::hidden() };
     let mut wants_more = |record: Record| -> io::Result<bool> {
         bar.set_position(record.position);
-        let late = args.to.is_some_and(|to| to.place(&record).is_gt());
-        let early = args.from.is_some_and(|from| from.place(&record).is_lt());
+        let late = args.until.is_some_and(|to| to.place(&record).is_gt());
+        let early = args.since.is_some_and(|from| from.place(&record).is_lt());
         if !late && !early && (args.author.is_empty() || args.author.iter().any(|name| name == record.author.name())) {
             show(&record)?;
         }
         // Positions only rise, but another leader's clock may be behind.
-        Ok(!matches!(args.to, Some(Moment::Position(last)) if record.position >= last))
+        Ok(!matches!(args.until, Some(Moment::Position(last)) if record.position >= last))
     };
     for record in reader.archived() {
         if !wants_more(record?)? {

@@ -1,7 +1,5 @@
 //! Holds the tainted nodes of a command until their pods have somewhere to go.
 
-use std::sync::Arc;
-
 use tenon_model::{ClusterView, Duration, Host, HostId, Kind, Name, Pod};
 
 use super::obstacle::{Examiner, doubt, movers};
@@ -117,12 +115,12 @@ fn replacements(view: &ClusterView, command: &Command) -> Option<Delay> {
 
 /// kube-scheduler knows nothing of the plan, so other pods may have taken the room. The scheduler looks for more.
 fn room(view: &ClusterView, hosts: &[&Host]) -> Option<Delay> {
-    let lacks_room = |pod: &&Arc<Pod>| {
-        let target = view.nominations.get(&pod.name).and_then(|nomination| view.hosts.get(&nomination.host));
-        target.is_none_or(|target| target.is_out_of_service() || is_short_for(&target.free, pod))
-    };
     // A full static pool loses each replacement's room to its pending pods, and could never be rolled.
     let is_static = |host: &Host| host.pool().and_then(|it| view.pools.get(it)).is_some_and(|it| it.replicas.is_some());
-    let pod = hosts.iter().filter(|host| !is_static(host)).flat_map(|host| movers(host)).find(lacks_room)?;
+    let lacks_room = |host: &Host, pod: &Pod| {
+        let target = view.nominations.get(&pod.name).and_then(|nomination| view.hosts.get(&nomination.host));
+        target.is_none_or(|target| target.is_out_of_service() || (is_short_for(&target.free, pod) && !is_static(host)))
+    };
+    let pod = hosts.iter().find_map(|host| movers(host).find(|pod| lacks_room(host, pod)))?;
     Some(Delay::NoRoom(format!("there is no longer room for pod {}", pod.name)))
 }

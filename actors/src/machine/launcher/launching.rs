@@ -79,7 +79,7 @@ impl Launcher {
         }
     }
 
-    /// By pool: the claims but this one that have an instance, or may have.
+    /// By pool: the claims but this one that have an instance, or whose launch this epoch has begun.
     fn launched_usage(&self, except: &Claim, view: &ClusterView) -> BTreeMap<Name, PoolUsage> {
         let mut usage = BTreeMap::<Name, PoolUsage>::new();
         for host in view.hosts.values().filter(|host| !host.is_deleting() && *host.id.name() != except.meta.name) {

@@ -54,6 +54,8 @@ struct Progress {
     node_patched: Option<Name>,
     /// Its initialization has been journaled.
     announced: bool,
+    /// The last list of instances lacked its own.
+    unlisted: bool,
     node_missing_since: Option<Timestamp>,
     given_up: bool,
 }

@@ -45,13 +45,15 @@ impl Launcher {
         for host in view.hosts.values().filter(|host| !host.is_deleting()) {
             let Some(claim) = managed_claim(host) else { continue };
             let Some(provider_id) = &claim.status.provider_id else { continue };
+            // One list may merely have missed it.
+            let was_unlisted = std::mem::replace(&mut self.progress(claim).unlisted, !listed.contains_key(provider_id));
             if let Some(instance) = listed.get(provider_id) {
                 self.note_listing(claim, instance, step);
                 continue;
             }
             let launched = claim.status.conditions.get(condition::LAUNCHED).map_or(claim.meta.created, |it| it.since);
             let ready = host.node.as_ref().is_some_and(|node| node.ready);
-            if !ready && step.now >= launched + LISTING_LAG {
+            if was_unlisted && !ready && step.now >= launched + LISTING_LAG {
                 self.give_up(claim, "its instance no longer exists", step);
             }
         }

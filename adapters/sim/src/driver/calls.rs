@@ -55,6 +55,13 @@ impl Driver<'_> {
             self.weather.strikes(Fault::Conflict, now, 15).then_some("simulated conflict")
         };
         let mut outcome = refusal.map_or_else(|| self.perform(&effect), |refusal| Outcome::Failed(refusal.into()));
+        // A clear no spends the client token. The adapter gives one only where that token has launched nothing.
+        if let (Effect::Cloud(CloudEffect::Launch(launch)), Some(refusal)) = (&*effect, refusal)
+            && !self.cluster.ec2.knows_token(&launch.client_token())
+            && self.weather.rng.random()
+        {
+            outcome = Outcome::Refused(refusal.into());
+        }
         if refusal.is_none() && self.weather.strikes(Fault::LostReply, now, 20) {
             (outcome, delay) = (Outcome::Failed("simulated time-out".into()), CALL_TIMEOUT);
         }

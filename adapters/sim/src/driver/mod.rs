@@ -263,6 +263,9 @@ impl<'a> Driver<'a> {
 
     fn finish(mut self) -> Result<Report, SimulationError> {
         let convergence_checked = self.judge.demand_rest(&self.cluster, self.disturbed, self.input.scenario.boot_time);
+        if convergence_checked && self.engine.as_ref().is_some_and(Engine::journal_failed) {
+            self.judge.object(self.cluster.now, "the journal is still not written, though there is room".to_owned());
+        }
         let view = self.engine.as_ref().map(Engine::view);
         let reason = |pod: &Pod| match view.and_then(|view| view.nominations.get(&pod.name)) {
             Some(nomination) => format!("it is planned for {}", nomination.host),

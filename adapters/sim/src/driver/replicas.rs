@@ -1,5 +1,6 @@
 //! The controller's two replicas: their starts, their crashes, and the journal that each keeps.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use rand::Rng;
@@ -104,8 +105,14 @@ impl Driver<'_> {
 
     /// A full disk is the run's own doing, and no error of it.
     pub(super) fn stop(&mut self) -> Result<(), StartError> {
-        let stopped = self.engine.take().map_or(Ok(()), Engine::close);
-        if self.weather.has(Fault::FullDisk) { Ok(()) } else { stopped }
+        match self.engine.take().map_or(Ok(()), Engine::close) {
+            Err(StartError::Journal(tenon_journal::Error::Io { cause, .. }))
+                if cause.kind() == ErrorKind::StorageFull && self.weather.has(Fault::FullDisk) =>
+            {
+                Ok(())
+            }
+            stopped => stopped,
+        }
     }
 
     fn end_epoch(&mut self, downtime: Duration) {
@@ -118,9 +125,8 @@ impl Driver<'_> {
 
     /// Holds the leader's journal to an exact replay. With `is_final`, nothing will be added to it.
     pub(super) fn replay(&mut self, is_final: bool) {
-        if let Some(divergence) = self.leader.disk.as_ref().and_then(|disk| disk.replay(is_final)) {
-            let (position, author) = (divergence.position, divergence.author.name());
-            self.judge.object(self.cluster.now, format!("the replay of the {author} diverges at position {position}"));
+        if let Some(position) = self.leader.disk.as_ref().and_then(|disk| disk.replay(is_final)) {
+            self.judge.object(self.cluster.now, format!("the replay diverges at position {position}"));
         }
     }
 }

@@ -79,7 +79,7 @@ impl Driver<'_> {
         if jump != Duration::ZERO {
             // Tenon's time stands still until its clock has made up a jump back.
             self.disturb_until(self.cluster.now + Duration(jump.0.abs()));
-            self.judge.note_clock(error);
+            self.judge.note_clock(self.cluster.now, error);
             let direction = if jump > Duration::ZERO { "ahead" } else { "back" };
             self.note(format!("Tenon's clock jumps {direction} by {}", Duration(jump.0.abs())));
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use tenon_actors::message::Reason;
+use tenon_model::keys::condition;
 use tenon_model::{BudgetReason, Claim, DisruptionMode, DoNotDisrupt, Duration, Kind, Pod, Pool, Taint, Timestamp};
 
 use super::conduct::{deadline, is_awaited, keeper};
@@ -91,7 +92,12 @@ impl Judge {
             _ if forceful_expiry(cluster, claim).is_some_and(|expiry| expiry < long_ago) => Some("outlives its expiry"),
             // A replacement is held for as long as the drain that it serves.
             (None, Some(node)) if node.is_held() => (!self.is_moving(cluster, long_ago)).then_some("is still held"),
-            (None, Some(node)) => node.has_taint(&Taint::disrupted()).then_some("is left with the disruption taint"),
+            (None, Some(node)) if node.has_taint(&Taint::disrupted()) => Some("is left with the disruption taint"),
+            (None, Some(node)) => {
+                let drifted = claim.status.conditions.get(condition::DRIFTED).is_some_and(|it| it.since < long_ago);
+                (drifted && !self.kept_drifted.contains(&node.meta.name) && !self.is_moving(cluster, long_ago))
+                    .then_some("stays drifted, and Tenon gives no reason")
+            }
         };
         Some(format!("claim {name} {}", problem?))
     }
@@ -116,7 +122,7 @@ impl Judge {
         let name = &pool.meta.name;
         let (nodes, fewest) = (staying(cluster, pool).count(), fewest_nodes(cluster, pool));
         // Only a pool that Tenon calls ready has promises to keep.
-        if !pool.status.conditions.is_true(tenon_model::keys::condition::READY) || self.last_removal >= long_ago {
+        if !pool.status.conditions.is_true(condition::READY) || self.last_removal >= long_ago {
             return None;
         }
         if nodes < fewest && !self.unmet_floors.contains(name) {

@@ -11,7 +11,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_actors::message::{CommandOutcome, Decision, Interruption};
+use tenon_actors::message::{CommandOutcome, Decision, Interruption, Reason};
 use tenon_model::{Claim, Duration, Name, Node, ObjectName, Pod, Policy, Pool, Settings, Timestamp};
 
 use crate::cluster::Cluster;
@@ -29,9 +29,12 @@ pub(crate) struct Judge {
     lag: Duration,
     /// From when until when some watch was broken.
     blind: Vec<(Timestamp, Timestamp)>,
-    /// The furthest that Tenon's clock has been ahead and behind. It cannot know, so its deadlines go by that clock.
-    ahead: Duration,
-    behind: Duration,
+    /// How far Tenon's clock is ahead. It cannot know, so its deadlines go by that clock.
+    clock_error: Duration,
+    /// The latest that it showed before its last jump.
+    clock_peak: Timestamp,
+    /// The least and the most that it has been ahead.
+    clock_range: (Duration, Duration),
     /// When a step last changed a manifest.
     edited: Option<Timestamp>,
     /// When a step or a fault last took pods away.
@@ -47,6 +50,8 @@ pub(crate) struct Judge {
     provider_ids: BTreeMap<Name, Name>,
     waiting_reasons: BTreeMap<ObjectName, Name>,
     unmet_floors: BTreeSet<Name>,
+    /// The Nodes for which this epoch has said why they stay although they have drifted.
+    kept_drifted: BTreeSet<Name>,
     /// The nodes that commands have removed, each with the time of its launch.
     removed: Vec<(Verdict, Timestamp)>,
     last_rollback: Option<Timestamp>,
@@ -64,8 +69,9 @@ impl Judge {
             settings,
             lag,
             blind: Vec::new(),
-            ahead: Duration::ZERO,
-            behind: Duration::ZERO,
+            clock_error: Duration::ZERO,
+            clock_peak: Timestamp::default(),
+            clock_range: Default::default(),
             edited: None,
             thinned: None,
             crashed: None,
@@ -75,6 +81,7 @@ impl Judge {
             provider_ids: BTreeMap::new(),
             waiting_reasons: BTreeMap::new(),
             unmet_floors: BTreeSet::new(),
+            kept_drifted: BTreeSet::new(),
             removed: Vec::new(),
             last_rollback: None,
             last_removal: START,
@@ -111,14 +118,14 @@ impl Judge {
         self.blind.push((from, until));
     }
 
-    pub fn note_clock(&mut self, error: Duration) {
-        self.ahead = self.ahead.max(error);
-        self.behind = self.behind.max(Duration(-error.0));
+    pub fn note_clock(&mut self, now: Timestamp, error: Duration) {
+        self.clock_peak = self.clock_peak.max(now + std::mem::replace(&mut self.clock_error, error));
+        self.clock_range = (self.clock_range.0.min(error), self.clock_range.1.max(error));
     }
 
     /// The latest that Tenon may take the time to be.
     fn latest(&self, cluster: &Cluster) -> Timestamp {
-        cluster.now + self.ahead
+        self.clock_peak.max(cluster.now + self.clock_error).max(cluster.now)
     }
 
     pub fn note_interruption(&mut self, provider_id: &Name, kind: Interruption) {
@@ -142,6 +149,7 @@ impl Judge {
     /// Commands end with their epoch, unless they have deleted their claim.
     pub fn note_crash(&mut self, cluster: &Cluster) {
         self.crashed = Some(cluster.now);
+        self.kept_drifted.clear();
         self.condemned.retain(|claim, _| cluster.claims.get(claim).is_some_and(|claim| claim.meta.deleted.is_some()));
     }
 
@@ -168,6 +176,10 @@ impl Judge {
                 }
             }
             Decision::FloorUnmet { pool, .. } => drop(self.unmet_floors.insert(pool.clone())),
+            Decision::NodeKept { node, wanted: Reason::Drifted, .. } => {
+                self.kept_drifted.retain(|kept| cluster.nodes.contains_key(kept));
+                self.kept_drifted.insert(node.clone());
+            }
             Decision::CommandStarted(command) => {
                 for node in &command.nodes {
                     self.condemned.insert(node.claim.clone(), Verdict::of(cluster, command, node));

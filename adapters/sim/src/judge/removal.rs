@@ -200,7 +200,7 @@ impl Judge {
 
     fn judge_rate(&self, cluster: &Cluster, pool: &Pool, verdict: &Verdict) -> Option<String> {
         // A rate that a step brought in knows nothing of what went before.
-        let from = (verdict.since - RATE_PERIOD + self.ahead + self.behind)
+        let from = (verdict.since - RATE_PERIOD + self.clock_range.1 - self.clock_range.0)
             .max(self.edited.map_or(Timestamp(0), |edited| edited + self.lag));
         policies_of(cluster, pool).flat_map(|policy| &policy.disruption.rates).find_map(|rate| {
             let covers = |it: &Verdict| {
