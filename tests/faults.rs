@@ -99,3 +99,15 @@ fn a_rollout_goes_node_by_node_where_a_limit_has_room_for_the_larger_option_of_o
     let run = Run::of(&[pool, web], json!([{"at": "5m", "apply": drifted}]), &[]);
     assert_eq!(run.report()["launches"], 4);
 }
+
+#[test]
+fn pods_are_spread_beside_those_that_hold_up_the_drain_of_every_node() {
+    let spread = json!([{
+        "topologyKey": "topology.kubernetes.io/zone", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": {"app": "web"}},
+    }]);
+    let web = with(deployment("web", 3, "1"), "spec.template.spec.topologySpreadConstraints", spread);
+    let web = with(web, "spec.template.metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
+    let steps = json!([{"at": "5m", "deleteNodes": {"count": 3}}, {"at": "6m", "scale": {"web": 5}}]);
+    assert_eq!(running_pods(&Run::of(&[pool("on-demand"), web], steps, &[]).report()), 5);
+}

@@ -69,3 +69,20 @@ fn one_list_that_misses_an_instance_does_not_end_its_drain() {
     world.pass(300);
     assert_eq!(world.instances.len(), 1);
 }
+
+#[test]
+fn a_minimum_does_not_rest_on_a_claim_that_could_not_be_created() {
+    let mut world = World::new(pool());
+    let floor = Policy { meta: Meta::named("floor"), min_replicas: Some(1), ..Policy::default() };
+    let [node] = world.busy_nodes();
+    world.put(Object::Policy(Arc::new(floor)));
+    world.intercept = Box::new(|effect| {
+        matches!(effect, Effect::Cluster(ClusterEffect::CreateClaim { .. })).then(|| Outcome::Failed("busy".into()))
+    });
+    world.remove_pod("p0");
+    let mut elsewhere = pod("p1");
+    Arc::make_mut(&mut elsewhere.shape).node_selector = [(keys::ZONE.into(), "b".into())].into();
+    world.put_pod(elsewhere);
+    world.pass(80);
+    assert!(creations(&world) > 2 && world.truth.nodes[&node].meta.deleted.is_none());
+}

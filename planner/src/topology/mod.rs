@@ -205,9 +205,9 @@ impl<'a> Topology<'a> {
                 continue;
             }
             let Tracks::Spread(scope) = self.counters[counter].tracks else { continue };
-            // An offered domain with pods in it has a node, so it is among these.
+            // An offered domain with pods in it is among these, unless all of its nodes are leaving.
             let domains = &self.scopes[scope].domains;
-            if domains.len() >= min_domains as usize {
+            if domains.len() + check.offered.iter().filter(|it| !domains.contains(it)).count() >= min_domains as usize {
                 let counts = domains.iter().map(|domain| self.count(counter, *domain));
                 check.floor = counts.chain(offered).min().unwrap_or(0);
             }

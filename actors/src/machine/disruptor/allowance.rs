@@ -22,6 +22,8 @@ pub(super) fn budget_reason(reason: Reason) -> BudgetReason {
 struct Tally {
     /// Neither being deleted nor picked by a command. Launching ones count.
     staying: u32,
+    /// Those of `staying` that are decided and may yet fail to be created, so no minimum can rest on them.
+    unborn: u32,
     /// Initialized, with an instance that is not terminating.
     running: u32,
     /// Those of `running` that are NotReady or leaving.
@@ -47,6 +49,9 @@ impl<'a> Allowances<'a> {
             let Some(pool) = host.pool() else { continue };
             let tally = pools.entry(pool).or_default();
             tally.staying += u32::from(!host.is_leaving());
+            tally.unborn += u32::from(
+                !host.is_initialized() && !host.is_leaving() && host.claim.as_ref().is_some_and(|it| !it.exists()),
+            );
             if host.is_initialized() && !host.is_terminating() {
                 tally.running += 1;
                 tally.leaving += u32::from(host.is_leaving());
@@ -139,7 +144,7 @@ impl<'a> Allowances<'a> {
     /// Whether the pool can do with this many nodes fewer.
     pub fn above_floor(&self, pool: &Pool, fewer: u32) -> Result<(), Block> {
         let floor = self.view.node_bounds(pool).0;
-        if self.staying(pool) < floor.saturating_add(fewer) {
+        if self.staying(pool).saturating_sub(self.tally(pool).unborn) < floor.saturating_add(fewer) {
             return Err(Block::new(
                 KeepCause::Minimum,
                 format!("pool {} is at its minimum of {floor}", pool.meta.name),

@@ -97,6 +97,20 @@ impl Scheduler {
         self.landings.insert(planned, now);
     }
 
+    /// A plan leaves out the nodes that are leaving, and kube-scheduler counts them until they have gone.
+    fn tell_if_held_up(&mut self, pod: &Pod, host: &Host, step: &mut Step) {
+        let (view, shape) = (step.view, &pod.shape);
+        let minds_others = !shape.spreads.is_empty() || !shape.anti_affinity.is_empty();
+        if !minds_others || self.held_up.contains(&pod.name) || !view.hosts.values().any(|it| it.is_deleting()) {
+            return;
+        }
+        if let Err(why) = tenon_planner::fits(view, pod, host) {
+            self.held_up.insert(pod.name.clone());
+            let reason = format!("it is planned for node {} while other nodes drain, and for now {why}", host.name());
+            step.decide(Decision::PodsWaiting { pods: vec![pod.name.clone()], reason: reason.into() });
+        }
+    }
+
     pub(super) fn review_landings(&mut self, step: &mut Step) {
         let (view, now) = (step.view, step.now);
         let staying = || view.hosts.values().map(|host| &**host).filter(|host| !host.is_leaving());
@@ -104,6 +118,7 @@ impl Scheduler {
         let closed = Stragglers::of(staying().filter(|host| !is_open(host)));
         let quiet = now >= self.last_landing + QUIET;
         let oldest_landing = self.landings.iter().find(|(_, last)| now < **last + QUIET).map(|(planned, _)| *planned);
+        self.held_up.retain(|pod| view.provisionable.contains(pod));
         self.binds.retain(|claim, _| view.host_of_claim(claim).is_some_and(|host| is_held(host)));
 
         let mut unsettled = !view.stand_ins.is_empty();
@@ -139,6 +154,9 @@ impl Scheduler {
                 let overdue = now >= earliest + SCHEDULER_BACKOFF && !is_landing(nomination.since);
                 if now >= earliest && (quiet || overdue) {
                     stranded.push(pod.name.clone());
+                    if !had_its_turn {
+                        self.tell_if_held_up(pod, host, step);
+                    }
                 } else {
                     unsettled = true;
                 }

@@ -36,6 +36,7 @@ fn has_successor(view: &ClusterView, pod: &Pod) -> bool {
         other.ready
             && other.is_active()
             && !other.surging
+            && other.node.as_ref().and_then(|node| view.host_of_node(node)).is_none_or(|host| !host.is_deleting())
             && selector.is_none_or(|selector| selector.matches(&other.shape.labels))
             && other.workload() == workload
     })

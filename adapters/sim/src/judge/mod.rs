@@ -12,7 +12,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_actors::message::{CommandOutcome, Decision, Interruption, Reason};
-use tenon_model::{Claim, Duration, Name, Node, ObjectName, Pod, Policy, Pool, Settings, Timestamp};
+use tenon_model::{Claim, Duration, HostId, Name, Node, ObjectName, Pod, Policy, Pool, Settings, Timestamp};
 
 use crate::cluster::Cluster;
 use crate::scenario::START;
@@ -171,7 +171,9 @@ impl Judge {
                 self.waiting_reasons.extend(pods.iter().map(|pod| (pod.clone(), reason.clone())));
             }
             Decision::Provisioned(provision) => {
-                for pod in provision.nominations.iter().flat_map(|(_, pods)| pods) {
+                // A pod that is planned for a running node may still wait for its reason to pass.
+                let is_new = |host: &HostId| provision.claims.iter().any(|new| new.claim.meta.name == *host.name());
+                for pod in provision.nominations.iter().filter(|(host, _)| is_new(host)).flat_map(|(_, pods)| pods) {
                     self.waiting_reasons.remove(pod);
                 }
             }
