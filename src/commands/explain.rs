@@ -17,8 +17,8 @@ const ROUTINE_LINES: usize = 4;
 const WIDEST: usize = 120;
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  tenon explain ./journal node/ip-10-0-3-7.ec2.internal\n  \
-    tenon explain ./journal pod/shop/cart-6d5f7-x2k9p\n  \
+#[command(after_help = "Examples:\n  tenon explain ./my-journal node/ip-10-0-3-7.ec2.internal\n  \
+    tenon explain ./my-journal pod/shop/cart-6d5f7-x2k9p\n  \
     tenon explain first.journal second.journal shop/cart --at 2026-01-01T03:10:00Z")]
 pub struct Args {
     #[arg(required = true, value_name = "JOURNAL", help = history_source::HELP)]

@@ -20,7 +20,7 @@ const OUTCOMES: [CommandOutcome; 4] =
     [CommandOutcome::Succeeded, CommandOutcome::RolledBack, CommandOutcome::Abandoned, CommandOutcome::InProgress];
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  tenon audit ./journal --reason empty --since 24h -o csv\n  \
+#[command(after_help = "Examples:\n  tenon audit ./my-journal --reason empty --since 24h -o csv\n  \
     tenon audit first.journal second.journal --workload shop/cart -o wide")]
 pub struct Args {
     #[arg(required = true, value_name = "JOURNAL", help = history_source::HELP)]

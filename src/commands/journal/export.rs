@@ -16,7 +16,7 @@ use crate::journal_source;
 
 const EXAMPLES: &str = "Examples:
   tenon journal export http://127.0.0.1:8082 --to incident.journal
-  tenon journal export ./journal --since 2026-01-01T02:00:00Z --until 2026-01-01T03:00:00Z --anonymize --to bug.journal";
+  tenon journal export ./my-journal --since 2026-01-01T02:00:00Z --until 2026-01-01T03:00:00Z --anonymize --to bug.journal";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -8,7 +8,7 @@ mod verify;
 use super::Answer;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  tenon journal show ./journal --author disruptor")]
+#[command(after_help = "Example:\n  tenon journal show ./my-journal --author disruptor")]
 pub struct Args {
     #[command(subcommand)]
     action: Action,

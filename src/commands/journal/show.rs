@@ -16,7 +16,7 @@ use crate::commands::{Answer, Format, printable, progress};
 use crate::journal_source;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  tenon journal show ./journal --author disruptor --since 2026-01-01T00:10:00Z")]
+#[command(after_help = "Example:\n  tenon journal show ./my-journal --author disruptor --since 2026-01-01T00:10:00Z")]
 pub struct Args {
     #[arg(help = journal_source::HELP)]
     journal: PathBuf,

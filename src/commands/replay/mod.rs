@@ -19,11 +19,11 @@ use super::{Answer, Format, print_json, progress};
 use crate::journal_source;
 
 const EXAMPLES: &str = "Examples:
-  tenon replay ./journal
-  tenon replay ./journal --until 2026-01-01T00:10:15Z --manifests cluster.yaml
-  tenon replay ./journal --with pools.yaml
-  tenon replay ./journal --set arch=arm64
-  tenon replay ./journal --set general:consolidateAfter=10m";
+  tenon replay ./my-journal
+  tenon replay ./my-journal --until 2026-01-01T00:10:15Z --manifests cluster.yaml
+  tenon replay ./my-journal --with pools.yaml
+  tenon replay ./my-journal --set arch=arm64
+  tenon replay ./my-journal --set general:consolidateAfter=10m";
 
 #[derive(clap::Args)]
 #[command(

@@ -13,7 +13,7 @@ use crate::options::{Disruption, Options, journal_size};
 
 const EXAMPLE: &str = "Example:
   tenon crds | kubectl apply --server-side -f -
-  tenon run --cloud sim --journal ./journal --kubeconfig ~/.kube/test-cluster";
+  tenon run --cloud sim --journal ./my-journal --kubeconfig ~/.kube/test-cluster";
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum CloudName {

@@ -11,7 +11,7 @@ use crate::commands::Answer;
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   tenon sim-kubelet --kubeconfig ~/.kube/test-cluster &
-  tenon run --cloud sim --sim-no-kubelet --journal ./journal --kubeconfig ~/.kube/test-cluster")]
+  tenon run --cloud sim --sim-no-kubelet --journal ./my-journal --kubeconfig ~/.kube/test-cluster")]
 pub struct Args {
     /// [default: $KUBECONFIG, ~/.kube/config or the pod's service account]
     #[arg(long, value_name = "FILE")]

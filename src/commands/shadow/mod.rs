@@ -13,7 +13,7 @@ use compare::{Fleet, Report};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:
-  tenon run --cloud aws --cluster-name shop --dry-run --journal ./journal --admin-port 8082 &
+  tenon run --cloud aws --cluster-name shop --dry-run --journal ./my-journal --admin-port 8082 &
   tenon shadow http://127.0.0.1:8082")]
 pub struct Args {
     #[arg(help = journal_source::HELP)]

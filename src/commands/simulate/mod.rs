@@ -25,7 +25,7 @@ const DAY_MILLISECONDS: i64 = 24 * 60 * 60 * 1000;
 const LONG_RUN_DAYS: i64 = 7;
 const EXAMPLES: &str = "Examples:
   tenon simulate
-  tenon simulate -f pools.yaml -f app.yaml -f scenario.yaml --journal ./journal
+  tenon simulate -f pools.yaml -f app.yaml -f scenario.yaml --journal ./my-journal
   tenon simulate -f examples/evening.yaml --faults --seed 7 -o json
   tenon simulate --faults --runs 20";
 

@@ -20,7 +20,7 @@ use crate::history_source::{self, Indexes};
 const POLL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  tenon ui ./journal\n  tenon ui http://127.0.0.1:8082 --listen 127.0.0.1:9000")]
+#[command(after_help = "Examples:\n  tenon ui ./my-journal\n  tenon ui http://127.0.0.1:8082 --listen 127.0.0.1:9000")]
 pub struct Args {
     #[arg(required = true, value_name = "JOURNAL", help = history_source::HELP)]
     journals: Vec<PathBuf>,

@@ -86,6 +86,7 @@ impl Driver<'_> {
                 let mut outcome = self.cluster.call_cloud(cloud);
                 if let Outcome::Instances(instances) = &mut outcome {
                     instances.retain(|instance| !self.calls.hidden.contains_key(&instance.provider_id));
+                    self.judge.unlisted = self.calls.hidden.keys().cloned().collect();
                 }
                 outcome
             }

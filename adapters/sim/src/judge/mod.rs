@@ -42,6 +42,8 @@ pub(crate) struct Judge {
     crashed: Option<Timestamp>,
     /// By provider id: the cloud's notice that calls for the instance's removal.
     interrupted: BTreeMap<Name, Interruption>,
+    /// Provider ids that the last list of instances left out, though they exist.
+    pub unlisted: BTreeSet<Name>,
     /// Claims that a voluntary command is removing.
     condemned: BTreeMap<Name, Verdict>,
     /// By Node: the last fresh read.
@@ -76,6 +78,7 @@ impl Judge {
             thinned: None,
             crashed: None,
             interrupted: BTreeMap::new(),
+            unlisted: BTreeSet::new(),
             condemned: BTreeMap::new(),
             looks: BTreeMap::new(),
             provider_ids: BTreeMap::new(),

@@ -16,6 +16,9 @@ const RATE_PERIOD: Duration = Duration::minutes(59);
 /// Tenon may not have seen yet that it initialized a node this recently.
 const JUST_UP: Duration = Duration::minutes(1);
 
+/// How long Tenon allows for EC2 to list a new instance.
+const LISTING_LAG: Duration = Duration::minutes(5);
+
 /// A node that a voluntary command has picked.
 #[derive(Clone)]
 pub(super) struct Verdict {
@@ -156,6 +159,8 @@ impl Judge {
             || instance.is_none_or(|it| it.terminated.is_some() || self.interrupted.contains_key(&it.provider_id))
             || forceful_expiry(cluster, claim).is_some_and(|expiry| expiry <= self.latest(cluster))
             || self.may_repair(cluster, claim, node)
+            // Only a clock that is ahead can make it look too old to be missing from a list by chance.
+            || instance.is_some_and(|it| !node.ready && self.unlisted.contains(&it.provider_id) && it.launched + LISTING_LAG <= self.latest(cluster))
     }
 
     fn may_repair(&self, cluster: &Cluster, claim: &Claim, node: &Node) -> bool {
