@@ -94,7 +94,7 @@ proptest! {
         (number, thousandths) in number(), sign in "\\+?", (suffix, times, per) in select(&SUFFIXES[..])
     ) {
         let text = format!("{sign}{number}{suffix}");
-        prop_assert_eq!(parse_milli(&text), Ok((thousandths * times).div_ceil(per) as i64));
+        prop_assert_eq!(Resources::parse_amount("cpu", &text), Ok((thousandths * times).div_ceil(per) as i64));
         prop_assert_eq!(parse_units(&text), Ok((thousandths * times).div_ceil(per * 1000) as i64));
     }
 
@@ -153,7 +153,7 @@ proptest! {
 
 #[test]
 fn the_edges_are_as_in_kubernetes_and_go() {
-    assert_eq!(parse_milli("0.100000000000000005551115123125782702118158340454101562"), Ok(101));
+    assert_eq!(Resources::parse_amount("cpu", "0.100000000000000005551115123125782702118158340454101562"), Ok(101));
     assert_eq!(parse_units("0.333333333333333333333333333333333333333333333Ei"), Ok((1 << 60) / 3 + 1));
     assert_eq!(["8Ei", "100Ei", "9223372036854775807"].map(|it| parse_units(it).unwrap()), [i64::MAX; 3]);
     assert_eq!(["-0", "0e99", "1e-99", "1.G"].map(|it| parse_units(it).unwrap()), [0, 0, 1, 1_000_000_000]);

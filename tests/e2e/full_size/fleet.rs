@@ -115,7 +115,7 @@ async fn fill(cluster: &Cluster, nodes: &[Value]) {
             json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": set, "uid": uid, "controller": true}]);
         cluster.create(PODS, &pod).await;
     };
-    futures::stream::iter(seats).for_each_concurrent(8, |seat| create(seat)).await;
+    futures::stream::iter(seats).for_each_concurrent(8, create).await;
 }
 
 /// Takes one replica from each service, which leaves nodes to be consolidated away.
