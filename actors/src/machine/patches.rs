@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tenon_model::keys::condition;
 use tenon_model::{
     Change, Claim, ClusterView, Condition, ConditionStatus, Conditions, Host, HostId, Kind, Meta, Name, ObjectName,
     Pod, Timestamp,
@@ -91,6 +92,10 @@ impl<'a> ClaimEdit<'a> {
 /// A host's claim, if it exists and is Tenon's to manage.
 pub(super) fn managed_claim(host: &Host) -> Option<&Arc<Claim>> {
     host.claim.as_ref().filter(|claim| claim.exists() && claim.spec.node_class.is_supported())
+}
+
+pub(super) fn launched_at(claim: &Claim) -> Timestamp {
+    claim.status.conditions.get(condition::LAUNCHED).map_or(claim.meta.created, |launched| launched.since)
 }
 
 /// The host that a change to a Node or a claim concerns. After a removal, it may be gone.

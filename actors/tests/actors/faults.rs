@@ -59,6 +59,7 @@ fn one_list_that_misses_an_instance_does_not_end_its_drain() {
     let mut world = World::new(pool());
     let [node] = world.busy_nodes();
     world.put_pod(Pod { do_not_disrupt: Some(DoNotDisrupt::Always), ..pod_on("p0", &node) });
+    world.pass(300);
     let mut lists = 0;
     world.intercept = Box::new(move |effect| {
         lists += u32::from(*effect == Effect::Cloud(CloudEffect::ListInstances));
@@ -85,4 +86,18 @@ fn a_minimum_does_not_rest_on_a_claim_that_could_not_be_created() {
     world.put_pod(elsewhere);
     world.pass(80);
     assert!(creations(&world) > 2 && world.truth.nodes[&node].meta.deleted.is_none());
+}
+
+#[test]
+fn no_list_that_misses_a_new_instance_ends_its_drain() {
+    let mut world = World::new(pool());
+    let [node] = world.busy_nodes();
+    world.put_pod(Pod { do_not_disrupt: Some(DoNotDisrupt::Always), ..pod_on("p0", &node) });
+    world.intercept = Box::new(|effect| {
+        (*effect == Effect::Cloud(CloudEffect::ListInstances)).then(|| Outcome::Instances(Vec::new()))
+    });
+    let now = world.now;
+    world.edit_node(&node, |node| (node.ready, node.meta.deleted) = (false, Some(now)));
+    world.pass(180);
+    assert_eq!(world.instances.len(), 1);
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use tenon_model::keys::{self, condition};
 use tenon_model::{Claim, ConditionStatus, Duration, Host, Name, Taint, Timestamp};
 
+use super::allowance::Allowances;
 use super::obstacle::{Block, Examiner, Obstacle, doubt, movers, obstacle_in, outranks_pods};
 use super::{Disruptor, Key, Validation};
 use crate::machine::Step;
@@ -92,7 +93,11 @@ impl Disruptor {
         if let Some(doubt) = doubt(view, self.journal_failed).filter(|_| !sits_out) {
             return Some(doubt.reason);
         }
-        departure.validation?;
+        if departure.validation.is_none() {
+            // Its pool may have lost other nodes while the calls were retried.
+            let pool = view.pools.get(host.pool()?)?;
+            return Allowances::new(view, now).above_floor(pool, 0).err().map(|block| block.reason);
+        }
         let obstacle = Examiner::new(view, now).obstacle(host, departure.reason)?;
         (!self.may_pass(&obstacle, host, departure, step)).then(|| format!("{obstacle} after validation"))
     }

@@ -268,7 +268,12 @@ impl Actor for Disruptor {
             Message::Rejected { decision: Decision::CommandStarted(command), .. } => {
                 self.proposing = self.proposing.saturating_sub(1);
                 self.drop_move(command.nodes.iter().map(|node| &node.claim), command.reason, step);
-                self.desk.visit(Key::Select);
+                // With no validation to end, the same surplus would be proposed again at once.
+                if command.reason == Reason::OverMax {
+                    self.select_soon(step);
+                } else {
+                    self.desk.visit(Key::Select);
+                }
             }
             Message::Rejected { decision: Decision::NodeConfirmed { claim, .. }, conflict } => {
                 self.refused_confirmation(claim, conflict, step);

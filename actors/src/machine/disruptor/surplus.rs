@@ -16,7 +16,8 @@ pub(super) fn surplus(view: &ClusterView, now: Timestamp) -> Vec<DisruptedNode> 
     for pool in view.pools.values().filter(|pool| view.pool_fault(pool).is_none()) {
         let Some(size) = pool.replicas.or_else(|| enforced_maximum(view, pool)) else { continue };
         let members = view.hosts.values().filter(|host| host.pool() == Some(&pool.meta.name) && !host.is_leaving());
-        let mut members: Vec<_> = members.collect();
+        // As for a minimum, a claim that may yet fail to be created does not count.
+        let mut members: Vec<_> = members.filter(|host| host.claim.as_ref().is_some_and(|it| it.exists())).collect();
         let excess = members.len().saturating_sub(size as usize);
         let may_go = |host: &Host| managed_claim(host).is_some() && (pool.replicas.is_some() || !host.is_initialized());
         members.retain(|host| excess > 0 && may_go(host));

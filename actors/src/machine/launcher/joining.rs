@@ -6,7 +6,7 @@ use tenon_model::{Claim, Duration, Host, Kind, Name, Node, Taint};
 
 use super::{Key, Launcher};
 use crate::machine::Step;
-use crate::machine::patches::{ClaimEdit, holds};
+use crate::machine::patches::{ClaimEdit, holds, launched_at};
 use crate::message::{ClusterEffect, Decision, Event, NodePatch};
 
 const REGISTRATION_TIMEOUT: Duration = Duration::minutes(15);
@@ -29,8 +29,7 @@ impl Launcher {
             let since = *self.progress(claim).node_missing_since.get_or_insert(step.now);
             (since + MISSING_NODE_TIMEOUT, "its Node no longer exists".to_owned())
         } else {
-            let launched = claim.status.conditions.get(condition::LAUNCHED).map_or(claim.meta.created, |it| it.since);
-            (launched + REGISTRATION_TIMEOUT, format!("not registered in {REGISTRATION_TIMEOUT}"))
+            (launched_at(claim) + REGISTRATION_TIMEOUT, format!("not registered in {REGISTRATION_TIMEOUT}"))
         };
         if step.now >= deadline {
             self.give_up(claim, reason, step);

@@ -20,7 +20,7 @@ use crate::message::{
 /// From the first failure, so it does not run while a launch waits its turn.
 pub(super) const LAUNCH_TIMEOUT: Duration = Duration::minutes(5);
 /// EC2 may leave a younger instance out of a list.
-const LISTING_LAG: Duration = Duration::minutes(5);
+pub(super) const LISTING_LAG: Duration = Duration::minutes(5);
 /// How long an offering stays out of plans after the cloud had no capacity for it.
 const CAPACITY_BACKOFF: Duration = Duration::minutes(3);
 

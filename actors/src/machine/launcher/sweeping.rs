@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use tenon_model::keys::condition;
 use tenon_model::{Duration, Name};
 
 use super::{Key, LISTING_LAG, Launcher};
 use crate::machine::Step;
-use crate::machine::patches::managed_claim;
+use crate::machine::patches::{launched_at, managed_claim};
 use crate::message::{CloudEffect, ClusterEffect, Decision, Effect, Instance, Outcome};
 
 const SWEEP_INTERVAL: Duration = Duration::minutes(2);
@@ -51,9 +50,8 @@ impl Launcher {
                 self.note_listing(claim, instance, step);
                 continue;
             }
-            let launched = claim.status.conditions.get(condition::LAUNCHED).map_or(claim.meta.created, |it| it.since);
             let ready = host.node.as_ref().is_some_and(|node| node.ready);
-            if was_unlisted && !ready && step.now >= launched + LISTING_LAG {
+            if was_unlisted && !ready && step.now >= launched_at(claim) + LISTING_LAG {
                 self.give_up(claim, "its instance no longer exists", step);
             }
         }

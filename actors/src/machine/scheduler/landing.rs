@@ -101,11 +101,14 @@ impl Scheduler {
     fn tell_if_held_up(&mut self, pod: &Pod, host: &Host, step: &mut Step) {
         let (view, shape) = (step.view, &pod.shape);
         let minds_others = !shape.spreads.is_empty() || !shape.anti_affinity.is_empty();
-        if !minds_others || self.held_up.contains(&pod.name) || !view.hosts.values().any(|it| it.is_deleting()) {
+        if !minds_others
+            || self.held_up.get(&pod.name) == Some(&host.id)
+            || !view.hosts.values().any(|it| it.is_deleting())
+        {
             return;
         }
         if let Err(why) = tenon_planner::fits(view, pod, host) {
-            self.held_up.insert(pod.name.clone());
+            self.held_up.insert(pod.name.clone(), host.id.clone());
             let reason = format!("it is planned for node {} while other nodes drain, and for now {why}", host.name());
             step.decide(Decision::PodsWaiting { pods: vec![pod.name.clone()], reason: reason.into() });
         }
@@ -118,7 +121,7 @@ impl Scheduler {
         let closed = Stragglers::of(staying().filter(|host| !is_open(host)));
         let quiet = now >= self.last_landing + QUIET;
         let oldest_landing = self.landings.iter().find(|(_, last)| now < **last + QUIET).map(|(planned, _)| *planned);
-        self.held_up.retain(|pod| view.provisionable.contains(pod));
+        self.held_up.retain(|pod, _| view.provisionable.contains(pod));
         self.binds.retain(|claim, _| view.host_of_claim(claim).is_some_and(|host| is_held(host)));
 
         let mut unsettled = !view.stand_ins.is_empty();

@@ -61,8 +61,8 @@ pub(crate) struct Scheduler {
     plan: Option<PlanInFlight>,
     creating: BTreeMap<Name, Creation>,
     stranded: BTreeSet<ObjectName>,
-    /// The stranded pods that have been told that they wait for a node to leave.
-    held_up: BTreeSet<ObjectName>,
+    /// The stranded pods that have been told that they wait for a node to leave, and where each was planned then.
+    held_up: BTreeMap<ObjectName, HostId>,
     /// Why each pod waits, and when it was last told.
     waiting: BTreeMap<ObjectName, (Name, Timestamp)>,
     unmet_floors: BTreeMap<Name, Name>,
@@ -116,7 +116,7 @@ impl Scheduler {
             plan: None,
             creating: BTreeMap::new(),
             stranded: BTreeSet::new(),
-            held_up: BTreeSet::new(),
+            held_up: BTreeMap::new(),
             waiting: BTreeMap::new(),
             unmet_floors: BTreeMap::new(),
             buffer_verdicts: BTreeMap::new(),

@@ -7,6 +7,7 @@ use super::removal::Look;
 use super::replicas::judge_release;
 use super::{Judge, claim_of};
 use crate::cluster::{Cluster, PodState};
+use crate::ec2::SimInstance;
 use crate::scheduler::selects_node;
 
 /// A pod this far past its deletion time has lost its kubelet.
@@ -71,7 +72,8 @@ impl Judge {
     }
 
     fn judge_termination(&self, cluster: &Cluster, provider_id: &Name) -> Option<String> {
-        let node = cluster.ec2.instance(provider_id).filter(|instance| instance.terminated.is_none())?.id();
+        let runs = |instance: &&SimInstance| instance.terminated.is_none() && !self.seems_gone(cluster, instance);
+        let node = cluster.ec2.instance(provider_id).filter(runs)?.id();
         if !cluster.nodes.contains_key(node) || deadline(cluster, node).is_some_and(|it| it <= self.latest(cluster)) {
             return None;
         }

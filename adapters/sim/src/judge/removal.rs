@@ -8,7 +8,7 @@ use tenon_model::{BudgetReason, Claim, Duration, Name, Node, Pool, Timestamp, ke
 use super::conduct::keeper;
 use super::{Judge, claims_of, deleted_at, fewest_nodes, node_of, policies_of, staying};
 use crate::cluster::Cluster;
-use crate::ec2::Phase;
+use crate::ec2::{Phase, SimInstance};
 
 /// An hour, less what Tenon's clock and the judge's may differ by about when a command began.
 const RATE_PERIOD: Duration = Duration::minutes(59);
@@ -159,8 +159,14 @@ impl Judge {
             || instance.is_none_or(|it| it.terminated.is_some() || self.interrupted.contains_key(&it.provider_id))
             || forceful_expiry(cluster, claim).is_some_and(|expiry| expiry <= self.latest(cluster))
             || self.may_repair(cluster, claim, node)
-            // Only a clock that is ahead can make it look too old to be missing from a list by chance.
-            || instance.is_some_and(|it| !node.ready && self.unlisted.contains(&it.provider_id) && it.launched + LISTING_LAG <= self.latest(cluster))
+            || instance.is_some_and(|instance| self.seems_gone(cluster, instance))
+    }
+
+    /// Only a clock that is ahead can make it look too old to be missing from a list by chance.
+    pub(super) fn seems_gone(&self, cluster: &Cluster, instance: &SimInstance) -> bool {
+        self.unlisted.contains(&instance.provider_id)
+            && instance.launched + LISTING_LAG <= self.latest(cluster)
+            && cluster.nodes.get(instance.id()).is_some_and(|node| !node.ready)
     }
 
     fn may_repair(&self, cluster: &Cluster, claim: &Claim, node: &Node) -> bool {
@@ -228,7 +234,9 @@ impl Judge {
         let granted =
             claim.meta.deleted.zip(claim.spec.termination_grace_period).map(|(deleted, grace)| deleted + grace);
         let notice = claim.status.provider_id.as_ref().and_then(|id| self.interrupted.get(id));
+        let due = claim.meta.annotation(keys::TERMINATION_TIMESTAMP).and_then(|time| time.parse::<Timestamp>().ok());
         let justified = granted.is_some_and(|granted| granted <= deadline)
+            || due.is_some_and(|due| due <= self.latest(cluster))
             || notice == Some(&Interruption::StatusCheckFailed)
             || self.may_repair(cluster, claim, node);
         (!justified).then(|| format!("node {} is given a deadline that nothing calls for", node.meta.name))
