@@ -214,7 +214,7 @@ fn every_field_of_json_output_is_on_a_page_about_its_command() {
         ("audit", "j --check"),
         ("explain", "j default/web"),
         ("shadow", "j"),
-        ("journal show", "j --to 5"),
+        ("journal show", "j --until 5"),
         ("journal verify", "j"),
         ("journal export", "j --anonymize --to export"),
     ];
