@@ -21,8 +21,8 @@ fn simulate(directory: &TempDir, args: &[&str]) -> Value {
 
 #[test]
 fn a_fixed_set_of_seeds_meets_every_fault_and_breaks_no_invariant() {
-    let sweep = simulate(&TempDir::new().unwrap(), &["--runs", "80"]);
-    assert_eq!([&sweep["runs"], &sweep["convergence_checked"]], [80, 80]);
+    let sweep = simulate(&TempDir::new().unwrap(), &["--runs", "84"]);
+    assert_eq!([&sweep["runs"], &sweep["convergence_checked"]], [84, 84]);
     let struck: Vec<_> = sweep["faults"].as_object().unwrap().keys().filter(|it| !it.contains('/')).collect();
     assert_eq!(struck, FAULTS.split_whitespace().collect::<Vec<_>>());
     for effect in ["create-claim", "launch", "patch-node", "inspect", "delete-claim", "evict", "terminate"] {
