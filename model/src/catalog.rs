@@ -95,9 +95,29 @@ impl fmt::Display for OfferingKey {
     }
 }
 
+/// In the order of preference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum ReservationKind {
+    Default,
+    CapacityBlock,
+    Interruptible,
+}
+
+impl ReservationKind {
+    /// Those of a node in the reservation `id` of this kind.
+    pub fn labels(self, id: &str) -> [(&'static str, &str); 3] {
+        [
+            (keys::RESERVATION_ID, id),
+            (keys::RESERVATION_TYPE, if self == Self::CapacityBlock { "capacity-block" } else { "default" }),
+            (keys::RESERVATION_INTERRUPTIBLE, if self == Self::Interruptible { "true" } else { "false" }),
+        ]
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reservation {
     pub id: Name,
+    pub kind: ReservationKind,
     /// All of its instances, those that this cluster already runs included.
     pub instances: u32,
 }

@@ -21,6 +21,7 @@ pub const NODE_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 pub const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
 pub const RESERVATION_TYPE: &str = "karpenter.k8s.aws/capacity-reservation-type";
 pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservation-interruptible";
+pub const OF_RESERVATION: [&str; 3] = [RESERVATION_ID, RESERVATION_TYPE, RESERVATION_INTERRUPTIBLE];
 pub const PLACEMENT_GROUP: &str = "karpenter.k8s.aws/placement-group-id";
 pub const PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
 pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";

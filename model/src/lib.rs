@@ -34,7 +34,7 @@ mod workload;
 pub mod keys;
 
 pub use budget::{Budget, BudgetReason, BudgetSchedule, BudgetSize, ScheduleError};
-pub use catalog::{CapacityType, Catalog, InstanceType, Money, Offering, OfferingKey, Reservation};
+pub use catalog::{CapacityType, Catalog, InstanceType, Money, Offering, OfferingKey, Reservation, ReservationKind};
 pub use catalog_change::{CatalogChange, ClassNotes, CloudNotes};
 pub use claim::{Claim, ClaimSpec, ClaimStatus};
 pub use disruption::{DisruptionRules, RateBudget, Window};

@@ -1,6 +1,7 @@
 //! Kubernetes quantities, read exactly into integers.
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum QuantityError {
     #[error("{0:?} is not a quantity such as 500m, 2 or 1Gi")]
     Malformed(String),

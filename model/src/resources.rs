@@ -93,13 +93,14 @@ impl Resources {
     }
 
     /// As in kube-scheduler, a resource that is not requested fits even where it is overdrawn.
+    #[inline]
     pub fn fits_in(&self, room: &Self) -> bool {
         let fits = |need: i64, room: i64| need <= room || need == 0;
         fits(self.cpu, room.cpu)
             && fits(self.memory, room.memory)
             && fits(self.pods, room.pods)
             && fits(self.ephemeral_storage, room.ephemeral_storage)
-            && self.extended().all(|(name, need)| need <= room.get(name))
+            && (self.extended.is_empty() || self.extended().all(|(name, need)| need <= room.get(name)))
     }
 
     fn combine(&mut self, other: &Self, operation: impl Fn(i64, i64) -> i64) {

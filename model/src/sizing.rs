@@ -180,7 +180,8 @@ impl Catalog {
         ]);
         labels.extend(self.zones.get(&key.zone).map(|id| (keys::ZONE_ID.into(), id.clone())));
         let reservation = self.offering(key).and_then(|offering| offering.reservation.as_ref());
-        labels.extend(reservation.map(|reservation| (keys::RESERVATION_ID.into(), reservation.id.clone())));
+        let reserved = reservation.into_iter().flat_map(|it| it.kind.labels(&it.id));
+        labels.extend(reserved.map(|(key, value)| (key.into(), value.into())));
         let (capacity, allocatable) = instance_type.size(class);
         Some(Machine { labels, capacity, allocatable })
     }

@@ -22,8 +22,8 @@ pub fn rules<'a>(view: &'a ClusterView, pool: Option<&'a Pool>) -> impl Iterator
     })
 }
 
-impl BlockRule<'_> {
-    pub fn key(&self) -> &str {
+impl<'a> BlockRule<'a> {
+    pub fn key(&self) -> &'a str {
         keys::canonical(&self.block.key)
     }
 

@@ -12,11 +12,11 @@ pub fn is_provided(view: &ClusterView, key: &str) -> bool {
     varies_by_offering(key)
         || [keys::REGION, keys::INSTANCE_TYPE, keys::ARCH, keys::OS, keys::WINDOWS_BUILD].contains(&key)
         || key.starts_with("karpenter.k8s.aws/")
-        || view.catalog.types.first().is_some_and(|instance_type| instance_type.labels.contains_key(key))
+        || (key != keys::NODE_POOL && view.catalog.types.iter().any(|it| it.labels.contains_key(key)))
 }
 
 pub fn varies_by_offering(key: &str) -> bool {
-    matches!(key, keys::ZONE | keys::ZONE_ID | keys::CAPACITY_TYPE | keys::RESERVATION_ID)
+    matches!(key, keys::ZONE | keys::ZONE_ID | keys::CAPACITY_TYPE) || keys::OF_RESERVATION.contains(&key)
 }
 
 /// The requirements on keys that neither the cloud nor `labels` give a value, by key.

@@ -120,13 +120,6 @@ pub fn machine(view: &ClusterView, claim: &Claim, offering: &OfferingKey) -> Opt
     (machine.capacity, machine.allocatable) =
         view.sizer(class).size(view.catalog.instance_type(&offering.instance_type)?);
     machine.labels.extend(launch_labels(view, claim));
-    let label = |key: &str| machine.labels.get(keys::canonical(key)).map(|value| &**value);
-    let overlays = overlay::in_force(view).into_iter();
-    let added =
-        overlay::added_capacity(overlays.filter(|it| it.requirements.iter().all(|it| it.admits(label(&it.key)))));
-    for (name, amount) in added.extended() {
-        machine.capacity.set(name, amount);
-        machine.allocatable.set(name, amount);
-    }
+    overlay::resize(view, &mut machine);
     Some(machine)
 }

@@ -1,5 +1,7 @@
 //! The offerings that one node template may launch, with the labels and the size that each would have.
 
+use std::rc::Rc;
+
 use fixedbitset::FixedBitSet;
 use tenon_model::{
     CapacityType, ClusterView, InstanceType, Labels, Machine, Money, Name, NodeClass, Offering, OfferingKey, Pool,
@@ -12,6 +14,7 @@ use crate::labels::{is_provided, placement_labels, varies_by_offering};
 /// Stands for the name of a node that has none yet. No selector can spell it.
 pub const UNNAMED: &str = "(new node)";
 
+#[derive(Clone)]
 pub struct Offer<'a> {
     pub instance_type: &'a InstanceType,
     pub offering: &'a Offering,
@@ -27,9 +30,17 @@ pub struct Offer<'a> {
     pub available: bool,
 }
 
-impl Offer<'_> {
+impl<'a> Offer<'a> {
+    fn reservation_labels(&self) -> impl Iterator<Item = (&'static str, &'a str)> + use<'a> {
+        self.offering.reservation.iter().flat_map(|it| it.kind.labels(&it.id))
+    }
+
     pub fn capacity_type(&self) -> CapacityType {
         self.offering.capacity_type
+    }
+
+    pub fn reservation_id(&self) -> Option<&Name> {
+        self.offering.reservation.as_ref().map(|reservation| &reservation.id)
     }
 
     pub fn key(&self) -> OfferingKey {
@@ -49,6 +60,8 @@ pub struct Size {
     pub added: Resources,
 }
 
+/// A clone shares the offers.
+#[derive(Clone)]
 pub struct Stock<'a> {
     pub view: &'a ClusterView,
     pub class: &'a NodeClass,
@@ -56,11 +69,11 @@ pub struct Stock<'a> {
     pub labels: Labels,
     class_labels: Labels,
     /// Best capacity type first, then cheapest first.
-    pub offers: Vec<Offer<'a>>,
-    pub sizes: Vec<Size>,
+    pub offers: Rc<Vec<Offer<'a>>>,
+    pub sizes: Rc<Vec<Size>>,
     pub types: usize,
     /// What a block list took out, for reasons.
-    pub blocked: Vec<Offer<'a>>,
+    pub blocked: Rc<Vec<Offer<'a>>>,
     /// What removed the last offering, when there is none.
     pub emptied_by: Option<String>,
 }
@@ -140,7 +153,7 @@ impl<'a> Stock<'a> {
             let mut verdicts = Verdicts::new(rule.key());
             let blocks = |offer: &mut Offer<'a>| verdicts.of(offer, || rule.blocks(|key| self.label(offer, key)));
             let blocked: Vec<_> = offers.extract_if(.., blocks).collect();
-            self.blocked.extend(blocked);
+            Rc::make_mut(&mut self.blocked).extend(blocked);
             narrow(&mut offers, |_| true, || format!("{rule} blocks every type left"))?;
         }
         Ok(offers)
@@ -148,20 +161,19 @@ impl<'a> Stock<'a> {
 
     fn shelve(&mut self, mut offers: Vec<Offer<'a>>) {
         let sizer = self.view.sizer(self.class);
-        let mut previous = None;
+        let (mut previous, mut sizes) = (None, Vec::new());
         let full_zones = self.full_zones();
         for offer in &mut offers {
             if previous.replace(offer.type_index) != Some(offer.type_index) {
                 let (capacity, allocatable) = sizer.size(offer.instance_type);
-                self.sizes.push(Size { capacity, allocatable, added: Resources::default() });
+                sizes.push(Size { capacity, allocatable, added: Resources::default() });
             }
-            offer.size = self.sizes.len() - 1;
+            offer.size = sizes.len() - 1;
             offer.type_index = offer.size;
             offer.available = self.view.unavailable.is_empty() || !self.view.unavailable.contains(&offer.key());
             offer.available &= !full_zones.contains(&&offer.offering.zone);
         }
-        self.types = self.sizes.len();
-        self.offers = offers;
+        (self.types, self.offers, self.sizes) = (sizes.len(), offers.into(), sizes.into());
         self.sort();
     }
 
@@ -174,7 +186,10 @@ impl<'a> Stock<'a> {
     }
 
     pub fn sort(&mut self) {
-        self.offers.sort_unstable_by_key(|offer| (offer.capacity_type(), offer.price, offer.type_index, offer.zone));
+        let rank = |offer: &Offer| (offer.capacity_type(), offer.price, offer.type_index, offer.zone);
+        let order =
+            |a: &Offer, b: &Offer| rank(a).cmp(&rank(b)).then_with(|| a.reservation_id().cmp(&b.reservation_id()));
+        Rc::make_mut(&mut self.offers).sort_unstable_by(order);
     }
 
     fn fixed_label(&self, key: &str) -> Option<&str> {
@@ -192,7 +207,9 @@ impl<'a> Stock<'a> {
             keys::ZONE => Some(&offer.offering.zone),
             keys::ZONE_ID => self.view.catalog.zones.get(&offer.offering.zone).map(|id| &**id),
             keys::CAPACITY_TYPE => Some(offer.capacity_type().as_str()),
-            keys::RESERVATION_ID => offer.offering.reservation.as_ref().map(|reservation| &*reservation.id),
+            key @ (keys::RESERVATION_ID | keys::RESERVATION_TYPE | keys::RESERVATION_INTERRUPTIBLE) => {
+                offer.reservation_labels().find(|(own, _)| *own == key).map(|(_, value)| value)
+            }
             key => self.fixed_label(key).or_else(|| type_label(offer.instance_type, key)),
         }
     }
@@ -223,7 +240,7 @@ impl<'a> Stock<'a> {
     pub fn machine(&self, offer: &Offer<'a>) -> Machine {
         let mut labels = self.view.catalog.machine(self.class, &offer.key()).unwrap_or_default().labels;
         labels.extend(self.class_labels.clone());
-        labels.extend(offer.offering.reservation.as_ref().map(|it| (keys::RESERVATION_ID.into(), it.id.clone())));
+        labels.extend(offer.reservation_labels().map(|(key, value)| (key.into(), value.into())));
         labels.extend(self.labels.clone());
         let size = &self.sizes[offer.size];
         Machine { labels, capacity: size.capacity.clone(), allocatable: size.allocatable.clone() }
@@ -258,7 +275,7 @@ impl Verdicts {
         let slot: fn(&Offer) -> Option<usize> = match key {
             keys::ZONE | keys::ZONE_ID => |offer| Some(offer.zone),
             keys::CAPACITY_TYPE => |offer| Some(offer.capacity_type() as usize),
-            keys::RESERVATION_ID => |_| None,
+            key if keys::OF_RESERVATION.contains(&key) => |_| None,
             _ => |offer| Some(offer.type_index),
         };
         Self { slot, known: Vec::new() }

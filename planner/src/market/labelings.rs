@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_model::{ClusterView, Labels, Name, NodeTerm, Operator, Pool, Requirement};
+use tenon_model::{ClusterView, Labels, Name, NodeTerm, Operator, Overlay, Pool, Requirement, keys};
 
 use crate::class::Class;
 use crate::labels::{custom_keys, pool_labels, with_custom_values};
-use crate::{face, values};
+use crate::site::Ground;
+use crate::{blocks, face, values};
 
 /// The most combinations of values that are kept for the sake of topology alone.
 const MOST_COMBINATIONS: usize = 128;
@@ -34,6 +35,17 @@ pub fn labelings(view: &ClusterView, pool: &Pool, classes: &[Class]) -> Vec<Labe
     let granted: BTreeSet<_> = granted.filter(|labels| !seeds.contains(labels)).collect();
     seeds.extend(granted);
     seeds
+}
+
+/// The keys by which overlays, block lists and daemons tell nodes apart. Label sets that agree on them have the same
+/// offers.
+pub fn decisive_keys<'a>(ground: &'a Ground, pool: &'a Pool, overlays: &[&'a Overlay]) -> BTreeSet<&'a str> {
+    let daemons = || ground.daemons.iter().map(|daemon| &daemon.shape);
+    let affine = daemons().flat_map(|shape| &shape.node_affinity).flat_map(|term| &term.labels);
+    let required = affine.chain(overlays.iter().flat_map(|overlay| &overlay.requirements)).map(|it| &it.key);
+    let selected = daemons().flat_map(|shape| shape.node_selector.keys());
+    let blocked = blocks::rules(ground.view, Some(pool)).map(|rule| rule.key());
+    required.chain(selected).map(|key| keys::canonical(key)).chain(blocked).collect()
 }
 
 type Custom<'a> = BTreeMap<&'a Name, Vec<&'a Requirement>>;

@@ -4,9 +4,11 @@ mod labelings;
 mod limits;
 mod reach;
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
 use tenon_model::{CapacityType, Labels, Money, OfferingKey, Placement, Pool, Resources, keys};
@@ -22,13 +24,15 @@ use crate::site::Ground;
 use crate::stock::{Offer, Stock};
 
 /// The daemons that run on some offers.
+#[derive(Clone)]
 pub struct Crew {
     /// Indices into [`Ground::daemons`].
     pub daemons: Vec<usize>,
     pub requests: Resources,
 }
 
-/// A pool with one value for each of its custom label keys.
+/// A pool with one value for each of its custom label keys. A clone shares the large parts.
+#[derive(Clone)]
 pub struct Template<'a> {
     pub pool: &'a Pool,
     pub stock: Stock<'a>,
@@ -46,13 +50,13 @@ pub struct Template<'a> {
     /// The zones that have a usable offer.
     pub zones: FixedBitSet,
     /// The offers of each instance type.
-    pub by_type: Vec<Vec<usize>>,
+    pub by_type: Rc<Vec<Vec<usize>>>,
     pub crews: Vec<Crew>,
     /// The most of each resource that any offer has room for.
     pub most_room: Resources,
-    rooms: Vec<Resources>,
+    rooms: Rc<Vec<Resources>>,
     /// Crew and room, by offer.
-    fittings: Vec<(usize, usize)>,
+    fittings: Rc<Vec<(usize, usize)>>,
 }
 
 pub struct Market<'a> {
@@ -68,7 +72,16 @@ impl<'a> Market<'a> {
         let mut templates = Vec::new();
         for pool in view.pools.values() {
             let Ok(class) = view.launchable(pool) else { continue };
+            let (first, decisive) =
+                (templates.len(), LazyCell::new(|| labelings::decisive_keys(ground, pool, &overlays)));
             for labels in labelings::labelings(view, pool, classes) {
+                let is_alike =
+                    |it: &&Template| decisive.iter().all(|key| it.stock.labels.get(*key) == labels.get(*key));
+                if let Some(mut twin) = templates[first..].iter().find(is_alike).cloned() {
+                    twin.stock.labels = labels;
+                    templates.push(twin);
+                    continue;
+                }
                 let mut stock = Stock::new(view, class, Some(pool), &pool.template.requirements, labels);
                 overlay::apply(&mut stock, &overlays);
                 templates.push(Template::new(ground, pool, stock));
@@ -107,24 +120,25 @@ impl<'a> Template<'a> {
             least_charges: Vec::new(),
             usable: FixedBitSet::with_capacity(stock.offers.len()),
             zones: FixedBitSet::with_capacity(view.catalog.zones.len()),
-            by_type: vec![Vec::new(); stock.types],
+            by_type: Rc::default(),
             crews,
             most_room: Resources::default(),
-            rooms: Vec::new(),
-            fittings: Vec::new(),
+            rooms: Rc::default(),
+            fittings: Rc::default(),
             stock,
         };
+        let (mut by_type, mut rooms, mut fittings) = (vec![Vec::new(); template.stock.types], Vec::new(), Vec::new());
         // By size: each crew that it has been seen with, its room, and whether the crew fits.
         let mut known = vec![Vec::<(usize, usize, bool)>::new(); template.stock.sizes.len()];
         for (index, (offer, crew)) in template.stock.offers.iter().zip(crew_of).enumerate() {
             let (_, room, holds) = known[offer.size].iter().copied().find(|it| it.0 == crew).unwrap_or_else(|| {
                 let mut room = template.stock.sizes[offer.size].allocatable.clone();
-                let found = (crew, template.rooms.len(), template.crews[crew].requests.fits_in(&room));
+                let found = (crew, rooms.len(), template.crews[crew].requests.fits_in(&room));
                 room.subtract(&template.crews[crew].requests);
                 if !room.fits_in(&template.most_room) {
                     template.most_room.raise_to(&room);
                 }
-                template.rooms.push(room);
+                rooms.push(room);
                 known[offer.size].push(found);
                 found
             });
@@ -132,10 +146,10 @@ impl<'a> Template<'a> {
                 template.usable.insert(index);
                 template.zones.insert(offer.zone);
             }
-            template.by_type[offer.type_index].push(index);
-            template.fittings.push((crew, room));
+            by_type[offer.type_index].push(index);
+            fittings.push((crew, room));
         }
-        template
+        Self { by_type: by_type.into(), rooms: rooms.into(), fittings: fittings.into(), ..template }
     }
 
     pub fn offer(&self, offer: usize) -> &Offer<'a> {

@@ -87,7 +87,7 @@ pub fn matching_any(stock: &Stock, among: FixedBitSet, terms: &[NodeTerm]) -> Fi
     any
 }
 
-/// Offers by template. They need not be usable.
+/// Offers by template. They need not be usable, and an empty set has no length.
 pub struct Reach {
     /// The same for equal sets.
     pub id: usize,
@@ -103,7 +103,9 @@ pub struct Reaches<'a> {
 impl<'a> Reaches<'a> {
     pub fn of(&mut self, ground: &Ground, market: &Market, needs: Needs<'a>) -> Rc<Reach> {
         let compute = |needs: &Needs| {
-            let sets = market.templates.iter().map(|template| needs.offers(ground, template)).collect();
+            // With a template for each value of a custom label, nearly all of them are empty.
+            let compact = |set: FixedBitSet| if set.is_clear() { FixedBitSet::new() } else { set };
+            let sets = market.templates.iter().map(|template| compact(needs.offers(ground, template))).collect();
             let id = self.by_sets.len();
             self.by_sets.entry(sets).or_insert_with_key(|sets| Rc::new(Reach { id, sets: sets.clone() })).clone()
         };

@@ -64,12 +64,18 @@ impl<'a> Planner<'a> {
     fn requirements(&self, node: &NewNode, leeway: &Leeway, types: &[Name], attained: &[Minimum]) -> Vec<Requirement> {
         let pool = node.template.pool;
         let zones = self.view.catalog.zones.keys().enumerate().filter(|(zone, _)| leeway.zones.contains(zone));
-        let narrowed = [
+        let mut narrowed = vec![
             Requirement::new(keys::INSTANCE_TYPE, Operator::In, types.iter().cloned()),
             Requirement::new(keys::ZONE, Operator::In, zones.map(|(_, name)| name.clone())),
             Requirement::new(keys::CAPACITY_TYPE, Operator::In, leeway.capacity_types.iter().map(|it| it.as_str())),
             Requirement::equals(keys::NODE_POOL, pool.meta.name.clone()),
         ];
+        // The launch chooses among the reservations of a type and zone, which pods can tell apart.
+        let reservation = |offer: usize| node.template.offer(offer).reservation_id().cloned();
+        if leeway.offers(node).any(|offer| reservation(offer).is_some() && !node.suits(offer)) {
+            let suiting = leeway.offers(node).filter(|offer| node.suits(*offer)).filter_map(reservation);
+            narrowed.push(Requirement::new(keys::RESERVATION_ID, Operator::In, suiting));
+        }
         let kept = pool.template.requirements.iter();
         let kept = kept.filter(|it| narrowed.iter().all(|narrowed| *narrowed.key != *keys::canonical(&it.key)));
         let mut requirements: Vec<_> = kept.cloned().collect();

@@ -240,9 +240,8 @@ impl<'a> Planner<'a> {
         let crowd = |zone: usize| {
             hand.rules.iter().try_fold(0, |crowd, zonal| {
                 let counts = &projection[&zonal.rule.counter];
-                let spreads = matches!(zonal.rule.demand, Wants::Spread { .. });
                 let allowed = zonal.rule.allowance(counts[zone], zonal.floor(counts), is_empty) > 0;
-                allowed.then_some(if spreads { crowd.max(counts[zone]) } else { crowd })
+                allowed.then_some(if zonal.rule.is_spread() { crowd.max(counts[zone]) } else { crowd })
             })
         };
         let open = (0..totals.len()).filter(|&zone| hand.left > 0 && hand.dealt[zone] < hand.room[zone]);

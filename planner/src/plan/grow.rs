@@ -63,7 +63,7 @@ impl<'a> Planner<'a> {
                 return;
             }
             // A pod in one domain can make room in another.
-            if terms.checks.iter().any(|check| matches!(check.rule.demand, Demand::Spread { .. })) {
+            if terms.checks.iter().any(|check| check.rule.is_spread()) {
                 self.fill(class);
             }
         }

@@ -123,7 +123,14 @@ impl<'a> Planner<'a> {
         let flexible = node.with_spot_types();
         let node = flexible.as_ref().unwrap_or(node);
         let (market, template, own) = (self.market(), node.template, node.template.offer(node.offer));
-        let (leeway, _) = Leeway::widest(node);
+        let (mut leeway, _) = Leeway::widest(node);
+        let is_full = |offer: usize| self.is_full_market(template, offer);
+        if node.minimums.is_empty() {
+            let full = template.by_type[own.type_index].iter().filter(|offer| is_full(**offer));
+            for zone in full.map(|offer| template.offer(*offer).zone).filter(|zone| *zone != own.zone) {
+                leeway.zones.remove(&zone);
+            }
+        }
         let affordable = |offer: &usize| self.ledger.obstacle(market, template, *offer, Some(node.offer)).is_none();
         let needed = leeway.eligible(node).filter(affordable).chain(leeway.eligible(node));
 
@@ -138,7 +145,8 @@ impl<'a> Planner<'a> {
         let near = (from..shelf.end)
             .take_while(|&offer| flexible.is_none() && template.offer(offer).price.0 <= ceiling)
             .filter(|&offer| node.could_take(offer) && leeway.allows(node, offer))
-            .filter(|&offer| !self.is_full_market(template, offer) && seen.insert(template.offer(offer).type_index))
+            .filter(|&offer| seen.insert(template.offer(offer).type_index))
+            .filter(|&offer| !leeway.siblings(node, offer).any(is_full))
             .filter(|offer| leeway.is_sound(node, *offer) && affordable(offer))
             .filter(|&offer| exotic || !launch::is_exotic(template.offer(offer).instance_type));
         let chosen =

@@ -203,19 +203,27 @@ impl<'a> Planner<'a> {
         self.classes[class].count - self.progress[class].placed
     }
 
-    /// The classes with pods left over, if others got new nodes under a limit.
+    fn priority(&self, class: usize) -> i32 {
+        self.classes[class].shape.priority
+    }
+
+    /// The classes that should have come first, if pods are left over and others got new nodes under a limit.
     fn crowded_out(&self) -> Option<Vec<usize>> {
         let limited = self.targets.iter().flat_map(|target| &target.new).any(|node| !node.template.limits.is_empty());
         let left: Vec<_> = self.real_classes().filter(|&class| self.remaining(class) > 0).collect();
-        (limited && !left.is_empty() && left.len() < self.real_classes().len()).then_some(left)
+        let starved = left.iter().map(|&class| self.priority(class)).max().filter(|_| limited)?;
+        let (urgent, lesser): (Vec<_>, Vec<_>) = self.real_classes().partition(|&it| self.priority(it) >= starved);
+        if lesser.iter().any(|&class| self.progress[class].placed > 0) {
+            return Some(urgent);
+        }
+        (left.len() < self.real_classes().len()).then_some(left)
     }
 
-    /// Whether it places more pods, and no fewer of any class.
+    /// Whether it places more pods, and no fewer of any class, at the highest priority where the two differ.
     fn improves_on(&self, other: &Self) -> bool {
-        let left = || self.real_classes().map(|class| (self.remaining(class), other.remaining(class)));
-        self.topology.surprises.is_empty()
-            && left().all(|(own, other)| own <= other)
-            && left().any(|(own, other)| own < other)
+        let differing = self.real_classes().filter(|&class| self.remaining(class) != other.remaining(class));
+        let decisive = differing.max_by_key(|&it| (self.priority(it), self.remaining(it) > other.remaining(it)));
+        self.topology.surprises.is_empty() && decisive.is_some_and(|it| self.remaining(it) < other.remaining(it))
     }
 
     /// The classes of `first` are placed before the others.

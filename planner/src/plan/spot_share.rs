@@ -87,6 +87,7 @@ impl<'a> Planner<'a> {
     /// Whether the pool has its whole share of this offer already.
     pub(super) fn is_full_market(&self, template: &Template<'a>, offer: usize) -> bool {
         let full = self.full_markets.get(&*template.pool.meta.name);
-        full.is_some_and(|full| full.contains(&market_of(template, offer)))
+        template.offer(offer).capacity_type() == CapacityType::Spot
+            && full.is_some_and(|full| full.contains(&market_of(template, offer)))
     }
 }

@@ -82,7 +82,7 @@ impl<'a> Planner<'a> {
         let rules = self.topology.rules[class].iter().filter(|rule| rule.rank.is_none_or(|rank| rank >= dropped));
         let mut checks: Vec<_> = rules.copied().map(Check::new).collect();
         let pins = self.topology.pins(class, &checks);
-        for check in checks.iter_mut().filter(|check| matches!(check.rule.demand, Demand::Spread { .. })) {
+        for check in checks.iter_mut().filter(|check| check.rule.is_spread()) {
             if !self.progress[class].nodes_only {
                 check.offered = self.offered(class, check.rule.key);
             }
@@ -182,17 +182,25 @@ impl<'a> Planner<'a> {
 
     /// Gives up at once the node preferences that no pool can meet, so that they cost the pod no other preference.
     pub(super) fn drop_hopeless_preferences(&mut self, class: usize) {
-        let market = self.market();
-        while self.progress[class].shy || !self.progress[class].node_preferences.is_empty() {
-            let reach = self.reach(class);
-            if market.dynamic().any(|(template, _)| self.holding(class, &reach, template).next().is_some()) {
-                return;
-            }
-            let progress = &mut self.progress[class];
-            if !progress.drop_node_preference() {
-                progress.drop_shyness();
+        if self.progress[class].shy {
+            let mut needs = Needs::of(&self.classes[class]);
+            needs.shy = true;
+            let reach = self.reach_of(needs);
+            if !self.is_attainable(class, &reach) {
+                self.progress[class].drop_shyness();
             }
         }
+        while !self.progress[class].node_preferences.is_empty() {
+            let reach = self.reach(class);
+            if self.is_attainable(class, &reach) {
+                return;
+            }
+            self.progress[class].drop_node_preference();
+        }
+    }
+
+    fn is_attainable(&self, class: usize, reach: &Reach) -> bool {
+        self.market().dynamic().any(|(template, _)| self.holding(class, reach, template).next().is_some())
     }
 
     /// Gives up one preference of each class. Once none has any, spreads stop counting domains that have no node.
@@ -201,7 +209,7 @@ impl<'a> Planner<'a> {
         for &class in classes {
             let progress = &mut self.progress[class];
             let next = self.topology.rules[class].iter().find(|rule| rule.rank == Some(progress.rules_dropped));
-            let spreads_next = next.is_none_or(|rule| matches!(rule.demand, Demand::Spread { .. }));
+            let spreads_next = next.is_none_or(|rule| rule.is_spread());
             if spreads_next && progress.drop_node_preference() {
                 relaxed = true;
             } else if next.is_some() {

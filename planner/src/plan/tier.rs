@@ -59,7 +59,8 @@ impl<'a> Planner<'a> {
     fn question(&self, shelves: &[Shelf], demands: &[Demand<'a>], share_caps: &BTreeMap<&str, i64>) -> Question {
         let market = self.market();
         let reaches = |demand: &Demand| {
-            shelves.iter().any(|it| demand.reach.sets[it.id].contains_any_in_range(it.offers.clone()))
+            let mut sets = shelves.iter().map(|shelf| (&demand.reach.sets[shelf.id], shelf));
+            sets.any(|(set, shelf)| !set.is_empty() && set.contains_any_in_range(shelf.offers.clone()))
         };
         let active: Vec<_> = (0..demands.len()).filter(|&it| demands[it].count > 0 && reaches(&demands[it])).collect();
         let class = |demand: usize| &self.classes[demands[demand].terms.class];

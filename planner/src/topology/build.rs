@@ -40,6 +40,7 @@ impl<'a> Topology<'a> {
             classes.len() > 4 || classes.iter().any(|class| PodSelector::of_term(term).matches(view, class.shape))
         };
         let shapes = classes.iter().map(|class| class.shape).chain(view.repelling.iter().map(|shape| &**shape));
+        let shapes = shapes.chain(ground.daemons.iter().map(|daemon| &*daemon.shape));
         for term in shapes.flat_map(|shape| &shape.anti_affinity).filter(matters) {
             if !builder.topology.holders.contains_key(term) {
                 let counter = builder.counters(Tracks::Holders, &[term], true);
@@ -57,8 +58,7 @@ impl<'a> Topology<'a> {
             topology.counted_in.push(counted_in);
         }
         topology.rules = rules;
-        let selecting = |shape| topology.selecting(shape).filter(|it| !topology.tracks_holders(*it)).collect();
-        topology.daemons_counted_in = ground.daemons.iter().map(|daemon| selecting(&daemon.shape)).collect();
+        topology.daemons_counted_in = ground.daemons.iter().map(|daemon| topology.counters_of(&daemon.shape)).collect();
         topology
     }
 

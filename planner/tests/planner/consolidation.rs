@@ -286,7 +286,7 @@ fn a_replacement_is_pinned_to_its_capacity_type() {
     };
     let mut cluster = with_spot("general c.4xlarge a");
     assert_eq!(bought(&cluster), [CapacityType::Spot].into());
-    let reservation = Some(Reservation { id: "cr-1".into(), instances: 1 });
+    let reservation = Some(Reservation { id: "cr-1".into(), kind: ReservationKind::Default, instances: 1 });
     let reserved = Offering { zone: "b".into(), capacity_type: CapacityType::Reserved, price: Money(0), reservation };
     Arc::make_mut(&mut cluster.view.catalog).types[0].offerings.push(reserved);
     assert_eq!(bought(&cluster), [CapacityType::Reserved].into());

@@ -130,7 +130,7 @@ fn reserved_comes_before_spot_and_spot_before_on_demand() {
     let mut cluster = Cluster::empty();
     cluster.pool("general", |pool| pool.template.requirements.clear());
     let reserved = Arc::make_mut(&mut cluster.view.catalog).types.iter_mut().find(|it| &*it.name == "r.large").unwrap();
-    let reservation = Some(Reservation { id: "cr-1".into(), instances: 2 });
+    let reservation = Some(Reservation { id: "cr-1".into(), kind: ReservationKind::Default, instances: 2 });
     reserved.offerings.push(Offering {
         zone: "b".into(),
         capacity_type: CapacityType::Reserved,
@@ -232,4 +232,82 @@ fn a_buffer_keeps_room_after_the_real_pods() {
     cluster.adopt(&plan);
     let again = cluster.plan();
     assert_eq!((again.nodes.len(), again.buffers[0].hosts.len()), (0, 2));
+}
+
+#[test]
+fn a_pod_can_select_among_the_reservations_of_one_type_and_zone() {
+    let mut cluster = Cluster::empty();
+    cluster.pool("general", |pool| pool.template.requirements.clear());
+    let reserved = Arc::make_mut(&mut cluster.view.catalog).types.iter_mut().find(|it| &*it.name == "r.large").unwrap();
+    for (id, kind) in [("cr-1", ReservationKind::Default), ("cr-2", ReservationKind::CapacityBlock)] {
+        let (capacity_type, reservation) =
+            (CapacityType::Reserved, Some(Reservation { id: id.into(), kind, instances: 2 }));
+        reserved.offerings.push(Offering { zone: "b".into(), capacity_type, price: Money(0), reservation });
+    }
+    for (key, value, id) in [
+        (keys::RESERVATION_ID, "cr-2", "cr-2"),
+        (keys::RESERVATION_TYPE, "capacity-block", "cr-2"),
+        (keys::RESERVATION_TYPE, "default", "cr-1"),
+    ] {
+        cluster.pending(1, &PodShape { node_selector: labels(&[(key, value)]), ..shape("web", 1000) });
+        let plan = tenon_planner::plan(&cluster.view, &cluster.request());
+        assert_eq!(pods_by(&plan, key), [(value, 1)].into());
+        assert!(plan.nodes[0].requirements.contains(&one_of(keys::RESERVATION_ID, &[id])), "{value}");
+    }
+}
+
+#[test]
+fn a_limit_goes_to_the_highest_priority() {
+    for spreads in [vec![], vec![spread(keys::CAPACITY_TYPE, "urgent")]] {
+        let mut cluster = Cluster::new(&[]);
+        cluster.pool("general", |pool| pool.limits = [("cpu".into(), 8000)].into());
+        cluster.pending(2, &PodShape { priority: 1000, spreads, ..shape("urgent", 3000) });
+        cluster.pending(7, &shape("batch", 1000));
+        let plan = cluster.plan();
+        let left: Vec<_> = plan.unschedulable.iter().flat_map(|it| &it.pods).map(|pod| &pod.name[..5]).collect();
+        assert_eq!(left, ["batch"; 5]);
+    }
+}
+
+#[test]
+fn a_taint_that_no_pool_is_without_costs_no_other_preference() {
+    let mut cluster = Cluster::new(&[]);
+    cluster.pool("general", |pool| pool.template.taints = vec![Taint::new("soft", TaintEffect::PreferNoSchedule)]);
+    let preferred_node_affinity = vec![Weighted { weight: 10, term: term(one_of(keys::ARCH, &["arm64"])) }];
+    cluster.pending(1, &PodShape { preferred_node_affinity, ..shape("web", 1000) });
+    assert_eq!(types(&cluster.plan()), ["t.large"]);
+}
+
+#[test]
+fn each_value_of_a_custom_label_gets_its_own_daemons() {
+    let mut cluster = Cluster::new(&[exists("team")]);
+    let of_team = |name, team, cpu| PodShape { node_selector: labels(&[("team", team)]), ..shape(name, cpu) };
+    ["a", "b", "c"].into_iter().for_each(|team| cluster.pending(1, &of_team(team, team, 2000)));
+    assert_eq!(types(&cluster.plan()), ["c.large"; 3]);
+    cluster.daemon("agent", of_team("agent", "b", 500));
+    assert_eq!(types(&cluster.plan()), ["c.large", "c.large", "c.xlarge"]);
+}
+
+#[test]
+fn a_daemons_anti_affinity_keeps_a_pod_off_new_nodes() {
+    let mut cluster = Cluster::new(&[]);
+    let (anti_affinity, node_selector) = (vec![near(keys::HOSTNAME, "web")], labels(&[(keys::NODE_POOL, "general")]));
+    cluster.daemon("agent", PodShape { anti_affinity, node_selector, ..shape("agent", 100) });
+    cluster.pending(1, &shape("web", 1000));
+    assert_refused(&cluster.plan(), "anti-affinity");
+    cluster.pool("plain", |pool| pool.template.requirements.push(one_of(FAMILY, &["r"])));
+    assert_eq!(pods_by(&cluster.plan(), keys::NODE_POOL), [("plain", 1)].into());
+}
+
+#[test]
+fn a_claim_cannot_launch_in_a_spot_market_that_has_its_share() {
+    let mut cluster = Cluster::empty();
+    cluster.pool("general", |pool| pool.template.requirements = vec![one_of(FAMILY, &["c"])]);
+    cluster.policy("share", Policy { max_spot_share: Some(34), ..Policy::default() });
+    cluster.pending(2, &shape("web", 16_000));
+    let zones = |node: &PlannedNode| node.requirements.iter().find(|it| &*it.key == keys::ZONE).unwrap().values.clone();
+    let plan = cluster.plan();
+    for (node, other) in [(&plan.nodes[0], &plan.nodes[1]), (&plan.nodes[1], &plan.nodes[0])] {
+        assert!(zones(node).len() == 2 && !zones(node).contains(&other.offering.zone), "{:?}", zones(node));
+    }
 }

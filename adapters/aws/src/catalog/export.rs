@@ -14,6 +14,7 @@ pub struct Export {
 }
 
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ExportError {
     #[error(transparent)]
     Region(#[from] NoRegion),

@@ -130,12 +130,13 @@ impl Core {
             };
             let free = if reservation.is_expiring() { 0 } else { u32::try_from(self.room.left(&id)).unwrap_or(0) };
             let instances = free.saturating_add(held.get(id.as_str()).copied().unwrap_or(0));
+            let kind = reservation.kind();
             listed.offerings.push(Offering {
                 zone: reservation.availability_zone.into(),
                 capacity_type: CapacityType::Reserved,
                 // It is paid for whether it is used or not.
                 price: Money(1),
-                reservation: Some(Reservation { id: id.into(), instances }),
+                reservation: Some(Reservation { id: id.into(), kind, instances }),
             });
         }
         Catalog { cloud: Some(notes), ..catalog }

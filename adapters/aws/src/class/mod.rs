@@ -23,7 +23,7 @@ pub(crate) use images::Parameters;
 pub(crate) use resolve::{Memory, Mode};
 use selectors::PlacementGroup;
 pub(crate) use spec::{BlockDevice, Ebs, Spec, given};
-pub(crate) use status::{Fault, Reservation, ReservationKind, Subnet};
+pub(crate) use status::{Fault, Reservation, Subnet};
 
 /// How long a launch waits for a class that was only just created or changed.
 const RESOLUTION_WAIT: Duration = Duration::from_secs(30);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tenon_model::keys::condition::READY;
-use tenon_model::{Condition, ConditionStatus, Conditions, Operator, Requirement};
+use tenon_model::{Condition, ConditionStatus, Conditions, Operator, Requirement, ReservationKind};
 
 use crate::api::{AwsError, Cause};
 use crate::now;
@@ -85,14 +85,6 @@ pub(crate) struct Reservation {
     pub end_time: Option<String>,
     #[serde(skip)]
     pub available: i64,
-}
-
-/// In the order of preference.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum ReservationKind {
-    Default,
-    CapacityBlock,
-    Interruptible,
 }
 
 impl Reservation {

@@ -116,7 +116,8 @@ impl Core {
             let leaving = mirror.wait_for(|claims| {
                 ids.iter().filter_map(|id| claim_of(claims.as_ref()?, id)).all(|claim| claim.meta.deleted.is_some())
             });
-            _ = timeout(UPTAKE, leaving).await;
+            // Until then the warning is only in memory.
+            settled &= timeout(UPTAKE, leaving).await.is_ok();
         }
         settled.then_some(())
     }

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use tenon_actors::message::Launch;
-use tenon_model::{CapacityType, Catalog, InstanceType, LaunchOption, Requirement, keys};
+use tenon_model::{CapacityType, Catalog, InstanceType, LaunchOption, Requirement, ReservationKind, keys};
 
 use super::room::Room;
 use super::template::Variant;
-use crate::class::{Reservation, ReservationKind, Resolved, Subnet};
+use crate::class::{Reservation, Resolved, Subnet};
 
 /// EC2 picks among spot pools by itself, so it is offered none that costs this many percent more than the first.
 const SPOT_LEEWAY: i64 = 25;
@@ -78,12 +78,14 @@ fn candidate<'a>(
     let subnet = subnets.rev().max_by_key(|subnet| room.spare(&subnet.id))?;
     let reservation = match offering.capacity_type {
         CapacityType::Reserved => {
-            let on_id = || launch.terms.requirements.iter().filter(|it| &*it.key == keys::RESERVATION_ID);
+            let is_allowed = |(key, value): (&str, &str)| {
+                launch.terms.requirements.iter().filter(|it| *it.key == *key).all(|it| it.admits(Some(value)))
+            };
             let fitting = class.reservations.iter().filter(|it| {
                 (&*it.instance_type, &*it.availability_zone) == (&*offering.instance_type, &*offering.zone)
                     && !it.is_expiring()
                     && room.left(&it.id) > 0
-                    && on_id().all(|requirement| requirement.admits(Some(&it.id)))
+                    && it.kind().labels(&it.id).into_iter().all(is_allowed)
             });
             Some(fitting.min_by_key(|it| (room.spare(&it.id) <= 0, it.kind(), -room.spare(&it.id)))?)
         }

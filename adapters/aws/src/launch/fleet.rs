@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use aws_sdk_ec2::operation::create_fleet::builders::CreateFleetFluentBuilder;
 use aws_sdk_ec2::types::*;
-use tenon_model::{CapacityType, Name, OfferingKey};
+use tenon_model::{CapacityType, Name, OfferingKey, ReservationKind};
 
 use crate::api::Api;
-use crate::class::ReservationKind;
 use crate::tags::{self, Tags};
 
 pub(super) const NO_ADDRESSES: &str = "InsufficientFreeAddressesInSubnet";

@@ -3,9 +3,9 @@
 use aws_sdk_ec2::types::builders::LaunchTemplateInstanceNetworkInterfaceSpecificationRequestBuilder as InterfaceBuilder;
 use aws_sdk_ec2::types::*;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tenon_model::{AmiFamily, CapacityType, Labels, Name, Taint, keys};
+use tenon_model::{AmiFamily, CapacityType, Labels, Name, ReservationKind, Taint, keys};
 
-use crate::class::{BlockDevice, Ebs, Fault, ReservationKind, Resolved, given};
+use crate::class::{BlockDevice, Ebs, Fault, Resolved, given};
 use crate::config::Config;
 use crate::digest;
 use crate::meter::report;
@@ -111,12 +111,7 @@ impl Template {
 }
 
 pub(super) fn reservation_labels(id: &str, kind: ReservationKind) -> Labels {
-    let labels = [
-        (keys::RESERVATION_ID, id),
-        (keys::RESERVATION_TYPE, if kind == ReservationKind::CapacityBlock { "capacity-block" } else { "default" }),
-        (keys::RESERVATION_INTERRUPTIBLE, if kind == ReservationKind::Interruptible { "true" } else { "false" }),
-    ];
-    labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
+    kind.labels(id).into_iter().map(|(key, value)| (key.into(), value.into())).collect()
 }
 
 /// Any other launch stays out of open reservations, or their counts would be wrong.
