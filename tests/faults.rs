@@ -25,7 +25,14 @@ fn a_fixed_set_of_seeds_meets_every_fault_and_breaks_no_invariant() {
     assert_eq!([&sweep["runs"], &sweep["convergence_checked"]], [84, 84]);
     let struck: Vec<_> = sweep["faults"].as_object().unwrap().keys().filter(|it| !it.contains('/')).collect();
     assert_eq!(struck, FAULTS.split_whitespace().collect::<Vec<_>>());
-    for effect in ["create-claim", "launch", "patch-node", "inspect", "delete-claim", "evict", "terminate"] {
+    assert_crashed_at(
+        &sweep,
+        &["create-claim", "launch", "patch-node", "inspect", "delete-claim", "evict", "terminate"],
+    );
+}
+
+fn assert_crashed_at(sweep: &Value, effects: &[&str]) {
+    for effect in effects {
         for side in ["before", "after"] {
             assert!(sweep["faults"][format!("crash-{side}/{effect}")].is_u64(), "no crash {side} {effect}");
         }
@@ -110,4 +117,25 @@ fn pods_are_spread_beside_those_that_hold_up_the_drain_of_every_node() {
     let web = with(web, "spec.template.metadata.annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
     let steps = json!([{"at": "5m", "deleteNodes": {"count": 3}}, {"at": "6m", "scale": {"web": 5}}]);
     assert_eq!(running_pods(&Run::of(&[pool("on-demand"), web], steps, &[]).report()), 5);
+}
+
+/// Drawn inputs seldom surge, and their successors are never too slow.
+#[test]
+fn surges_that_succeed_and_surges_that_are_undone_outlast_every_fault() {
+    let names: Vec<_> = (0..6).map(|index| format!("app-{index}")).collect();
+    let start_in = |time| Value::from_iter(names.iter().map(|name| (name.clone(), json!({"start": time}))));
+    let steps = json!([
+        {"at": "10m", "podTimes": start_in("15m")},
+        {"at": "11m", "deleteNodes": {"count": 2}},
+        {"at": "50m", "podTimes": start_in("5s")},
+        {"at": "80m", "deleteNodes": {"count": 1}},
+    ]);
+    let rules = policy(json!({"placement": "bind", "disruption": {"surgeSingleReplicas": true}}));
+    let mut manifests = vec![pool("on-demand"), rules, objects::scenario("2h", steps)];
+    manifests.extend(names.iter().map(|name| deployment(name, 1, "500m")));
+    let directory = TempDir::new().unwrap();
+    fs::write(directory.path().join("in.yaml"), objects::documents(&manifests)).unwrap();
+    fs::write(directory.path().join("types"), CATALOG).unwrap();
+    let sweep = simulate(&directory, &["-f", "in.yaml", "--catalog", "types", "--runs", "100"]);
+    assert_crashed_at(&sweep, &["release-pod", "restore-pod"]);
 }

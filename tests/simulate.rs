@@ -183,3 +183,61 @@ fn a_directory_that_holds_anything_is_refused_and_left_alone() {
     assert!(before == run.json(&["journal", "show", "journal"]));
     assert_eq!(fs::read_dir(run.directory.path()).unwrap().count(), 3);
 }
+
+#[test]
+fn a_budget_with_no_rule_allows_no_eviction() {
+    let budget = objects::object("policy/v1", "PodDisruptionBudget", "web", json!({"selector": {}}));
+    let steps = json!([{"at": "5m", "deleteNodes": {"count": 1}}]);
+    assert_eq!(
+        Run::of(&[pool("on-demand"), deployment("web", 3, "100m"), budget], steps, &[]).report()["evictions"],
+        0
+    );
+}
+
+#[test]
+fn a_deployment_and_a_stateful_set_of_one_name_each_get_their_pods() {
+    let stateful = with(workload("StatefulSet", "web", "100m"), "spec.replicas", 3.into());
+    let run = Run::of(&[pool("on-demand"), deployment("web", 3, "100m"), stateful], json!([]), &[]);
+    assert_eq!(running_pods(&run.report()), 6);
+}
+
+#[test]
+fn a_deployment_does_not_adopt_the_pods_of_another() {
+    let labels = json!({"app": "web", "pod-template-hash": "abc"});
+    let owner = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-canary-abc", "controller": true}]);
+    let canary = with(objects::object("v1", "Pod", "canary", pod_spec("100m")), "metadata.labels", labels);
+    let manifests = [pool("on-demand"), deployment("web", 2, "100m"), with(canary, "metadata.ownerReferences", owner)];
+    assert_eq!(running_pods(&Run::of(&manifests, json!([]), &[]).report()), 3);
+}
+
+#[test]
+fn a_step_about_the_nodes_of_an_unknown_workload_is_refused() {
+    let steps = json!([{"at": "5m", "interrupt": {"running": "wbe"}}]);
+    let run = Run::of(&[pool("spot"), deployment("web", 1, "100m")], steps, &[]);
+    assert!(text(&run.output.stderr).contains("there is no workload default/wbe"), "{}", text(&run.output.stderr));
+}
+
+#[test]
+fn a_dumped_node_without_a_price_is_named_and_one_that_fell_ill_after_the_start_is_repaired() {
+    let (id, labels) = (
+        "aws:///us-east-1a/i-1",
+        json!({
+            "karpenter.sh/nodepool": "general",
+            "karpenter.sh/capacity-type": "on-demand",
+            "node.kubernetes.io/instance-type": "z9.large",
+            "topology.kubernetes.io/zone": "us-east-1a",
+        }),
+    );
+    let holds = |kind: &str| json!({"type": kind, "status": "True"});
+    let ill = json!({"type": "KernelReady", "status": "False", "lastTransitionTime": "2030-01-01T00:00:00Z"});
+    let node = with(objects::object("v1", "Node", "i-1", json!({"providerID": id})), "metadata.labels", labels.clone());
+    let node = with(node, "status", json!({"conditions": [holds("Ready"), ill]}));
+    let claim =
+        objects::object("karpenter.sh/v1", "NodeClaim", "old", pool("on-demand")["spec"]["template"]["spec"].take());
+    let conditions = ["Launched", "Registered", "Initialized"].map(holds);
+    let claim = with(claim, "status", json!({"providerID": id, "nodeName": "i-1", "conditions": conditions}));
+    let manifests = [pool("on-demand"), node, with(claim, "metadata.labels", labels)];
+    let run = Run::of(&manifests, json!([]), &["--feature-gates", "NodeRepair=true", "--disruption", "off"]);
+    assert!(text(&run.output.stderr).contains("no price for Node i-1"), "{}", text(&run.output.stderr));
+    assert_eq!(run.audit()[0]["reason"], "unhealthy");
+}

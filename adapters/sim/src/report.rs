@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tenon_model::{Duration, Money, Name, Operator, Pod, keys};
+use tenon_model::{CapacityType, Duration, Money, Name, Operator, Pod, keys};
 
 use crate::cluster::Cluster;
 use crate::ec2::{Phase, SimInstance};
@@ -12,6 +12,8 @@ use crate::ec2::{Phase, SimInstance};
 pub struct Report {
     pub duration_seconds: i64,
     pub billed_usd: f64,
+    #[serde(skip)]
+    pub bills_spot: bool,
     /// Of the instances that exist at the end.
     pub hourly_cost: f64,
     pub launches: usize,
@@ -26,7 +28,7 @@ pub struct Report {
     pub convergence_checked: bool,
     /// How often each fault struck.
     pub faults: BTreeMap<String, u64>,
-    /// Steps that found nothing to act on.
+    /// Such as steps that found nothing to act on.
     pub warnings: Vec<String>,
     pub timeline: Vec<Moment>,
 }
@@ -125,6 +127,8 @@ impl Report {
                 .instances()
                 .fold(cluster.forgotten.billed, |sum, it| sum + it.billed(now))
                 .dollars(),
+            bills_spot: cluster.forgotten.spot
+                || cluster.ec2.instances().any(|it| it.offering.capacity_type == CapacityType::Spot),
             hourly_cost: live().map(|instance| instance.price).sum::<Money>().dollars(),
             terminations: cluster.forgotten.instances
                 + cluster.ec2.instances().filter(|it| it.phase(now) >= Phase::ShuttingDown).count(),

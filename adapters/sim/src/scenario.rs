@@ -4,7 +4,7 @@ use std::fmt;
 
 use tenon_actors::message::Interruption;
 use tenon_model::{
-    CapacityType, Duration, LabelSelector, Name, Object, ObjectName, OwnerKind, Pdb, Pod, Timestamp, VolumeClaim,
+    CapacityType, Duration, LabelSelector, Name, Object, ObjectName, OwnerKind, Pod, Timestamp, VolumeClaim,
 };
 
 use crate::Recorded;
@@ -14,10 +14,8 @@ pub const START: Timestamp = Timestamp(1_767_225_600_000);
 
 #[derive(Clone, Debug)]
 pub enum Manifest {
-    /// One that no controller of the simulated cluster looks after. A [`Pdb`] given this way keeps its status.
     Object(Object),
     Controller(Box<Controller>),
-    Budget(Pdb, BudgetRule),
     Recorded(Recorded),
 }
 
@@ -26,7 +24,6 @@ impl fmt::Display for Manifest {
         match self {
             Self::Object(object) => write!(f, "{} {}", object.key().0, object.key().1),
             Self::Controller(controller) => write!(f, "{:?} {}", controller.kind, controller.name),
-            Self::Budget(pdb, _) => write!(f, "PodDisruptionBudget {}", pdb.name),
             Self::Recorded(_) => f.write_str("what a journal recorded"),
         }
     }
@@ -49,18 +46,6 @@ pub struct Controller {
     pub ephemeral_claims: Vec<VolumeClaim>,
     /// A StatefulSet's `OrderedReady`: one pod at a time.
     pub ordered: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BudgetRule {
-    MinAvailable(Amount),
-    MaxUnavailable(Amount),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Amount {
-    Pods(u32),
-    Percent(u32),
 }
 
 #[derive(Clone, Debug)]

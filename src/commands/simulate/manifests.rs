@@ -1,16 +1,13 @@
 //! Hands loaded manifests to the simulated cluster.
 
-use tenon_kube::manifest::{ManifestError, Manifests, PdbSpec, WorkloadSpec};
-use tenon_model::{Object, PodCount};
-use tenon_sim::scenario::{Amount, BudgetRule, Controller, Manifest};
+use tenon_kube::manifest::{ManifestError, Manifests, WorkloadSpec};
+use tenon_sim::scenario::{Controller, Manifest};
 
 /// Several times what Kubernetes supports, and few enough to fit in memory.
 pub const MOST_PODS: u32 = 1_000_000;
 
 pub fn convert(loaded: &Manifests) -> Result<Vec<Manifest>, ManifestError> {
-    let objects = loaded.objects.iter().filter(|object| !matches!(object, Object::Pdb(_)));
-    let mut manifests: Vec<_> = objects.cloned().map(Manifest::Object).collect();
-    manifests.extend(loaded.pdbs.iter().map(budget));
+    let mut manifests: Vec<_> = loaded.objects.iter().cloned().map(Manifest::Object).collect();
 
     // kubectl applies them in the order of the files, and kube-scheduler takes their pods in that order.
     let mut workloads = loaded.top_workloads();
@@ -43,16 +40,4 @@ fn controller(workload: &WorkloadSpec) -> Manifest {
         ephemeral_claims: workload.ephemeral_claims.clone(),
         ordered: workload.ordered,
     }))
-}
-
-fn budget(spec: &PdbSpec) -> Manifest {
-    let amount = |count| match count {
-        PodCount::Pods(pods) => Amount::Pods(pods),
-        PodCount::Percent(percent) => Amount::Percent(percent),
-    };
-    let rule = match spec.max_unavailable {
-        Some(most) => BudgetRule::MaxUnavailable(amount(most)),
-        None => BudgetRule::MinAvailable(spec.min_available.map_or(Amount::Pods(0), amount)),
-    };
-    Manifest::Budget(spec.pdb.clone(), rule)
 }

@@ -15,6 +15,8 @@ use anyhow::Context;
 use serde::Serialize;
 use tenon_sim::Report;
 
+use tenon_model::FeatureGates;
+
 use super::{Answer, Format, print_json, progress};
 use crate::input::{InputArgs, warn};
 use crate::options::{Disruption, Options, journal_size};
@@ -89,6 +91,9 @@ pub fn run(args: Args) -> anyhow::Result<Answer> {
         write!(io::stdout().lock(), "{input}")?;
         return Ok(Answer::yes_if(true));
     }
+    if args.is_drawn() && args.options.settings().gates != FeatureGates::default() {
+        warn("--feature-gates has no effect here, since each seed draws its own");
+    }
     let job = Job::read(&args)?;
     let Some(runs) = args.runs else { return run_once(&args, job) };
     let end = args.seed.checked_add(runs).context("--seed and --runs together pass the last seed")?;
@@ -108,6 +113,9 @@ fn run_once(args: &Args, job: Job) -> anyhow::Result<Answer> {
     run.simulation.journal = args.journal.clone().or(of_example);
     let bar = progress("Simulating", Some(run.simulation.scenario.duration.0.unsigned_abs()));
     let (days, mut told) = (run.simulation.scenario.duration.0 / DAY_MILLISECONDS, 0);
+    if days >= LONG_RUN_DAYS {
+        crate::memory::return_promptly();
+    }
     let report = run.run(|passed| {
         bar.set_position(passed.0.unsigned_abs());
         // Without a terminal there is no bar, and a long run would be silent for minutes.

@@ -61,8 +61,7 @@ impl Display for Summary<'_> {
 impl Summary<'_> {
     fn totals(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Report { billed_usd, launches, terminations, evictions, pending_seconds: waits, .. } = self.report;
-        let has_spot = self.report.nodes.iter().any(|node| node.capacity_type == "spot");
-        let caveat = if self.synthetic_spot && has_spot { ", at synthetic spot prices" } else { "" };
+        let caveat = if self.synthetic_spot && self.report.bills_spot { ", at synthetic spot prices" } else { "" };
         writeln!(f, "\nTotals")?;
         writeln!(f, "  Bill             ${billed_usd:.2}{caveat}")?;
         writeln!(f, "  Nodes            {launches} launched, {terminations} removed")?;

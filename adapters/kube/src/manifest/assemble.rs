@@ -13,7 +13,7 @@ use tenon_model::{
 use super::admission::map_at;
 use super::kind::ManifestKind;
 use super::loader::{Deferred, Entry, Loader, Shapes};
-use super::{Document, Manifests, WorkloadSpec, budget, workload};
+use super::{Document, Manifests, WorkloadSpec, workload};
 use crate::reduce::field::{Field, Reader};
 use crate::reduce::{self, storage};
 
@@ -91,9 +91,7 @@ impl Manifests {
                 self.objects.push(Object::VolumeClaim(Arc::new(VolumeClaim { bound, ..claim })));
             }
             ManifestKind::Model(Kind::PodDisruptionBudget) => {
-                let spec = budget::pdb_spec(name, object);
-                self.objects.push(Object::Pdb(Arc::new(spec.pdb.clone())));
-                self.pdbs.push(spec);
+                self.objects.push(Object::Pdb(Arc::new(reduce::workload::pdb(name, object))));
             }
             _ => {
                 if let ManifestKind::Model(kind) = kind {

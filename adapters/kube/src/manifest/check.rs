@@ -5,7 +5,7 @@ use tenon_model::{Kind, ObjectName};
 
 use super::error::UNRENDERED;
 use super::kind::ManifestKind;
-use super::{Document, ManifestError, budget, workload};
+use super::{Document, ManifestError, workload};
 use crate::reduce::field::{Field, Reader, Stray};
 use crate::reduce::{FieldError, meta, read, shape};
 
@@ -81,8 +81,7 @@ pub fn deferred(kind: ManifestKind, object: Field<'_>) -> Result<ObjectName, Fie
         _ => drop(shape::shape(&name.namespace, workload::template_of(kind, object))),
     }
     match kind {
-        ManifestKind::Model(Kind::PersistentVolumeClaim) => {}
-        ManifestKind::Model(Kind::PodDisruptionBudget) => drop(budget::pdb_spec(name.clone(), object)),
+        ManifestKind::Model(Kind::PersistentVolumeClaim | Kind::PodDisruptionBudget) => {}
         _ => workload::check(kind, &name, object),
     }
     Ok(name)

@@ -5,7 +5,6 @@
 
 mod admission;
 mod assemble;
-mod budget;
 mod check;
 mod document;
 mod error;
@@ -27,7 +26,6 @@ mod yaml;
 
 use tenon_model::Object;
 
-pub use budget::PdbSpec;
 pub use document::Document;
 pub use error::{Location, ManifestError};
 pub use loader::Loader;
@@ -43,8 +41,6 @@ pub struct Manifests {
     pub objects: Vec<Object>,
     /// See [`Self::top_workloads`] for those to make pods from.
     pub workloads: Vec<WorkloadSpec>,
-    /// Also among `objects`, with the status that they were written with.
-    pub pdbs: Vec<PdbSpec>,
     pub scenario: Option<Document>,
     pub warnings: Vec<String>,
     context: loader::Context,

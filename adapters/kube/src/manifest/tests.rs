@@ -229,7 +229,8 @@ fn a_written_node_is_ready_and_counts_for_its_pool() {
 fn a_budget_keeps_its_spec() {
     let loaded =
         load(&["{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: b}, spec: {minAvailable: 80%}}"]);
-    assert_eq!((loaded.pdbs[0].min_available, loaded.pdbs[0].max_unavailable), (Some(PodCount::Percent(80)), None));
+    let tenon_model::Object::Pdb(pdb) = &loaded.objects[0] else { panic!() };
+    assert_eq!((pdb.min_available, pdb.max_unavailable), (Some(PodCount::Percent(80)), None));
 }
 
 #[test]

@@ -90,6 +90,8 @@ fn surge(deployment: Field<'_>) -> Option<Surge> {
 pub fn pdb(name: ObjectName, object: Field<'_>) -> Pdb {
     let spec = object.known(meta::OBJECT_FIELDS).get("spec");
     spec.known("selector minAvailable maxUnavailable unhealthyPodEvictionPolicy");
+    let (least, most) = (spec.get("minAvailable"), spec.get("maxUnavailable"));
+    most.check(!(least.is_set() && most.is_set()), "excludes minAvailable");
     let status = object.get("status");
     let generation = |field: Field<'_>| field.integer::<i64>(0, i64::MAX).unwrap_or(0);
     // The Eviction API refuses until the PDB's controller has seen the latest spec.
@@ -100,10 +102,9 @@ pub fn pdb(name: ObjectName, object: Field<'_>) -> Pdb {
         selector: label_selector(spec.get("selector")),
         disruptions_allowed: status.get("disruptionsAllowed").int32().filter(|_| current).unwrap_or(0),
         always_allow_unhealthy: spec.get("unhealthyPodEvictionPolicy").one_of(&policies).unwrap_or(false),
-        never_allows: matches!(spec.get("maxUnavailable").scalar().as_deref(), Some("0" | "0%"))
-            || spec.get("minAvailable").scalar().as_deref() == Some("100%"),
-        min_available: pod_count(spec.get("minAvailable")),
-        max_unavailable: pod_count(spec.get("maxUnavailable")),
+        never_allows: matches!(most.scalar().as_deref(), Some("0" | "0%")) || least.scalar().as_deref() == Some("100%"),
+        min_available: pod_count(least),
+        max_unavailable: pod_count(most),
     };
     match object.first_fault() {
         None => pdb,
@@ -112,7 +113,7 @@ pub fn pdb(name: ObjectName, object: Field<'_>) -> Pdb {
     }
 }
 
-pub fn pod_count(field: Field<'_>) -> Option<PodCount> {
+fn pod_count(field: Field<'_>) -> Option<PodCount> {
     let Value::String(text) = field.value()? else { return field.count().map(PodCount::Pods) };
     let percent = text.strip_suffix('%').and_then(|percent| percent.parse().ok()).filter(|percent| *percent <= 100);
     field.accept(percent.map(PodCount::Percent).ok_or("must be a number without quotes, or a percentage up to 100%"))

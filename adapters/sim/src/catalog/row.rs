@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use tenon_model::{CapacityType, Catalog, InstanceType, Labels, Money, Name, Offering, Reservation, Resources, keys};
+use tenon_model::{
+    CapacityType, Catalog, InstanceType, Labels, Money, Name, Offering, Reservation, ReservationKind, Resources, keys,
+};
 
 use super::CatalogError;
 use crate::dice;
@@ -170,7 +172,8 @@ impl Builder {
                 parts.ok_or_else(|| row.error("reserved", format!("{entry:?} is not ZONE=ID:INSTANCES")))?;
             // A reservation is paid for whether it is used or not, so using it adds next to nothing.
             let offering = offer(&self.zone(row, "reserved", zone)?, CapacityType::Reserved, Money(1));
-            offerings.push(Offering { reservation: Some(Reservation { id: id.into(), instances }), ..offering });
+            let reservation = Reservation { id: id.into(), kind: ReservationKind::Default, instances };
+            offerings.push(Offering { reservation: Some(reservation), ..offering });
         }
 
         for (index, offering) in offerings.iter().enumerate() {

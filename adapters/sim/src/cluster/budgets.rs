@@ -3,15 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tenon_model::{Kind, Object, ObjectName, Pdb, Pod, PodPhase};
+use tenon_model::{Kind, Name, Object, ObjectName, Pdb, Pod, PodCount, PodPhase};
 
 use super::Cluster;
-use crate::scenario::{Amount, BudgetRule};
 
 struct Tracked {
     pdb: Pdb,
-    /// `None` for one that keeps the status it came with.
-    rule: Option<BudgetRule>,
     pods: BTreeSet<ObjectName>,
 }
 
@@ -26,8 +23,9 @@ impl Budgets {
         !self.stale.is_empty()
     }
 
-    pub fn mark_all_stale(&mut self) {
-        self.stale.extend(self.all.keys().cloned());
+    pub fn mark_stale_in(&mut self, namespace: &Name) {
+        let from_it = self.all.range(ObjectName::new(namespace.clone(), "")..).map(|(name, _)| name);
+        self.stale.extend(from_it.take_while(|name| name.namespace == *namespace).cloned());
     }
 
     pub fn pod_changed(&mut self, old: Option<&Pod>, new: Option<&Pod>) {
@@ -53,9 +51,9 @@ fn is_healthy(pod: &Pod) -> bool {
 }
 
 impl Cluster {
-    pub(super) fn apply_budget(&mut self, pdb: &Pdb, rule: Option<BudgetRule>) {
+    pub(super) fn apply_budget(&mut self, pdb: &Pdb) {
         let pods = self.pods.values().filter(|state| pdb.covers(&state.pod)).map(|state| state.pod.name.clone());
-        self.budgets.all.insert(pdb.name.clone(), Tracked { pdb: pdb.clone(), rule, pods: pods.collect() });
+        self.budgets.all.insert(pdb.name.clone(), Tracked { pdb: pdb.clone(), pods: pods.collect() });
         self.budgets.stale.insert(pdb.name.clone());
         self.request_reconcile();
     }
@@ -80,16 +78,15 @@ impl Cluster {
         let controllers: BTreeSet<usize> = pods().filter_map(|state| state.controller).collect();
         let expected: i64 = controllers.iter().map(|id| i64::from(self.workloads.spec(*id).replicas)).sum();
         let of_expected = |amount| match amount {
-            Amount::Pods(pods) => i64::from(pods),
-            Amount::Percent(percent) => (expected.saturating_mul(i64::from(percent)).saturating_add(99)) / 100,
+            PodCount::Pods(pods) => i64::from(pods),
+            PodCount::Percent(percent) => (expected.saturating_mul(i64::from(percent)).saturating_add(99)) / 100,
         };
-        let desired = match tracked.rule {
-            None => healthy - i64::from(tracked.pdb.disruptions_allowed),
-            Some(BudgetRule::MinAvailable(Amount::Pods(pods))) => i64::from(pods),
-            // The other rules need the scale of a controller, and allow nothing without one.
-            Some(_) if expected == 0 => return Health { healthy: 0, desired: 0 },
-            Some(BudgetRule::MinAvailable(amount)) => of_expected(amount),
-            Some(BudgetRule::MaxUnavailable(amount)) => (expected - of_expected(amount)).max(0),
+        let desired = match (tracked.pdb.max_unavailable, tracked.pdb.min_available) {
+            (None, Some(PodCount::Pods(pods))) => i64::from(pods),
+            (None, Some(least)) if expected > 0 => of_expected(least),
+            (Some(most), _) if expected > 0 => (expected - of_expected(most)).max(0),
+            // Those two rules allow nothing without the scale of a controller, and neither does a budget with no rule.
+            _ => return Health { healthy: 0, desired: 0 },
         };
         Health { healthy, desired }
     }

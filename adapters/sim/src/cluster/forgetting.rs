@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tenon_model::{Duration, Money};
+use tenon_model::{CapacityType, Duration, Money};
 
 use super::Cluster;
 
@@ -14,6 +14,7 @@ const REMEMBERED: Duration = Duration::minutes(60);
 pub(crate) struct Forgotten {
     pub instances: usize,
     pub billed: Money,
+    pub spot: bool,
 }
 
 impl Cluster {
@@ -25,6 +26,7 @@ impl Cluster {
             let Some(instance) = self.ec2.forget(&provider_id) else { continue };
             self.forgotten.instances += 1;
             self.forgotten.billed = self.forgotten.billed + instance.billed(self.now);
+            self.forgotten.spot |= instance.offering.capacity_type == CapacityType::Spot;
             self.joined.remove(&provider_id);
             self.broken_instances.remove(&provider_id);
             self.startup_taints.remove(&provider_id);

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Claim, Kind, Meta, Name, Node, Object, ObjectName, OwnerKind, Pod, PodPhase, VolumeClaim};
+use tenon_model::{
+    Claim, Kind, Meta, Name, Node, Object, ObjectName, OfferingKey, OwnerKind, Pod, PodPhase, VolumeClaim,
+};
 
 use super::Cluster;
 use crate::scenario::Manifest;
@@ -15,8 +17,8 @@ impl Cluster {
             Manifest::Object(Object::Node(_)) => 1,
             Manifest::Object(Object::Claim(_)) => 2,
             Manifest::Object(Object::Pod(_)) => 4,
+            Manifest::Object(Object::Pdb(_)) | Manifest::Controller(_) | Manifest::Recorded(_) => 5,
             Manifest::Object(_) => 0,
-            Manifest::Controller(_) | Manifest::Budget(..) | Manifest::Recorded(_) => 5,
         };
         let mut manifests: Vec<&Manifest> = manifests.iter().collect();
         manifests.sort_by_key(stage);
@@ -24,7 +26,6 @@ impl Cluster {
             match manifest {
                 Manifest::Object(object) => self.apply_object(object.clone()),
                 Manifest::Controller(controller) => self.apply_controller(controller),
-                Manifest::Budget(pdb, rule) => self.apply_budget(pdb, Some(*rule)),
                 Manifest::Recorded(event) => self.repeat(event),
             }
         }
@@ -37,7 +38,7 @@ impl Cluster {
             (Object::Pod(pod), _) => return self.apply_pod(pod),
             (Object::Node(node), _) => return self.apply_node(node),
             (Object::Claim(claim), _) => return self.apply_claim(claim),
-            (Object::Pdb(pdb), _) => return self.apply_budget(pdb, None),
+            (Object::Pdb(pdb), _) => return self.apply_budget(pdb),
             (Object::VolumeClaim(_), Some(_)) => return,
             (Object::VolumeClaim(claim), None) => return self.create_volume_claim(VolumeClaim::clone(claim)),
             (Object::DaemonSet(_), _) => {
@@ -87,7 +88,11 @@ impl Cluster {
     /// A Node that exists gains the labels, annotations and taints, and is cordoned or not.
     fn apply_node(&mut self, node: &Node) {
         if !self.nodes.contains_key(&node.meta.name) {
-            return self.create_node(node.clone());
+            // A dump may be younger than the simulation's clock.
+            let mut node = node.clone();
+            let times = node.ailment.iter_mut().map(|ailment| &mut ailment.since).chain(&mut node.meta.deleted);
+            times.for_each(|time| *time = self.now.min(*time));
+            return self.create_node(node);
         }
         self.update_node(&node.meta.name, |own| {
             own.meta.labels.extend(node.meta.labels.clone());
@@ -107,7 +112,7 @@ impl Cluster {
         let now = self.now.whole_seconds();
         (claim.meta.uid, claim.meta.created) = (self.new_uid(), now);
         claim.status.conditions.0.values_mut().for_each(|condition| condition.since = condition.since.min(now));
-        claim.status.last_pod_event = claim.status.last_pod_event.map(|time| time.min(now));
+        claim.status.last_pod_event.iter_mut().chain(&mut claim.meta.deleted).for_each(|time| *time = now.min(*time));
         if let Some(id) = &claim.status.provider_id
             && let Some(node) = self.nodes.values().find(|node| node.provider_id.as_ref() == Some(id))
         {
@@ -116,6 +121,14 @@ impl Cluster {
             self.owned_nodes.insert(claim.meta.uid.clone(), node.meta.name.clone());
         }
         self.put_claim(claim);
+    }
+
+    /// The claimed Nodes of the input that the catalogue has no price for.
+    pub fn unpriced_nodes(&self) -> impl Iterator<Item = &Name> {
+        let is_priced = |node: &Node| {
+            OfferingKey::from_labels(&node.meta.labels).is_some_and(|key| self.ec2.catalog().offering(&key).is_some())
+        };
+        self.owned_nodes.values().filter(move |name| self.nodes.get(*name).is_some_and(|node| !is_priced(node)))
     }
 
     /// False if there is no such object. What it owns goes with it.

@@ -52,6 +52,7 @@ enum Task {
     /// Gives up the pods of a node that is still unreachable.
     Abandon(Name),
     Heal(Name),
+    DeleteVolume(Name),
     Detach {
         node: Name,
         volume: Name,
@@ -190,6 +191,7 @@ impl Cluster {
             Task::CollectPods(node) => self.collect_pods(&node),
             Task::Abandon(node) => self.abandon(&node),
             Task::Heal(node) => self.heal(&node),
+            Task::DeleteVolume(name) => _ = self.remove_other(Kind::PersistentVolume, &ObjectName::cluster(name)),
             Task::Detach { node, volume } => self.detach(&node, &volume),
         }
     }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Claim, Node, Object, Pdb, Pod, PodCount, Timestamp};
+use tenon_model::{Claim, Node, Object, Pod, Timestamp};
 
 use super::{Cluster, Task, scheduling};
 use crate::agenda::Agenda;
 use crate::recording::{Recorded, unplaced};
-use crate::scenario::{Amount, BudgetRule, Manifest};
+use crate::scenario::Manifest;
 
 impl Cluster {
     /// Sets the clock of a cluster in which nothing has happened yet.
@@ -21,15 +21,13 @@ impl Cluster {
             Recorded::Put(Object::Pod(daemon)) if self.has_node_of(daemon) => self.put_back_pod(daemon, None),
             Recorded::Put(Object::Pod(_)) => {}
             Recorded::Put(Object::Node(node)) => self.put_node(Node::clone(node)),
-            Recorded::Put(Object::Pdb(pdb)) => self.apply_budget(pdb, rule_of(pdb)),
             Recorded::Put(claim @ Object::VolumeClaim(_)) => self.put_other(claim.clone()),
             Recorded::Put(object) => self.apply(&[Manifest::Object(object.clone())]),
             Recorded::Remove(kind, name) => _ = self.delete_object(&kind.to_string(), name),
             Recorded::Host(claim, node) => self.put_back_host(claim, node),
             Recorded::Workload(controller, pods) => {
-                self.apply_controller(controller);
-                let id = self.workloads.id(controller);
-                pods.iter().for_each(|pod| self.put_back_pod(pod, id));
+                let id = self.put_controller(controller);
+                pods.iter().for_each(|pod| self.put_back_pod(pod, Some(id)));
             }
             Recorded::Scale(name, replicas) => _ = self.scale(name, *replicas),
             Recorded::End(kind, name) => _ = self.delete_controller(*kind, name),
@@ -67,13 +65,4 @@ impl Cluster {
             state.created = pod.created.min(self.now);
         }
     }
-}
-
-fn rule_of(pdb: &Pdb) -> Option<BudgetRule> {
-    let amount = |count| match count {
-        PodCount::Pods(pods) => Amount::Pods(pods),
-        PodCount::Percent(percent) => Amount::Percent(percent),
-    };
-    let most = pdb.max_unavailable.map(amount).map(BudgetRule::MaxUnavailable);
-    most.or(pdb.min_available.map(amount).map(BudgetRule::MinAvailable))
 }

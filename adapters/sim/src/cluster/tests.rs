@@ -9,7 +9,7 @@ use tenon_model::{
 use super::Cluster;
 use crate::ec2::{Phase, Shortage};
 use crate::fixtures::{BOOT, controller, ec2, launch, named, pod, selector, shape, target, zone_spread};
-use crate::scenario::{Amount, BudgetRule, Manifest, START};
+use crate::scenario::{Manifest, START};
 
 const A: &str = "us-east-1a";
 const B: &str = "us-east-1b";
@@ -133,8 +133,9 @@ fn a_changed_template_rolls_out_without_dropping_below_three_quarters() {
 fn a_budget_allows_the_next_eviction_once_the_successor_is_ready() {
     let mut cluster = cluster();
     deployment(&mut cluster, "web", 2, shape("web", 100));
-    let pdb = Pdb { name: named("web"), selector: selector("web"), ..Pdb::default() };
-    cluster.apply(&[Manifest::Budget(pdb, BudgetRule::MaxUnavailable(Amount::Percent(50)))]);
+    let max_unavailable = Some(tenon_model::PodCount::Percent(50));
+    let pdb = Pdb { name: named("web"), selector: selector("web"), max_unavailable, ..Pdb::default() };
+    cluster.apply(&[Manifest::Object(Object::Pdb(pdb.into()))]);
     cluster.boot("a", A);
     let evict = |cluster: &mut Cluster, name| cluster.call(&ClusterEffect::Evict(cluster.pod_target(name)));
     assert_eq!(evict(&mut cluster, "web-0"), Outcome::Done);

@@ -92,7 +92,11 @@ impl Cluster {
         let Some(spec) = controller.map(|id| self.workloads.spec(id).clone()) else { return };
         for template in &spec.ephemeral_claims {
             let claim = format!("{}-{}", pod.name.name, template.name.name);
-            self.remove_other(Kind::PersistentVolumeClaim, &ObjectName::new(pod.name.namespace.clone(), claim));
+            let claim = ObjectName::new(pod.name.namespace.clone(), claim);
+            if let Some(volume) = self.scheduler.storage().claims.get(&claim).and_then(|it| it.volume.clone()) {
+                self.after(DETACH_TIME, Task::DeleteVolume(volume));
+            }
+            self.remove_other(Kind::PersistentVolumeClaim, &claim);
         }
     }
 

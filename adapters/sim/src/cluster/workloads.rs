@@ -2,9 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::fmt::Display;
 use std::sync::Arc;
 
-use tenon_model::{Kind, Name, Object, ObjectName, Owner, OwnerKind, Pod, PodPhase, PodVolume, VolumeClaim, Workload};
+use tenon_model::{
+    Kind, Name, Object, ObjectName, Owner, OwnerKind, Pod, PodPhase, PodVolume, VolumeClaim, Workload, keys,
+};
 
 use super::Cluster;
 use crate::scenario::Controller;
@@ -71,7 +74,18 @@ impl Workloads {
 }
 
 impl Cluster {
+    /// A new one adopts its pods.
     pub(super) fn apply_controller(&mut self, spec: &Controller) {
+        let is_new = self.workloads.id(spec).is_none();
+        let id = self.put_controller(spec);
+        let orphans = is_new.then(|| self.pods.iter_mut().filter(|(_, state)| state.controller.is_none()));
+        for (name, state) in orphans.into_iter().flatten().filter(|(_, state)| adopts(spec, &state.pod)) {
+            state.controller = Some(id);
+            self.workloads.adopt(id, name, 0);
+        }
+    }
+
+    pub(super) fn put_controller(&mut self, spec: &Controller) -> usize {
         let workloads = &mut self.workloads;
         let spec = Arc::new(spec.clone());
         let id = *workloads.ids.entry((spec.name.clone(), spec.kind)).or_insert(workloads.all.len());
@@ -79,16 +93,10 @@ impl Cluster {
             running.revision += u32::from(running.spec.template != spec.template);
             running.spec = spec;
         } else {
-            let mut pods = BTreeMap::new();
-            for (name, state) in self.pods.iter_mut().filter(|(_, state)| state.controller.is_none()) {
-                if adopts(&spec, &state.pod) {
-                    state.controller = Some(id);
-                    pods.insert(name.clone(), 0);
-                }
-            }
-            workloads.all.push(Running { spec, pods, revision: 0, next_ordinal: 0, deleted: false });
+            workloads.all.push(Running { spec, pods: BTreeMap::new(), revision: 0, next_ordinal: 0, deleted: false });
         }
         self.controller_changed(id);
+        id
     }
 
     /// A controller, a DaemonSet or a bare pod.
@@ -124,7 +132,7 @@ impl Cluster {
 
     fn controller_changed(&mut self, id: usize) {
         self.workloads.stale.insert(id);
-        self.budgets.mark_all_stale();
+        self.budgets.mark_stale_in(&self.workloads.spec(id).name.namespace);
         self.request_reconcile();
         self.report_workload(id);
     }
@@ -207,10 +215,12 @@ impl Cluster {
         self.scale_down(old, old_needed);
         self.scale_down(current, replicas);
 
-        let running = &mut self.workloads.all[id];
+        // A StatefulSet's pods can have no other names.
+        let has_namesake = self.workloads.ids.contains_key(&(spec.name.clone(), OwnerKind::StatefulSet));
+        let (running, infix) = (&mut self.workloads.all[id], if has_namesake { "r" } else { "" });
         let names = std::iter::repeat_with(|| {
             running.next_ordinal += 1;
-            replica_name(&spec, running.next_ordinal - 1)
+            replica_name(&spec, format_args!("{infix}{}", running.next_ordinal - 1))
         });
         names.filter(|name| !self.pods.contains_key(name)).take(missing).collect()
     }
@@ -274,15 +284,18 @@ impl Cluster {
     }
 }
 
-fn replica_name(spec: &Controller, ordinal: u32) -> ObjectName {
+fn replica_name(spec: &Controller, ordinal: impl Display) -> ObjectName {
     ObjectName::new(spec.name.namespace.clone(), format!("{}-{ordinal}", spec.name.name))
 }
 
 fn adopts(spec: &Controller, pod: &Pod) -> bool {
     let selected = spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.shape.labels));
     let owned = |owner: &Owner| match (spec.kind, owner.kind) {
-        (OwnerKind::Deployment, OwnerKind::ReplicaSet) => selected,
-        (OwnerKind::CronJob, OwnerKind::Job) => owner.name.starts_with(&*spec.name.name),
+        (OwnerKind::Deployment, OwnerKind::ReplicaSet) => {
+            // One Deployment's selector may match another's pods.
+            selected && (!pod.shape.labels.contains_key(keys::POD_TEMPLATE_HASH) || pod.workload() == spec.name)
+        }
+        (OwnerKind::CronJob, OwnerKind::Job) => owner.name.rsplit_once('-').is_some_and(|it| *it.0 == *spec.name.name),
         (own, its) => own == its && owner.name == spec.name.name,
     };
     pod.name.namespace == spec.name.namespace && pod.owner.as_ref().is_some_and(owned)

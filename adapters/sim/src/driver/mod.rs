@@ -48,6 +48,7 @@ pub struct Simulation {
 }
 
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum SimulationError {
     #[error("{problem}")]
     Step { index: usize, problem: String },
@@ -137,6 +138,8 @@ impl<'a> Driver<'a> {
         let start = input.scenario.start;
         cluster.begin_at(start);
         cluster.apply(&input.manifests);
+        let free = |node| format!("the catalogue has no price for Node {node}, so it counts as free");
+        let warnings = cluster.unpriced_nodes().map(free).collect();
         cluster.settle();
 
         let mut agenda = Agenda::default();
@@ -171,7 +174,7 @@ impl<'a> Driver<'a> {
             interrupted: Vec::new(),
             launches: 0,
             evictions: 0,
-            warnings: Vec::new(),
+            warnings,
             timeline: Vec::new(),
             rng,
         };
@@ -192,6 +195,7 @@ impl<'a> Driver<'a> {
     fn live_through(&mut self, now: Timestamp) -> Result<(), SimulationError> {
         self.cluster.slowest_bind = if self.weather.is_on(Fault::LateBind, now) { LATEST_BIND } else { SLOWEST_BIND };
         if now.0 / FORGETTING.0 != self.cluster.now.0 / FORGETTING.0 {
+            self.replay(false);
             self.cluster.forget_the_past();
             self.judge.forget_the_past(&self.cluster, self.disturbed);
             self.interrupted.retain(|(id, _)| self.cluster.ec2.instance(id).is_some());

@@ -40,7 +40,12 @@ impl Driver<'_> {
             Action::Delete { kind, name } if matches!(&**kind, "Pod" | "Node" | "NodeClaim") => {
                 self.warnings.push(format!("step {index}: there is no {kind} {} to delete", name.name));
             }
-            Action::Delete { kind, name } => return error(format!("there is no {kind} {} to delete", name.name)),
+            Action::Delete { kind, name } => {
+                return error(format!("the simulated cluster has no {kind} {} to delete", name.name));
+            }
+            Action::Befall(Pick { running: Some(name), .. }, _) if !self.cluster.has_workload(name) => {
+                return error(format!("there is no workload {name}"));
+            }
             Action::Befall(Pick { pool: Some(pool), .. }, _) if self.cluster.pool(pool).is_none() => {
                 return error(format!("there is no NodePool {pool}"));
             }

@@ -9,7 +9,7 @@ use tenon_model::{BudgetReason, Claim, DisruptionMode, DoNotDisrupt, Duration, K
 use super::conduct::{deadline, is_awaited, keeper};
 use super::removal::{closing_policy, forceful_expiry};
 use super::replicas::is_draining;
-use super::{Judge, fewest_nodes, policies_of, staying};
+use super::{Judge, fewest_nodes, node_of, policies_of, staying};
 use crate::cluster::Cluster;
 use crate::ec2::Phase;
 
@@ -45,7 +45,8 @@ impl Judge {
             _ => false,
         });
         let rounds = in_vain.map(|(_, launched)| launched.0 / Duration::minutes(1).0).collect::<BTreeSet<_>>().len();
-        if rounds > 2 && self.last_expiry.is_none_or(|expiry| expiry < disturbed) {
+        let excused = self.lost_to_waiting_pods.iter().filter(|time| **time > disturbed + PATIENCE).count();
+        if rounds > 2 + excused && self.last_expiry.is_none_or(|expiry| expiry < disturbed) {
             violations.push(format!("nodes were launched and removed again {rounds} times while demand stood still"));
         }
         violations.into_iter().for_each(|violation| self.object(cluster.now, violation));
@@ -75,7 +76,7 @@ impl Judge {
 
     fn stuck_claim(&self, cluster: &Cluster, claim: &Claim, long_ago: Timestamp) -> Option<String> {
         let name = &claim.meta.name;
-        let node = claim.status.node_name.as_ref().and_then(|node| cluster.nodes.get(node));
+        let node = node_of(cluster, claim);
         let problem = match (claim.meta.deleted, node) {
             _ if claim.meta.created >= long_ago || !claim.spec.node_class.is_supported() => return None,
             (Some(deleted), _) => {

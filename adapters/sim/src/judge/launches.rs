@@ -57,8 +57,7 @@ impl Judge {
             return Some(format!("pool {} grows past its maximum of {most} nodes", pool.meta.name));
         }
         for limits in limits_on(cluster, pool) {
-            let nodes = limits.nodes(cluster);
-            if let Some(most) = limits.most.get(Pool::NODES).filter(|most| nodes >= **most) {
+            if let Some(most) = limits.most.get(Pool::NODES).filter(|most| limits.nodes(cluster) >= **most) {
                 return Some(format!("{} grows past its limit of {most} nodes", limits.owner));
             }
         }

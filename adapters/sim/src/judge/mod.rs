@@ -56,6 +56,8 @@ pub(crate) struct Judge {
     kept_drifted: BTreeSet<Name>,
     /// The nodes that commands have removed, each with the time of its launch.
     removed: Vec<(Verdict, Timestamp)>,
+    /// When commands ended whose replacement had gone to a pod that no pool could launch a node for.
+    lost_to_waiting_pods: Vec<Timestamp>,
     last_rollback: Option<Timestamp>,
     last_removal: Timestamp,
     last_expiry: Option<Timestamp>,
@@ -86,6 +88,7 @@ impl Judge {
             unmet_floors: BTreeSet::new(),
             kept_drifted: BTreeSet::new(),
             removed: Vec::new(),
+            lost_to_waiting_pods: Vec::new(),
             last_rollback: None,
             last_removal: START,
             last_expiry: None,
@@ -163,6 +166,8 @@ impl Judge {
         self.removed.retain(|(verdict, launched)| verdict.since > recently || *launched > disturbed);
         self.provider_ids.retain(|_, id| cluster.ec2.instance(id).is_some());
         self.interrupted.retain(|id, _| cluster.ec2.instance(id).is_some());
+        self.kept_drifted.retain(|node| cluster.nodes.contains_key(node));
+        self.lost_to_waiting_pods.retain(|time| *time > disturbed);
         self.looks.retain(|node, _| cluster.nodes.contains_key(node));
         self.waiting_reasons.retain(|pod, _| cluster.pods.contains_key(pod));
     }
@@ -182,7 +187,6 @@ impl Judge {
             }
             Decision::FloorUnmet { pool, .. } => drop(self.unmet_floors.insert(pool.clone())),
             Decision::NodeKept { node, wanted: Reason::Drifted, .. } => {
-                self.kept_drifted.retain(|kept| cluster.nodes.contains_key(kept));
                 self.kept_drifted.insert(node.clone());
             }
             Decision::CommandStarted(command) => {
@@ -198,6 +202,12 @@ impl Judge {
             }
             Decision::NodeGone { claim, .. } => drop(self.condemned.remove(claim)),
             Decision::CommandEnded(command) if command.outcome != CommandOutcome::Succeeded => {
+                let claims = command.provision.claims.iter().filter_map(|new| cluster.claims.get(&new.claim.meta.name));
+                let mut pods =
+                    claims.filter_map(|it| node_of(cluster, it)).flat_map(|it| cluster.pods_on(&it.meta.name));
+                if pods.any(|state| self.waiting_reasons.contains_key(&state.pod.name)) {
+                    self.lost_to_waiting_pods.push(cluster.now);
+                }
                 for node in &command.nodes {
                     self.condemned.remove(&node.claim);
                     self.last_rollback = Some(cluster.now);

@@ -197,7 +197,7 @@ impl Judge {
     }
 
     fn judge_minimum(&self, cluster: &Cluster, pool: &Pool, node: &Name, verdict: &Verdict) -> Option<String> {
-        let fewest = fewest_nodes(cluster, pool);
+        let fewest = Some(fewest_nodes(cluster, pool)).filter(|fewest| *fewest > 0)?;
         // Nodes that were lost meanwhile are not this removal's fault.
         let lost = claims_of(cluster, pool).filter(|it| !self.condemned.contains_key(&it.meta.name));
         let lost = lost.filter(|it| self.is_recent(deleted_at(cluster, it), cluster.now));

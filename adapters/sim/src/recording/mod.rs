@@ -46,6 +46,7 @@ pub enum Recorded {
 }
 
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum RecordingError {
     #[error(transparent)]
     Journal(#[from] Error),

@@ -65,7 +65,8 @@ impl Surroundings {
 fn follows_pod(claim: &VolumeClaim, view: &ClusterView) -> bool {
     let class = claim.class.as_ref().and_then(|class| view.storage_classes.get(class));
     class.is_some_and(|class| {
-        class.binding_mode == BindingMode::WaitForFirstConsumer && &*class.provisioner != "kubernetes.io/no-provisioner"
+        class.binding_mode == BindingMode::WaitForFirstConsumer
+            && &*class.provisioner != crate::scheduler::NO_PROVISIONER
     })
 }
 

@@ -1,5 +1,6 @@
 //! What the scheduler knows of nodes and placed pods. Work that depends only on a pod's shape is done once per shape.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -29,6 +30,8 @@ pub(super) struct Slot {
     /// Its Node's allocatable CPU and memory.
     pub size: (i64, i64),
     pub has_taints: bool,
+    /// Its score by resources for the class that was last tried, until its Node or its pods change.
+    pub last_score: Cell<Option<(ClassId, i64)>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -41,7 +44,8 @@ pub(super) struct Count {
 #[derive(Default)]
 pub(super) struct Class {
     pub shape: Arc<PodShape>,
-    pub on_slot: BTreeMap<SlotId, Count>,
+    /// Sorted by slot. Every attempt reads it whole.
+    pub on_slot: Vec<(SlotId, Count)>,
     /// Nodes that match its selector and required node affinity.
     pub selected: FixedBitSet,
     pub tolerated: FixedBitSet,
@@ -158,6 +162,7 @@ impl Cache {
         let slot = &mut self.slots[id];
         slot.free = node.as_ref().map(|node| node.allocatable.clone()).unwrap_or_default();
         slot.size = (slot.free.cpu, slot.free.memory);
+        slot.last_score.set(None);
         slot.has_taints = node.as_ref().is_some_and(|node| !node.taints.is_empty());
         slot.pods.values().for_each(|pod| slot.free.subtract(&pod.shape.requests));
         std::mem::replace(&mut slot.node, node)
@@ -212,15 +217,20 @@ impl Cache {
     fn count(&mut self, pod: &Pod, id: SlotId, class: ClassId, sign: i64) {
         self.version += 1;
         let (cpu, memory) = scored_requests(&pod.shape);
+        self.slots[id].last_score.set(None);
         let scored = &mut self.slots[id].scored;
         *scored = (scored.0.saturating_add(sign * cpu), scored.1.saturating_add(sign * memory));
 
         let on_slot = &mut self.classes[class].on_slot;
-        let count = on_slot.entry(id).or_default();
+        let place = on_slot.binary_search_by_key(&id, |(slot, _)| *slot).unwrap_or_else(|place| {
+            on_slot.insert(place, (id, Count::default()));
+            place
+        });
+        let count = &mut on_slot[place].1;
         count.all += sign;
         count.terminating += sign * i64::from(pod.deleted.is_some());
         if count.all == 0 {
-            on_slot.remove(&id);
+            on_slot.remove(place);
         }
         let peers = self.priorities.entry(pod.shape.priority).or_default();
         *peers = if sign > 0 { *peers + 1 } else { *peers - 1 };

@@ -13,6 +13,8 @@ pub(super) struct Filter<'a> {
     pod: &'a Pod,
     topology: TopologyFilter<'a>,
     volumes: VolumeFilter<'a>,
+    /// It has neither volumes nor host ports.
+    is_plain: bool,
 }
 
 impl Cache {
@@ -24,17 +26,23 @@ impl Cache {
             return None;
         }
         let volumes = self.storage.filter(pod)?;
-        Some(Filter { cache: self, class, pod, topology: TopologyFilter::new(self, class), volumes })
+        let is_plain = pod.volumes.is_empty() && class.shape.host_ports.is_empty();
+        Some(Filter { cache: self, class, pod, topology: TopologyFilter::new(self, class), volumes, is_plain })
     }
 }
 
 impl Filter<'_> {
+    #[inline]
     pub fn passes(&self, id: SlotId) -> bool {
         let slot = &self.cache.slots[id];
         self.class.open.contains(id)
+            && (self.topology.is_empty() || self.topology.passes(id))
             && self.class.shape.requests.fits_in(&slot.free)
-            && self.topology.passes(id)
-            && !self.ports_clash(slot.pods.values().map(|pod| &**pod))
+            && (self.is_plain && slot.nominated.is_empty() || self.passes_rare_rules(id, slot))
+    }
+
+    fn passes_rare_rules(&self, id: SlotId, slot: &Slot) -> bool {
+        !self.ports_clash(slot.pods.values().map(|pod| &**pod))
             && self.leaves_room_for_nominated(id, slot)
             && self.volumes.passes(slot)
     }

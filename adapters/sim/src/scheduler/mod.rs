@@ -21,7 +21,7 @@ use tenon_model::{Name, Node, Object, ObjectName, Pod, PodPhase, Spread, Timesta
 use cache::{Cache, ClassId, SlotId};
 pub(crate) use filter::{selects_node, tolerates_node};
 use queue::Queue;
-pub(crate) use volumes::Storage;
+pub(crate) use volumes::{NO_PROVISIONER, Storage};
 
 /// Whether kube-scheduler's filters let `pod` onto `node` in a cluster of these objects.
 pub fn fits(objects: &[Object], pod: &Pod, node: &str) -> bool {

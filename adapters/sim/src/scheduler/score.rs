@@ -25,7 +25,13 @@ pub(super) fn best(cache: &Cache, id: ClassId, pod: &Pod, feasible: &[SlotId], r
     let class = &cache.classes[id];
     let shape = &class.shape;
     let nodes = || feasible.iter().filter_map(|slot| cache.slots[*slot].node.as_deref());
-    let mut totals: Vec<i64> = feasible.iter().map(|slot| resources(shape, &cache.slots[*slot])).collect();
+    let remembered = |slot: &Slot| {
+        let known = slot.last_score.get().filter(|(class, _)| *class == id);
+        let (_, score) = known.unwrap_or_else(|| (id, resources(shape, slot)));
+        slot.last_score.set(Some((id, score)));
+        score
+    };
+    let mut totals: Vec<i64> = feasible.iter().map(|slot| remembered(&cache.slots[*slot])).collect();
     let mut add = |weight: i64, scores: Vec<i64>| totals.iter_mut().zip(scores).for_each(|(it, n)| *it += weight * n);
 
     if feasible.iter().any(|slot| cache.slots[*slot].has_taints) {
@@ -76,7 +82,7 @@ fn spread(cache: &Cache, class: &Class, pod: &Pod, feasible: &[SlotId]) -> Vec<i
     let mut tallies = Vec::new();
     for (key, max_skew) in SYSTEM_SPREADS.into_iter().filter(|_| by_default) {
         let mut tally = Tally::new(cache, key);
-        for (slot, count) in class.on_slot.iter().filter(|(slot, _)| class.selected.contains(**slot)) {
+        for (slot, count) in class.on_slot.iter().filter(|(slot, _)| class.selected.contains(*slot)) {
             tally.add(*slot, count.all - count.terminating);
         }
         tallies.push((tally, max_skew, key == keys::HOSTNAME));
@@ -97,16 +103,17 @@ fn spread(cache: &Cache, class: &Class, pod: &Pod, feasible: &[SlotId]) -> Vec<i
         ((if *by_host { counted.len() } else { tally.domains.distinct(&counted) } + 2) as f64).ln()
     };
     let weights: Vec<f64> = tallies.iter().map(weight).collect();
-    let crowding = |slot: &SlotId| {
-        let parts = tallies.iter().zip(&weights).filter_map(|((tally, max_skew, _), weight)| {
-            Some(tally.at(*slot)? as f64 * weight + f64::from(*max_skew) - 1.0)
-        });
-        counts(slot).then(|| parts.sum::<f64>().round() as i64)
-    };
-    let crowding: Vec<Option<i64>> = feasible.iter().map(crowding).collect();
-    let (least, most) = extremes(crowding.iter().flatten());
-    let score = |own: i64| if most == 0 { BEST } else { BEST * (most + least - own) / most };
-    crowding.iter().map(|own| own.map_or(0, score)).collect()
+    // Starting at a half rounds to the nearest.
+    let mut crowding = vec![0.5; counted.len()];
+    for ((tally, max_skew, _), weight) in tallies.iter().zip(weights) {
+        for (sum, slot) in crowding.iter_mut().zip(&counted) {
+            *sum += tally.at(*slot).map_or(0.0, |pods| pods as f64 * weight + f64::from(*max_skew) - 1.0);
+        }
+    }
+    let crowding: Vec<i64> = crowding.into_iter().map(|sum| sum as i64).collect();
+    let (least, most) = extremes(crowding.iter());
+    let mut scores = crowding.into_iter().map(|own| if most == 0 { BEST } else { BEST * (most + least - own) / most });
+    feasible.iter().map(|slot| counts(slot).then(|| scores.next()).flatten().unwrap_or(0)).collect()
 }
 
 fn affinity(cache: &Cache, class: &Class, feasible: &[SlotId]) -> Vec<i64> {

@@ -16,7 +16,7 @@ pub(super) struct Domains {
     values: Vec<(Name, usize)>,
     /// The numbers of values that no slot has any more, for new values to take.
     vacant: Vec<usize>,
-    of_slot: Vec<Option<usize>>,
+    of_slot: Vec<Option<u32>>,
 }
 
 impl Domains {
@@ -24,9 +24,9 @@ impl Domains {
         if self.of_slot.len() <= slot {
             self.of_slot.resize(slot + 1, None);
         }
-        let new = value.map(|value| self.take(value));
+        let new = value.map(|value| self.take(value) as u32);
         if let Some(old) = std::mem::replace(&mut self.of_slot[slot], new) {
-            let (value, slots) = &mut self.values[old];
+            let (value, slots) = &mut self.values[old as usize];
             *slots -= 1;
             if *slots == 0 {
                 self.vacant.extend(self.ids.remove(value));
@@ -48,7 +48,7 @@ impl Domains {
     }
 
     pub fn of(&self, slot: SlotId) -> Option<usize> {
-        self.of_slot.get(slot).copied().flatten()
+        self.of_slot.get(slot).copied().flatten().map(|id| id as usize)
     }
 }
 
@@ -142,6 +142,11 @@ impl<'a> TopologyFilter<'a> {
         Self { cache, shape, spreads, affinity, is_first_of_its_kind, repellent: own.chain(inverse).collect() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.spreads.is_empty() && self.affinity.is_empty() && self.repellent.is_empty()
+    }
+
+    #[inline]
     pub fn passes(&self, slot: SlotId) -> bool {
         self.spreads.iter().all(|limit| limit.tally.at(slot).is_some_and(|count| count <= limit.most))
             && self.affinity.iter().all(|it| it.at(slot).is_some_and(|count| count > 0 || self.is_first_of_its_kind))

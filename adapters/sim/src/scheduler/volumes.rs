@@ -11,7 +11,7 @@ use super::cache::Slot;
 use super::filter::terms_admit;
 
 /// The provisioner of classes whose volumes are made by hand.
-const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
+pub(crate) const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 
 #[derive(Default)]
 pub(crate) struct Storage {
@@ -52,7 +52,11 @@ impl Storage {
             Object::Volume(it) => set(&mut self.volumes, &it.name, it, exists),
             Object::CsiNode(it) => set(&mut self.csi_nodes, &it.name, it, exists),
             Object::VolumeAttachment(it) => {
-                set(self.attachments.entry(it.node.clone()).or_default(), &it.name, it, exists);
+                let on_node = self.attachments.entry(it.node.clone()).or_default();
+                set(on_node, &it.name, it, exists);
+                if on_node.is_empty() {
+                    self.attachments.remove(&it.node);
+                }
             }
             _ => return false,
         }
@@ -61,7 +65,8 @@ impl Storage {
 
     pub(super) fn count_user(&mut self, pod: &Pod, sign: i64) {
         for claim in Self::claim_names(pod) {
-            *self.users.entry(claim).or_default() += sign;
+            let users = self.users.remove(&claim).unwrap_or(0) + sign;
+            self.users.extend((users != 0).then_some((claim, users)));
         }
     }
 
