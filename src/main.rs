@@ -5,6 +5,7 @@ mod history_source;
 mod input;
 mod journal_source;
 mod local_host;
+mod memory;
 mod options;
 
 use std::process::ExitCode;

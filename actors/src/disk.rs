@@ -74,6 +74,10 @@ impl Disk {
         })
     }
 
+    pub(crate) fn open_records(&self) -> usize {
+        self.contents().spans.last().map_or(0, |span| span.records.len())
+    }
+
     pub(crate) fn append(&self, step: Step) {
         self.contents().unflushed.push(step);
     }

@@ -3,20 +3,18 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use tenon_model::{ClusterView, Duration, Timestamp};
+use tenon_model::{ClusterView, Timestamp};
 
 use crate::disk::Disk;
 use crate::ledger;
 use crate::machine::{Delivery, Machine};
 use crate::message::{ActorId, Author, Fact, Message, Order, Outcome, Record};
 use crate::retention::Retention;
-use crate::writer::{Setup, StartError, Writer};
+use crate::writer::{FLUSH_INTERVAL, Setup, StartError, Writer};
 
 /// The workers' inboxes come after the actors'.
 const PLANNER: usize = ActorId::ALL.len();
 const SEARCH: usize = PLANNER + 1;
-/// Records that start no effect reach the disk within this time.
-const FLUSH_INTERVAL: Duration = Duration(250);
 
 /// Dropping it without [`Engine::close`] is a crash.
 pub struct Engine {

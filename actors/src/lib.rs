@@ -33,4 +33,4 @@ pub use latest::{recorded_catalog, recorded_view};
 pub use live::{Controller, ControllerHandle, Mailbox, now};
 pub use replay::{ClusterAt, Divergence, Replay, Rerun, SpanStart, State, Until, ViewFold, replay};
 pub use retention::Retention;
-pub use writer::{Setup, StartError};
+pub use writer::{ReadError, Setup, StartError};

@@ -45,14 +45,14 @@ impl<'a> Headroom<'a> {
     /// Fails with the limit that the claim would pass.
     pub fn take(&mut self, new: &NewClaim) -> Result<(), String> {
         let view = self.view;
-        self.take_beside(&new.claim, &new.machine.capacity, || view.pool_usage())
+        self.take_beside(&new.claim, &view.largest_launch(&new.claim, &new.machine.capacity), || view.pool_usage())
     }
 
-    /// The same, where only some of the view's claims count.
+    /// The same, where only some of the view's claims count. `largest` is the most that this one can launch with.
     pub fn take_beside(
         &mut self,
         claim: &Claim,
-        planned: &Resources,
+        largest: &Resources,
         others: impl FnOnce() -> Usage,
     ) -> Result<(), String> {
         let view = self.view;
@@ -61,8 +61,7 @@ impl<'a> Headroom<'a> {
         if limits.is_empty() {
             return Ok(());
         }
-        let committed = view.largest_launch(claim, planned);
-        let added = PoolUsage { nodes: 1, committed, ..PoolUsage::default() };
+        let added = PoolUsage { nodes: 1, committed: largest.clone(), ..PoolUsage::default() };
         let used = self.used.get_or_insert_with(others);
         for Limit { policy, pools, resource, most } in limits {
             let amount =

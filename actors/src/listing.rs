@@ -16,6 +16,10 @@ fn by_id(instances: &[Instance]) -> impl Iterator<Item = (Name, Instance)> {
 }
 
 impl Listing {
+    pub fn exists(&self) -> bool {
+        self.0.is_some()
+    }
+
     /// Turns each list after the first into its differences. Any other outcome passes as it is.
     pub fn condense(&mut self, outcome: Outcome) -> Outcome {
         let Outcome::Instances(instances) = &outcome else { return outcome };

@@ -18,6 +18,10 @@ use crate::ports::JournalState;
 use crate::retention::{Retained, Retention};
 use crate::volume::Volume;
 
+/// Records that start no effect reach the disk within this time.
+pub(crate) const FLUSH_INTERVAL: Duration = Duration(250);
+/// A simulated disk holds its open span in memory. A snapshot costs more the more pods there are.
+const SIMULATED_SPAN_RECORDS: usize = 20_000;
 const RESUME_INTERVAL: Duration = Duration::seconds(30);
 
 pub struct Setup {
@@ -29,11 +33,26 @@ pub struct Setup {
 }
 
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum StartError {
     #[error(transparent)]
     Journal(#[from] tenon_journal::Error),
     #[error("cannot start the actors' threads: {0}")]
     Threads(std::io::Error),
+}
+
+/// Why a running controller cannot give its journal.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReadError {
+    #[error(transparent)]
+    Journal(#[from] tenon_journal::Error),
+    #[error("this controller keeps no journal")]
+    NoJournal,
+    #[error("the journal has no index while it cannot be written")]
+    Unindexed,
+    #[error("the controller has stopped")]
+    Stopped,
 }
 
 pub(crate) struct Writer {
@@ -244,7 +263,10 @@ impl Writer {
         match &self.volume.files {
             _ if self.ledger.journal_failed() => now >= self.next_resume,
             Some(journal) => self.span_is_due || journal.span_bytes() >= self.retention.span_record_bytes(),
-            None => false,
+            None => {
+                let most = SIMULATED_SPAN_RECORDS.max(4 * self.view().pods.len());
+                self.volume.disk.as_ref().is_some_and(|disk| disk.open_records() >= most)
+            }
         }
     }
 
@@ -299,20 +321,17 @@ impl Writer {
         Some(JournalState { writable, bytes, max_bytes: budget, damaged_spans })
     }
 
-    pub fn reader(&mut self) -> Result<Reader, String> {
-        self.volume
-            .files
-            .as_mut()
-            .ok_or("this controller keeps no journal")?
-            .reader()
-            .map_err(|error| error.to_string())
+    pub fn reader(&mut self) -> Result<Reader, ReadError> {
+        Ok(self.volume.files.as_mut().ok_or(ReadError::NoJournal)?.reader()?)
     }
 
     /// The spans that are closed, and the chapter of the one that is not.
-    pub fn chapters(&self) -> Result<(Reader, Chapter), String> {
-        let (journal, indexer) =
-            self.volume.files.as_ref().zip(self.indexer.as_ref()).ok_or("this controller keeps no journal")?;
-        Ok((journal.closed_spans().map_err(|error| error.to_string())?, indexer.chapter()))
+    pub fn chapters(&self) -> Result<(Reader, Chapter), ReadError> {
+        let (journal, indexer) = self.volume.files.as_ref().zip(self.indexer.as_ref()).ok_or(ReadError::NoJournal)?;
+        if self.ledger.journal_failed() {
+            return Err(ReadError::Unindexed);
+        }
+        Ok((journal.closed_spans()?, indexer.chapter()))
     }
 
     /// Every actor must have answered every record.

@@ -11,6 +11,7 @@ use crate::anonymize::{Anonymizer, Census, Homonyms, RewriteError};
 use crate::range::{Piece, Range, Start};
 
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ExportError {
     #[error(transparent)]
     Journal(#[from] Error),

@@ -2,6 +2,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     #[error("there is no journal at {path}: give a journal directory or an exported file")]
     Missing { path: PathBuf },

@@ -17,7 +17,7 @@ use crate::span::{Head, Mark};
 use crate::store::{self, Store, VALUE_BYTES};
 use crate::{Error, Identity, Limit, Reader, Span, archive, codec};
 
-const SNAPSHOT_CHUNK_BYTES: usize = 64 << 10;
+pub(crate) const SNAPSHOT_CHUNK_BYTES: usize = 64 << 10;
 
 /// In bytes.
 #[derive(Clone, Copy, Debug, Default)]

@@ -138,3 +138,16 @@ async fn it_catches_up_on_what_it_missed_while_the_api_server_restarted() {
     cluster.await_no_capacity().await;
     tenon.stop_and_replay().await;
 }
+
+#[tokio::test]
+async fn the_simulated_cloud_refuses_a_cluster_of_real_machines() {
+    let cluster = Cluster::start().await;
+    let metadata = json!({"name": "real", "labels": {"karpenter.sh/nodepool": "general"}});
+    cluster.put(&[json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata})]);
+    cluster.patch("/api/v1/nodes/real/status", json!({"status": {"nodeInfo": {"bootID": "1"}}})).await;
+    let complaint = refusal(Tenon::spawn(&cluster, "journal", &[])).await;
+    assert!(complaint.contains("Node real of a NodePool is a real machine"), "{complaint}");
+    let kubelet = tenon::output(&["sim-kubelet", "--kubeconfig", cluster.kubeconfig.to_str().unwrap()]);
+    assert_eq!(kubelet.status.code(), Some(2));
+    Tenon::start(&cluster, &["--dry-run"]).await.stop().await;
+}

@@ -62,3 +62,15 @@ async fn neither_a_broken_nor_an_expired_watch_costs_a_node_that_got_a_pod() {
     tenon.stop().await;
     assert_eq!(crate::tenon::json(&["replay", tenon.journal.to_str().unwrap()])["diverged_at"], Value::Null);
 }
+
+#[tokio::test]
+async fn a_watch_that_falls_silent_counts_as_broken() {
+    let mut cluster = Cluster::start().await;
+    let mut tenon = Tenon::start(&cluster, &["--disable-leader-election"]).await;
+    cluster.plane.process("kube-apiserver").signal("STOP");
+    tenon.await_log("failed watching").await;
+    wait_until("it says so", async || tenon.http("metrics", "/metrics").contains("_state_synced 0\n")).await;
+    cluster.plane.process("kube-apiserver").signal("CONT");
+    wait_until("it is in sync again", async || tenon.http("metrics", "/metrics").contains("_state_synced 1\n")).await;
+    tenon.stop().await;
+}

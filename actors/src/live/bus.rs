@@ -10,16 +10,15 @@ use super::dispatch::Dispatcher;
 use super::hosting::Hosts;
 use super::vitals::Pulse;
 use super::{Inbound, now};
-use crate::message::{Fact, Message, Order, Outcome};
+use crate::message::{Author, Fact, Message, Order, Outcome};
 use crate::ports::Observer;
-use crate::writer::Writer;
+use crate::writer::{self, Writer};
 
 /// Facts wait while the actors are this many records behind.
 const MOST_UNANSWERED: usize = 4096;
 /// How much one flush may cover, so that a flood of facts delays no effect for long.
 const MOST_PER_TURN: usize = 512;
-/// Records that start no effect reach the disk within this time.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
+const FLUSH_INTERVAL: Duration = Duration::from_millis(writer::FLUSH_INTERVAL.0.unsigned_abs());
 const MEASURE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Bus {
@@ -35,6 +34,8 @@ pub(super) struct Bus {
 #[derive(Default)]
 struct Flow {
     unanswered: usize,
+    /// Those of them that are searches.
+    searches: usize,
     /// The world is held back until the actors have caught up, for a snapshot or a stop.
     pausing: bool,
     stopping: bool,
@@ -83,7 +84,7 @@ impl Bus {
                 self.writer.measure(now()).inspect(|journal| self.observer.measured(*journal));
                 measured = Some(Instant::now());
             }
-            flow.pausing |= self.writer.wants_snapshot(now());
+            self.pause_if_due(&mut flow);
             if flow.pausing && flow.unanswered == 0 {
                 if flow.stopping {
                     // A failure to write was logged when it happened.
@@ -96,9 +97,14 @@ impl Bus {
         self.writer.flush(now());
     }
 
+    /// A pause lasts until everyone has answered, and nothing should wait for a search.
+    fn pause_if_due(&self, flow: &mut Flow) {
+        flow.pausing |= flow.searches == 0 && self.writer.wants_snapshot(now());
+    }
+
     fn take_what_waits(&mut self, flow: &mut Flow) {
         for _ in 0..MOST_PER_TURN {
-            flow.pausing |= self.writer.wants_snapshot(now());
+            self.pause_if_due(flow);
             let inbound = self.inbound.try_recv().ok().map(|inbound| self.receive(inbound, flow));
             let fact = flow.takes_facts().then(|| self.facts.try_recv().ok()).flatten();
             if fact.map(|fact| self.observe(fact, flow)).or(inbound).is_none() {
@@ -121,7 +127,12 @@ impl Bus {
         match inbound {
             Inbound::Answer { author, cause, messages } => {
                 flow.unanswered -= 1;
+                flow.searches -= usize::from(author == Author::Search);
                 self.writer.append(now(), author, Some(cause), messages);
+            }
+            // The last look at a node must be fresh, so it is taken again.
+            Inbound::Outcome(order, Outcome::Inspected(_)) if flow.pausing => {
+                flow.held.push((order, Outcome::Failed("it waited for a snapshot".into())));
             }
             Inbound::Outcome(order, outcome) if flow.pausing => flow.held.push((order, outcome)),
             Inbound::Outcome(order, outcome) => {
@@ -143,6 +154,7 @@ impl Bus {
     fn deliver(&mut self, flow: &mut Flow) {
         for entry in self.writer.take_entries() {
             flow.unanswered += self.hosts.deliver(&entry);
+            flow.searches += usize::from(entry.delivery.is_some() && entry.worker == Some(Author::Search));
             self.observer.appended(&entry.record, self.writer.view());
         }
     }

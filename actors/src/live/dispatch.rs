@@ -10,7 +10,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{Semaphore, oneshot};
 
 use super::Inbound;
-use crate::message::{CloudEffect, ClusterEffect, Effect, Order, Outcome, Position};
+use crate::message::{ActorId, CloudEffect, ClusterEffect, Effect, Order, Outcome, Position};
 use crate::ports::{Cloud, Cluster};
 
 type Subject = (Kind, ObjectName);
@@ -39,10 +39,12 @@ pub(super) struct Dispatcher {
     latest: HashMap<Subject, (Position, oneshot::Receiver<()>)>,
 }
 
-fn subject(effect: &Effect) -> Option<Subject> {
+fn subject(order: &Order) -> Option<Subject> {
     use ClusterEffect::*;
-    let Effect::Cluster(effect) = effect else { return None };
+    let Effect::Cluster(effect) = &*order.effect else { return None };
     Some(match effect {
+        // Its own writes are done, and behind another actor's the last look at the node would go stale.
+        DeleteClaim(_) if order.ticket.actor == ActorId::Disruptor => return None,
         CreateClaim { claim, .. } => (Kind::NodeClaim, ObjectName::cluster(claim.meta.name.clone())),
         PatchClaim(claim, _) | DeleteClaim(claim) => (Kind::NodeClaim, claim.name.clone()),
         PatchNode(node, _) | DeleteNode(node) | Inspect(node) => (Kind::Node, node.name.clone()),
@@ -86,8 +88,7 @@ impl Dispatcher {
         }
         let lane = self.lane(&order.effect).clone();
         let (over, signal) = oneshot::channel();
-        let predecessor =
-            subject(&order.effect).and_then(|subject| self.latest.insert(subject, (order.position, signal)));
+        let predecessor = subject(&order).and_then(|subject| self.latest.insert(subject, (order.position, signal)));
         let (cluster, cloud, writer) = (self.cluster.clone(), self.cloud.clone(), self.writer.clone());
         self.runtime.spawn(async move {
             if let Some((_, signal)) = predecessor {
@@ -114,7 +115,7 @@ impl Dispatcher {
     }
 
     pub fn finish(&mut self, order: &Order) {
-        if let Some(subject) = subject(&order.effect)
+        if let Some(subject) = subject(order)
             && self.latest.get(&subject).is_some_and(|(position, _)| *position == order.position)
         {
             self.latest.remove(&subject);

@@ -17,7 +17,7 @@ use crate::index::{Chapter, Chapters};
 use crate::message::{Author, Fact, Message, Order, Outcome, Position};
 use crate::ports::{Cloud, Cluster, Observer};
 use crate::retention::Retention;
-use crate::writer::{Setup, StartError, Writer};
+use crate::writer::{ReadError, Setup, StartError, Writer};
 use bus::Bus;
 use dispatch::Dispatcher;
 use hosting::Hosts;
@@ -30,8 +30,8 @@ const FACT_QUEUE: usize = 1024;
 enum Inbound {
     Answer { author: Author, cause: Position, messages: Vec<Message> },
     Outcome(Order, Outcome),
-    Read(oneshot::Sender<Result<Reader, String>>),
-    Chapters(oneshot::Sender<Result<(Reader, Chapter), String>>),
+    Read(oneshot::Sender<Result<Reader, ReadError>>),
+    Chapters(oneshot::Sender<Result<(Reader, Chapter), ReadError>>),
     View(oneshot::Sender<Option<ClusterView>>),
     Stop,
     Lost(Author),
@@ -108,25 +108,25 @@ impl Controller {
 
 impl ControllerHandle {
     /// Writes the journal so far as one file, while the controller goes on.
-    pub async fn export(&self, to: PathBuf) -> Result<(), String> {
+    pub async fn export(&self, to: PathBuf) -> Result<(), ReadError> {
         let (reply, reader) = oneshot::channel();
         _ = self.inbound.send(Inbound::Read(reply));
-        let reader = reader.await.map_err(|_| "the controller has stopped")??;
+        let reader = reader.await.map_err(|_| ReadError::Stopped)??;
         let exported = tokio::task::spawn_blocking(move || reader.export(&to)).await;
-        exported.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+        Ok(exported.map_err(|_| ReadError::Stopped)??)
     }
 
     /// The index of the spans that start at or after a position, up to the latest record.
-    pub async fn chapters(&self, from: Position) -> Result<Vec<Chapter>, String> {
+    pub async fn chapters(&self, from: Position) -> Result<Vec<Chapter>, ReadError> {
         let (reply, answer) = oneshot::channel();
         _ = self.inbound.send(Inbound::Chapters(reply));
-        let (closed, open) = answer.await.map_err(|_| "the controller has stopped")??;
+        let (closed, open) = answer.await.map_err(|_| ReadError::Stopped)??;
         if from >= open.first_position {
             return Ok(vec![open]);
         }
         let read = tokio::task::spawn_blocking(move || Chapters::read(&closed, from)).await;
-        let Chapters { mut chapters, verdict } = read.map_err(|error| error.to_string())?;
-        verdict.map_err(|error| error.to_string())?;
+        let Chapters { mut chapters, verdict } = read.map_err(|_| ReadError::Stopped)?;
+        verdict?;
         chapters.push(open);
         Ok(chapters)
     }

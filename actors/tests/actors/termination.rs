@@ -132,3 +132,19 @@ fn a_node_whose_finalizer_was_stripped_is_still_drained() {
     world.pass(30);
     assert!(!world.truth.nodes.contains_key(&node));
 }
+
+#[test]
+fn daemons_stay_while_a_broken_watch_may_hide_a_workload() {
+    let mut world = World::new(pool());
+    let [node] = world.busy_nodes();
+    let owner = Some(Owner { kind: OwnerKind::DaemonSet, name: "logs".into() });
+    world.put_pod(Pod { owner, ..pod_on("logs", &node) });
+    world.remove_pod("p0");
+    world.tell(Fact::Stale(Kind::Pod));
+    delete_node(&mut world, &node);
+    world.pass(60);
+    assert_eq!((terminating(&world), world.truth.pods.len()), (vec![], 1));
+    world.tell(Fact::Fresh(Kind::Pod));
+    world.pass(20);
+    assert_eq!(terminating(&world), ["logs"]);
+}

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::ser::{self, Serialize, Serializer};
 
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum RewriteError {
     #[error(transparent)]
     Encode(#[from] bincode::error::EncodeError),

@@ -13,9 +13,8 @@ use crate::entry::{Checksum, Kind, MOST_JOINED_BYTES, within};
 use crate::error::IoContext;
 use crate::header::Header;
 use crate::span::{Head, Mark};
+use crate::writer::SNAPSHOT_CHUNK_BYTES;
 use crate::{Error, Identity, codec};
-
-const SNAPSHOT_CHUNK_BYTES: usize = 64 << 10;
 
 /// The file appears, whole, with [`Composer::finish`]. An archive must come before the spans.
 pub struct Composer {
@@ -69,9 +68,7 @@ impl Composer {
         self.end_part()?;
         let head = Head { identity: identity.clone(), first_position, previous: self.mark };
         self.mark = Mark { span: self.mark.span + 1, next_position: first_position, checksum: Checksum::default() };
-        self.out.write_all(&[tag])?;
-        self.out.write_all(&self.mark.span.to_le_bytes())?;
-        self.out.write_all(&0u64.to_le_bytes())?;
+        super::write_label(tag, self.mark.span, 0, &mut self.out)?;
         self.part = Some((tag, self.out.stream_position()?));
         self.write(Kind::Head, &codec::encode(&head)?)
     }

@@ -118,9 +118,9 @@ pub struct Ports {
     /// Serves /healthz and /readyz
     #[arg(long, env = "HEALTH_PROBE_PORT", value_name = "PORT", default_value_t = 8081)]
     pub health_probe_port: u16,
-    /// The address of those two ports
-    #[arg(long, value_name = "IP", default_value = "0.0.0.0")]
-    pub bind_address: IpAddr,
+    /// The address of those two ports [default: every IPv4 and IPv6 address]
+    #[arg(long, value_name = "IP")]
+    pub bind_address: Option<IpAddr>,
     /// Serves the journal at /journal, with no authentication [default: off]
     #[arg(long, value_name = "PORT")]
     pub admin_port: Option<u16>,

@@ -2,25 +2,27 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use socket2::SockRef;
 use tenon_actors::ControllerHandle;
 use tenon_actors::index::Chapter;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::{Mutex, watch};
 
 use super::args::Ports;
 use super::metrics::Metrics;
 
+const BACKLOG: u32 = 128;
 const EXPORT_CHUNK: u64 = 256 << 10;
 /// Far more than the largest plan or snapshot takes.
 const STUCK_AFTER: Duration = Duration::from_secs(120);
@@ -48,9 +50,9 @@ pub struct Sources {
 pub async fn serve(ports: &Ports, sources: Sources) -> anyhow::Result<()> {
     let health =
         Router::new().route("/healthz", get(liveness)).route("/readyz", get(readiness)).with_state(sources.clone());
-    listen("health-probe", (ports.bind_address, ports.health_probe_port).into(), health).await?;
+    listen("health-probe", ports.bind_address, ports.health_probe_port, health).await?;
     let metrics = Router::new().route("/metrics", get(metrics)).with_state((sources.clone(), Arc::default()));
-    listen("metrics", (ports.bind_address, ports.metrics_port).into(), metrics).await?;
+    listen("metrics", ports.bind_address, ports.metrics_port, metrics).await?;
     if let Some(port) = ports.admin_port {
         let admin = Router::new()
             .route("/journal", get(journal))
@@ -59,13 +61,27 @@ pub async fn serve(ports: &Ports, sources: Sources) -> anyhow::Result<()> {
         // On another address it is reached by names that Tenon cannot know.
         let guard = axum::middleware::from_fn(crate::local_host::guard);
         let admin = if ports.admin_address.is_loopback() { admin.layer(guard) } else { admin };
-        listen("admin", (ports.admin_address, port).into(), admin).await?;
+        listen("admin", Some(ports.admin_address), port, admin).await?;
     }
     Ok(())
 }
 
-async fn listen(server: &str, address: SocketAddr, routes: Router) -> anyhow::Result<()> {
-    let listener = TcpListener::bind(address).await;
+/// It takes IPv4 connections too.
+fn bind_both_families(port: u16) -> io::Result<TcpListener> {
+    let socket = TcpSocket::new_v6()?;
+    SockRef::from(&socket).set_only_v6(false)?;
+    socket.set_reuseaddr(true)?;
+    socket.bind((Ipv6Addr::UNSPECIFIED, port).into())?;
+    socket.listen(BACKLOG)
+}
+
+async fn listen(server: &str, ip: Option<IpAddr>, port: u16, routes: Router) -> anyhow::Result<()> {
+    let address = SocketAddr::new(ip.unwrap_or(Ipv4Addr::UNSPECIFIED.into()), port);
+    let listener = match ip.is_none().then(|| bind_both_families(port)) {
+        Some(Ok(listener)) => Ok(listener),
+        // The host may have no IPv6.
+        _ => TcpListener::bind(address).await,
+    };
     let listener = listener.with_context(|| format!("--{server}-port: cannot listen on {address}"))?;
     tracing::info!(server, address = %listener.local_addr()?, "listening");
     tokio::spawn(axum::serve(listener, routes).into_future());
@@ -107,9 +123,10 @@ async fn metrics(State((sources, turn)): State<(Sources, Arc<Mutex<()>>)>) -> Re
     }
 }
 
-/// One export is packed at a time, so that readers cannot crowd out the controller.
+/// One export is packed at a time, also for readers that have given up, so that they cannot crowd out the controller.
 async fn journal(State(controller): State<Arc<Mutex<ControllerHandle>>>) -> Response {
-    let file = export(&*controller.lock().await).await;
+    let turn = controller.lock_owned().await;
+    let file = tokio::spawn(async move { export(&turn).await }).await.unwrap_or_else(|error| Err(error.into()));
     match file.and_then(|file| Ok((file.metadata()?.len(), file))) {
         Ok((length, file)) => {
             let body = Body::from_stream(futures::stream::try_unfold(file, next_chunk));
@@ -136,7 +153,7 @@ async fn index(
             let trim = |it: Chapter| if from > 0 && it.first_position == from { it.without_start() } else { it };
             Chapter::encode_all(&chapters.into_iter().map(trim).collect::<Vec<_>>()).into_response()
         }
-        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
 }
 
@@ -144,7 +161,7 @@ async fn index(
 async fn export(controller: &ControllerHandle) -> anyhow::Result<File> {
     let dir = tempfile::tempdir().context("cannot create a temporary directory")?;
     let path = dir.path().join("export");
-    controller.export(path.clone()).await.map_err(|error| anyhow!(error))?;
+    controller.export(path.clone()).await?;
     Ok(File::open(path)?)
 }
 
@@ -155,4 +172,20 @@ async fn next_chunk(file: File) -> io::Result<Option<(Vec<u8>, File)>> {
         Ok((!chunk.is_empty()).then_some((chunk, file)))
     };
     tokio::task::spawn_blocking(read).await?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn one_listener_answers_both_families() {
+        if std::net::TcpListener::bind((Ipv6Addr::LOCALHOST, 0)).is_err() {
+            return eprintln!("skipped: this host has no IPv6");
+        }
+        let listener = bind_both_families(0).unwrap();
+        for ip in [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()] {
+            assert!(std::net::TcpStream::connect((ip, listener.local_addr().unwrap().port())).is_ok(), "{ip}");
+        }
+    }
 }

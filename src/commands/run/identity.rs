@@ -15,10 +15,13 @@ pub struct Identity {
 impl Identity {
     /// Call it only with the journal locked. If the note cannot be kept, a restart merely waits for the lease.
     pub fn take_over(journal: &Path, nonce: u64) -> Self {
-        let host = env::var("HOSTNAME").unwrap_or_else(|_| "tenon".to_owned());
+        Self::take_over_on(&env::var("HOSTNAME").unwrap_or_else(|_| "tenon".to_owned()), journal, nonce)
+    }
+
+    fn take_over_on(host: &str, journal: &Path, nonce: u64) -> Self {
         let own = format!("{host}_{nonce:016x}");
-        // The lock of a copy says nothing about whoever has the original open.
-        let Ok(place) = fs::metadata(journal).map(|it| format!("{} {:?}\n", it.ino(), it.created().ok())) else {
+        // The lock of a copy says nothing about whoever has the original open. A cloned volume keeps its inodes.
+        let Ok(place) = fs::metadata(journal).map(|it| format!("{host} {} {:?}\n", it.ino(), it.created().ok())) else {
             return Self { own, predecessor: None };
         };
         let note = fs::read_to_string(journal.join(FILE)).unwrap_or_default();
@@ -39,5 +42,6 @@ mod tests {
         fs::copy(original.path().join(FILE), copy.path().join(FILE)).unwrap();
         assert_eq!(Identity::take_over(copy.path(), 2).predecessor, None);
         assert_eq!(Identity::take_over(original.path(), 3).predecessor, Some(first.own));
+        assert_eq!(Identity::take_over_on("another-pod", original.path(), 4).predecessor, None);
     }
 }

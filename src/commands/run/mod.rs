@@ -7,7 +7,6 @@ mod http;
 mod identity;
 mod leadership;
 mod logs;
-mod memory;
 mod metrics;
 mod onlookers;
 pub mod sim_kubelet;
@@ -37,9 +36,10 @@ use onlookers::Onlookers;
 const CLOSING_TIME: Duration = Duration::from_secs(1);
 
 pub fn run(args: &Args) -> anyhow::Result<Answer> {
-    memory::return_promptly();
+    crate::memory::return_promptly();
     if args.cloud == CloudName::Aws {
         args.aws.check()?;
+        anyhow::ensure!(args.sim.catalog.is_none(), "--catalog is for --cloud sim; AWS gives its own types and prices");
     }
     let settings = args.settings();
     let catalog = Arc::new(load_catalog(args.sim.catalog.as_deref())?);
@@ -105,6 +105,9 @@ async fn control(args: &Args, settings: Settings, catalog: Arc<Catalog>, fence: 
         )
         .await?;
         live::check_access(&api, &settings).await?;
+        if aws.is_none() && !args.dry_run {
+            live::refuse_real_machines(&api).await?;
+        }
         anyhow::Ok(leadership::win(args, &lease_api, &fence, &stage).await)
     };
     let started = tokio::select! {

@@ -27,6 +27,7 @@ pub fn run(args: &Args) -> anyhow::Result<Answer> {
     tokio::runtime::Runtime::new()?.block_on(async {
         let stop = super::stop_signal()?;
         let api = Api::connect(args.kubeconfig.as_deref()).await?;
+        live::refuse_real_machines(&api).await?;
         tokio::select! {
             () = live::play_kubelets(&api, catalog) => Ok(Answer::No),
             () = stop => Ok(Answer::Yes),

@@ -28,7 +28,7 @@ impl Launcher {
         if let Some(instance) = &progress.instance {
             return self.record_launch(claim, instance, step);
         }
-        if !self.listed || self.desk.is_busy(&key) {
+        if !self.listing.exists() || self.desk.is_busy(&key) {
             return;
         }
         // An instance that may exist is looked for first, and the next attempt has its time after that.
@@ -56,11 +56,12 @@ impl Launcher {
         }
 
         // Claims may have been decided under higher limits, or by a leader whose last calls the next did not see.
+        let largest = step.view.largest_launch(claim, &host.capacity());
         let others = || self.launched_usage(claim, step.view);
-        if let Err(reason) = Headroom::new(step.view).take_beside(claim, &host.capacity(), others) {
+        if let Err(reason) = Headroom::new(step.view).take_beside(claim, &largest, others) {
             return self.give_up(claim, reason, step);
         }
-        self.progress(claim).allowed = Some(step.view.largest_launch(claim, &host.capacity()));
+        self.progress(claim).allowed = Some(largest);
 
         let class = step.view.ready_class(&claim.spec.node_class.name).map_err(|(_, message)| message);
         match class.and_then(|class| Ok((class.clone(), tenon_planner::launch_options(step.view, claim)?))) {
@@ -197,7 +198,7 @@ impl Launcher {
 fn terms(view: &ClusterView, claim: &Claim, options: &[LaunchOption]) -> LaunchTerms {
     let strict = view.settings.min_values_policy == MinValuesPolicy::Strict;
     let unsettled = claim.spec.requirements.iter().filter_map(|it| match &*it.key {
-        keys::RESERVATION_ID => Some(it.clone()),
+        key if keys::OF_RESERVATION.contains(&key) => Some(it.clone()),
         _ => (strict && it.min_values.is_some()).then(|| Requirement { values: Vec::new(), ..it.clone() }),
     });
     let repriced =

@@ -20,7 +20,7 @@ use crate::message::{
 /// From the first failure, so it does not run while a launch waits its turn.
 pub(super) const LAUNCH_TIMEOUT: Duration = Duration::minutes(5);
 /// EC2 may leave a younger instance out of a list.
-pub(super) const LISTING_LAG: Duration = Duration::minutes(5);
+const LISTING_LAG: Duration = Duration::minutes(5);
 /// How long an offering stays out of plans after the cloud had no capacity for it.
 const CAPACITY_BACKOFF: Duration = Duration::minutes(3);
 
@@ -65,7 +65,6 @@ pub(crate) struct Launcher {
     desk: Desk<Key>,
     claims: BTreeMap<Name, Progress>,
     /// Nothing launches before the first list of instances, which may hold one from an earlier epoch.
-    listed: bool,
     listing: Listing,
     next_sweep: Timestamp,
     leaks: BTreeSet<Name>,
@@ -77,7 +76,6 @@ impl Launcher {
         Self {
             desk: Desk::new(ActorId::Launcher),
             claims: BTreeMap::new(),
-            listed: false,
             listing: Listing::default(),
             next_sweep: Timestamp::default(),
             leaks: BTreeSet::new(),
@@ -205,12 +203,14 @@ impl Actor for Launcher {
                     progress.failing_since.get_or_insert(step.now);
                 }
             }
-            (Key::Sweep, _, Outcome::Instances(_) | Outcome::InstancesChanged { .. }) => {
-                let instances = self.listing.expand(outcome);
-                self.sweep(&instances, step);
-            }
+            (Key::Sweep, _, Outcome::Instances(_) | Outcome::InstancesChanged { .. }) => self.sweep(outcome, step),
             (Key::Leak(provider_id), _, _) => self.conclude_leak(provider_id, effect, outcome, step),
             _ => {}
         }
     }
+}
+
+/// Whether the claim's instance is too old for lists to leave it out by chance.
+pub(super) fn should_be_listed(claim: &Claim, now: Timestamp) -> bool {
+    now >= super::patches::launched_at(claim) + LISTING_LAG
 }

@@ -74,6 +74,5 @@ fn has_lapsed(claim: &Claim, instance: &Instance) -> bool {
 
 fn relabel_on_demand(meta: &mut MetaPatch) {
     meta.labels.insert(keys::CAPACITY_TYPE.into(), CapacityType::OnDemand.as_str().into());
-    meta.dropped_labels =
-        [keys::RESERVATION_ID, keys::RESERVATION_TYPE, keys::RESERVATION_INTERRUPTIBLE].map(Name::from).into();
+    meta.dropped_labels = keys::OF_RESERVATION.map(Name::from).into();
 }

@@ -4,20 +4,21 @@ use std::collections::BTreeMap;
 
 use tenon_model::{Duration, Name};
 
-use super::{Key, LISTING_LAG, Launcher};
+use super::{Key, Launcher, should_be_listed};
 use crate::machine::Step;
-use crate::machine::patches::{launched_at, managed_claim};
-use crate::message::{CloudEffect, ClusterEffect, Decision, Effect, Instance, Outcome};
+use crate::machine::patches::managed_claim;
+use crate::message::{CloudEffect, ClusterEffect, Decision, Effect, Outcome};
 
 const SWEEP_INTERVAL: Duration = Duration::minutes(2);
 /// A younger instance may belong to a claim that the watch has not shown yet.
 const LEAK_AGE: Duration = Duration::seconds(30);
 
 impl Launcher {
-    pub(super) fn sweep(&mut self, instances: &[Instance], step: &mut Step) {
-        let view = step.view;
+    pub(super) fn sweep(&mut self, outcome: &Outcome, step: &mut Step) {
+        let (view, is_first) = (step.view, !self.listing.exists());
+        let instances = self.listing.expand(outcome);
         self.next_sweep = step.now + SWEEP_INTERVAL;
-        if !std::mem::replace(&mut self.listed, true) {
+        if is_first {
             self.visit_every_claim(step);
         }
 
@@ -51,7 +52,7 @@ impl Launcher {
                 continue;
             }
             let ready = host.node.as_ref().is_some_and(|node| node.ready);
-            if was_unlisted && !ready && step.now >= launched_at(claim) + LISTING_LAG {
+            if was_unlisted && !ready && should_be_listed(claim, step.now) {
                 self.give_up(claim, "its instance no longer exists", step);
             }
         }

@@ -60,7 +60,9 @@ impl Terminator {
         let deadline = host.claim.as_deref().and_then(drain_deadline);
         let awaited: Vec<&Pod> =
             host.bound.pods.values().map(|pod| &**pod).filter(|pod| is_awaited(pod, now)).collect();
-        let first_group = awaited.iter().map(|pod| group(pod)).min();
+        // A broken watch may hide a pod of the first group.
+        let hidden = step.view.stale.contains(&Kind::Pod).then(Default::default);
+        let first_group = awaited.iter().map(|pod| group(pod)).chain(hidden).min();
 
         if let Some(deadline) = deadline.filter(|_| !awaited.is_empty())
             && termination.is_news("TerminationGracePeriodExpiring", None)

@@ -16,8 +16,8 @@ use tenon_model::{
     Change, Claim, Duration, Host, HostId, KeepCause, Kind, Name, Node, ObjectName, Taint, Timestamp, keys,
 };
 
-use super::launcher::LISTING_LAG;
-use super::patches::{changed_host, launched_at, managed_claim};
+use super::launcher::should_be_listed;
+use super::patches::{changed_host, managed_claim};
 use super::{Actor, Desk, Step};
 use crate::message::{
     ActorId, Churn, ClaimPatch, CloudEffect, ClusterEffect, CommandOutcome, Decision, Effect, Fact, Message, NodePatch,
@@ -328,7 +328,7 @@ impl Actor for Terminator {
             (Key::Instances, _, Outcome::Instances(instances)) => {
                 for host in self.silent_hosts(step) {
                     // One list may merely have missed it, and its pods would then die undrained.
-                    let is_old = host.claim.as_ref().is_none_or(|claim| step.now >= launched_at(claim) + LISTING_LAG);
+                    let is_old = host.claim.as_ref().is_none_or(|claim| should_be_listed(claim, step.now));
                     let unlisted =
                         is_old && !instances.iter().any(|instance| Some(&instance.provider_id) == provider_id(host));
                     let termination = self.terminations.get_mut(&host.id);

@@ -23,8 +23,13 @@ use super::pace::Pace;
 use super::raw::{Raw, Resource};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+/// The server ends a watch after this, and it resumes.
+const WATCH_SECONDS: u32 = 60;
+/// A watch that is silent for longer is broken. After 5 s more, kube would reconnect and tell nobody.
+const WATCH_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
 
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ConnectError {
     #[error("{}: not a usable kubeconfig: {reason}", .path.display())]
     Kubeconfig { path: PathBuf, reason: String },
@@ -33,6 +38,7 @@ pub enum ConnectError {
 }
 
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ApiError {
     /// Also when the name belongs to an object with another UID.
     #[error("not found")]
@@ -99,6 +105,7 @@ type Meter = dyn Fn(Call<'_>) + Send + Sync;
 #[derive(Clone)]
 pub struct Api {
     client: Client,
+    watches: Client,
     calls: Arc<Semaphore>,
     fence: Fence,
     pace: Option<Arc<Pace>>,
@@ -108,7 +115,7 @@ pub struct Api {
 impl Api {
     /// With no file it uses `KUBECONFIG`, `~/.kube/config` or the pod's service account. Sends nothing yet.
     pub async fn connect(kubeconfig: Option<&Path>) -> Result<Self, ConnectError> {
-        let client = async {
+        let clients = async {
             let mut config = match kubeconfig {
                 Some(path) => {
                     Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default()).await?
@@ -117,13 +124,16 @@ impl Api {
             };
             // The actors own retries. The client's would sit for minutes on an eviction that a PDB refuses.
             config.default_retry = false;
-            Ok::<_, Box<dyn Error + Send + Sync>>(Client::try_from(config)?)
+            let mut of_watches = config.clone();
+            of_watches.read_timeout = Some(WATCH_SILENCE);
+            Ok::<_, Box<dyn Error + Send + Sync>>((Client::try_from(config)?, Client::try_from(of_watches)?))
         };
-        let client = client.await.map_err(|error| match kubeconfig {
+        let (client, watches) = clients.await.map_err(|error| match kubeconfig {
             Some(path) => ConnectError::Kubeconfig { path: path.into(), reason: with_root_cause(&*error) },
             None => ConnectError::NoCluster(with_root_cause(&*error)),
         })?;
-        Ok(Self { client, calls: Arc::new(Semaphore::new(32)), fence: Fence::default(), pace: None, meter: None })
+        let calls = Arc::new(Semaphore::new(32));
+        Ok(Self { client, watches, calls, fence: Fence::default(), pace: None, meter: None })
     }
 
     /// Its calls stop, those under way too, when this process no longer leads.
@@ -255,10 +265,10 @@ impl Api {
         config: watcher::Config,
     ) -> BoxStream<'static, watcher::Result<watcher::Event<Raw>>> {
         let api = match namespace {
-            Some(namespace) => kube::Api::namespaced_with(self.client.clone(), namespace, &resource),
-            None => kube::Api::all_with(self.client.clone(), &resource),
+            Some(namespace) => kube::Api::namespaced_with(self.watches.clone(), namespace, &resource),
+            None => kube::Api::all_with(self.watches.clone(), &resource),
         };
-        watcher(api, config).default_backoff().boxed()
+        watcher(api, config.timeout(WATCH_SECONDS)).default_backoff().boxed()
     }
 
     async fn call(&self, resource: Resource, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {

@@ -66,6 +66,14 @@ pub(super) fn edit_list(object: &mut Value, path: &[&str], change: impl FnOnce(&
     }
 }
 
+pub(super) fn set_finalizer(object: &mut Value, name: &str, present: bool) {
+    edit_list(object, &["metadata", "finalizers"], |finalizers| match present {
+        true if finalizers.contains(&name.into()) => {}
+        true => finalizers.push(name.into()),
+        false => finalizers.retain(|finalizer| finalizer != name),
+    });
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

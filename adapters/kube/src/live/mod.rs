@@ -20,6 +20,6 @@ pub use effects::KubeCluster;
 pub use election::{Election, LeadershipLost};
 pub use fence::Fence;
 pub use provider::ProviderApi;
-pub use sim::{SimCloud, play_kubelets};
+pub use sim::{SimCloud, play_kubelets, refuse_real_machines};
 pub use survey::Permission;
 pub use watch::{AccessError, PodDetails, check_access, watch};

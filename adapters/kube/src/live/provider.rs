@@ -11,7 +11,7 @@ use tenon_model::{Conditions, Kind, Meta, Name, Object, ObjectName};
 use tokio::sync::watch;
 
 use super::api::{Api, ApiError, Part};
-use super::edit::{edit_list, field};
+use super::edit::{field, set_finalizer};
 use super::raw::{Resource, name_of, text};
 use super::render;
 use crate::reduce::reduce;
@@ -81,13 +81,7 @@ impl ProviderApi {
     }
 
     pub async fn set_class_finalizer(&self, class: &Meta, present: bool) -> Result<(), ApiError> {
-        let change = |object: &mut Value| {
-            edit_list(object, &["metadata", "finalizers"], |finalizers| match present {
-                true if finalizers.contains(&CLASS_FINALIZER.into()) => {}
-                true => finalizers.push(CLASS_FINALIZER.into()),
-                false => finalizers.retain(|finalizer| finalizer != CLASS_FINALIZER),
-            });
-        };
+        let change = |object: &mut Value| set_finalizer(object, CLASS_FINALIZER, present);
         let edit = async { self.api.edit(CLASSES, self.class(class).await?, Part::Main, change).await };
         match edit.await {
             Err(ApiError::NotFound) if !present => Ok(()),

@@ -6,7 +6,7 @@ use tenon_model::keys::{self, condition};
 use tenon_model::{Conditions, Kind, Labels, ObjectName, Pool, PoolStatus, Resources};
 
 use crate::live::api::{Api, ApiError, Part};
-use crate::live::edit::{edit_list, field};
+use crate::live::edit::{edit_list, field, set_finalizer};
 use crate::live::raw::Resource;
 use crate::live::render;
 
@@ -81,11 +81,9 @@ fn change_meta(object: &mut Value, patch: &MetaPatch) {
     for (key, value) in &patch.annotations {
         *field(object, &["metadata", "annotations", key]) = json!(value);
     }
-    edit_list(object, &["metadata", "finalizers"], |finalizers| match patch.finalizer {
-        Some(true) if !finalizers.contains(&keys::FINALIZER.into()) => finalizers.push(keys::FINALIZER.into()),
-        Some(false) => finalizers.retain(|finalizer| finalizer != keys::FINALIZER),
-        _ => {}
-    });
+    if let Some(present) = patch.finalizer {
+        set_finalizer(object, keys::FINALIZER, present);
+    }
 }
 
 fn change_node(node: &mut Value, patch: &NodePatch) {

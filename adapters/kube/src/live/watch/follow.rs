@@ -21,8 +21,6 @@ const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 /// A watch that lasted this long was healthy, and its next retry is quick again.
 const HEALTHY_FOR: Duration = Duration::from_secs(60);
-/// The server ends a watch after this, and it resumes. That is how a connection that has gone silent is noticed.
-const WATCH_SECONDS: u32 = 60;
 /// A page is held as parsed JSON, at about 50 kB a pod.
 const PAGE_SIZE: u32 = 250;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -112,7 +110,7 @@ impl Follower {
     }
 
     async fn follow(&mut self, api: &Api) -> Option<Break> {
-        let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
+        let config = watcher::Config::default().page_size(PAGE_SIZE);
         let mut events = api.watch(Resource::Of(self.kind), None, config);
         let mut patience = PAGE_TIMEOUT;
         loop {

@@ -8,7 +8,7 @@ mod sharing;
 use futures::future::join_all;
 use kube::api::ListParams;
 use tenon_actors::message::Fact;
-use tenon_model::{Kind, Settings};
+use tenon_model::{Kind, Name, Settings};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
@@ -18,11 +18,14 @@ pub use details::PodDetails;
 use follow::Follower;
 
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum AccessError {
     #[error("the cluster has no CRD for {0}; install it with `tenon crds | kubectl apply --server-side -f -`")]
     MissingCrd(Kind),
     #[error("cannot list {0} objects: {1}")]
     Unlisted(Kind, ApiError),
+    #[error("Node {0} of a NodePool is a real machine, which the simulated cloud would drain; use a test cluster")]
+    RealMachine(Name),
 }
 
 fn watched_kinds(settings: &Settings) -> Vec<Kind> {

@@ -3,7 +3,7 @@
 use mimalloc::sys;
 
 /// By default mimalloc keeps what a thread has freed until that thread is busy again, which suits the commands that
-/// run and end. Most of a controller's threads work in bursts, and each would keep its peak for good.
+/// end soon. The threads of a controller and its journal work in bursts, and each would keep its peak for good.
 pub fn return_promptly() {
     for (option, value) in [
         (sys::mi_option_purge_delay, 0),
