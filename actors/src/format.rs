@@ -91,6 +91,7 @@ mod tests {
             model::PolicyScope,
             model::PreferencePolicy,
             model::PriceChange,
+            model::ReservationKind,
             model::TaintEffect,
             model::Threshold,
             model::Object,

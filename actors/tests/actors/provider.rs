@@ -195,3 +195,28 @@ fn a_reserved_node_drifts_when_its_reservation_is_deselected_and_turns_on_demand
         assert_eq!((meta.label(keys::CAPACITY_TYPE), meta.label(keys::RESERVATION_ID)), (Some("on-demand"), None));
     }
 }
+
+#[test]
+fn a_listed_instance_gets_the_labels_of_its_own_reservation() {
+    let mut world = calm_world();
+    on_launch(&mut world, |_| Some(Outcome::Failed("the reply was lost".into())));
+    world.put_pod(pod("web"));
+    world.pass(1);
+    world.perform(&Effect::Cloud(CloudEffect::Launch(launches(&world)[0].clone())));
+    let instance = world.instances.values_mut().next().unwrap();
+    instance.offering.capacity_type = CapacityType::Reserved;
+    instance.site.labels.insert(keys::RESERVATION_ID.into(), "cr-2".into());
+    let key = instance.offering.clone();
+    world.restart();
+    let old = world.engine().view().catalog.clone();
+    let mut new = Catalog::clone(&old);
+    let reserved = new.types.iter_mut().find(|it| it.name == key.instance_type).unwrap();
+    for (id, kind) in [("cr-1", ReservationKind::Default), ("cr-2", ReservationKind::CapacityBlock)] {
+        let reservation = Some(Reservation { id: id.into(), kind, instances: 1 });
+        let (zone, capacity_type) = (key.zone.clone(), key.capacity_type);
+        reserved.offerings.push(Offering { zone, capacity_type, price: Money(0), reservation });
+    }
+    world.tell(Fact::CatalogChanged(Arc::new(old.change_to(&new).unwrap())));
+    world.pass(5);
+    assert_eq!(world.only_claim().meta.label(keys::RESERVATION_TYPE), Some("capacity-block"));
+}

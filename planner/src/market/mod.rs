@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
-use tenon_model::{CapacityType, Labels, Money, OfferingKey, Placement, Pool, Resources, keys};
+use tenon_model::{CapacityType, Labels, Money, Name, OfferingKey, Placement, Pool, Resources, keys};
 
 pub use limits::{Ledger, Limit};
 pub use reach::{Needs, Reach, Reaches, matching_any};
@@ -93,9 +93,13 @@ impl<'a> Market<'a> {
     }
 
     /// The template and the usable offer of a claim with these labels.
-    pub fn find(&self, labels: &Labels, key: &OfferingKey) -> Option<(usize, usize)> {
+    pub fn find(&self, labels: &Labels, key: &OfferingKey, reservation: Option<&Name>) -> Option<(usize, usize)> {
         let (id, template) = self.templates.iter().enumerate().find(|(_, it)| it.stock.labels == *labels)?;
-        let is_it = |offer: &Offer| offer.instance_type.name == key.instance_type && offer.key() == *key;
+        let is_it = |offer: &Offer| {
+            offer.instance_type.name == key.instance_type
+                && offer.key() == *key
+                && offer.reservation_id() == reservation
+        };
         let mut offers = template.shelf(key.capacity_type).filter(|offer| template.usable.contains(*offer));
         Some((id, offers.find(|offer| is_it(template.offer(*offer)))?))
     }

@@ -125,7 +125,7 @@ impl<'a> Planner<'a> {
         let (market, template, own) = (self.market(), node.template, node.template.offer(node.offer));
         let (mut leeway, _) = Leeway::widest(node);
         let is_full = |offer: usize| self.is_full_market(template, offer);
-        if node.minimums.is_empty() {
+        if node.minimums.is_empty() && leeway.capacity_types.contains(&CapacityType::Spot) {
             let full = template.by_type[own.type_index].iter().filter(|offer| is_full(**offer));
             for zone in full.map(|offer| template.offer(*offer).zone).filter(|zone| *zone != own.zone) {
                 leeway.zones.remove(&zone);

@@ -14,7 +14,7 @@ const SPOT_TYPES: usize = 15;
 
 pub enum Place {
     Host(HostId),
-    New { labels: Labels, offering: OfferingKey },
+    New { labels: Labels, offering: OfferingKey, reservation: Option<Name> },
 }
 
 pub struct Hint {
@@ -68,9 +68,9 @@ impl Planner<'_> {
             Place::Host(id) => {
                 self.targets.iter().position(|it| matches!(it.site.face, Face::Host(host) if host.id == *id))
             }
-            Place::New { labels, offering } => {
+            Place::New { labels, offering, reservation } => {
                 let market = self.market();
-                let (template, offer) = market.find(labels, offering)?;
+                let (template, offer) = market.find(labels, offering, reservation.as_ref())?;
                 self.ledger.affords(market, &market.templates[template], offer).then(|| self.propose(template, offer))
             }
         }

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use tenon_model::{Claim, ClusterView, Goal, HostId, Meta, Money, Move, Name, Object, ObjectName, Plan, PlannedNode};
+use tenon_model::{
+    CapacityType, Claim, ClusterView, Goal, HostId, Meta, Money, Move, Name, Object, ObjectName, Plan, PlannedNode,
+    keys,
+};
 
 use super::Search;
 use super::accounts::{self, Candidate};
@@ -68,7 +71,8 @@ impl<'a> Search<'a> {
         let landing = landings.max_by_key(merit).unwrap_or_default();
         let place = |berth: usize| match berth.checked_sub(first).map(|new| &fleet[new]) {
             Some(Purchase { template, offer, .. }) => {
-                Some(Place::New { labels: template.stock.labels.clone(), offering: template.offer(*offer).key() })
+                let (labels, offer) = (template.stock.labels.clone(), template.offer(*offer));
+                Some(Place::New { labels, offering: offer.key(), reservation: offer.reservation_id().cloned() })
             }
             None => self.stage.host_at(berth).cloned().map(Place::Host),
         };
@@ -155,7 +159,12 @@ impl<'a> Search<'a> {
     }
 
     fn purchase(&self, node: &PlannedNode, classes: &HashMap<&ObjectName, usize>) -> Option<Purchase<'a>> {
-        let (template, offer) = self.market.find(&node.labels, &node.offering)?;
+        let reservation = node
+            .machine
+            .labels
+            .get(keys::RESERVATION_ID)
+            .filter(|_| node.offering.capacity_type == CapacityType::Reserved);
+        let (template, offer) = self.market.find(&node.labels, &node.offering, reservation)?;
         let lots = node.pods.iter().filter_map(|pod| Some((*classes.get(pod)?, 1))).collect();
         Some(Purchase { template: &self.market.templates[template], offer, lots })
     }

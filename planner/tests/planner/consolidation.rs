@@ -293,6 +293,24 @@ fn a_replacement_is_pinned_to_its_capacity_type() {
 }
 
 #[test]
+fn a_replacement_goes_into_the_reservation_that_its_pods_select() {
+    let mut cluster = Cluster::empty();
+    cluster.pool("general", |pool| pool.template.requirements.clear());
+    let reserved = Arc::make_mut(&mut cluster.view.catalog).types.iter_mut().find(|it| &*it.name == "r.large").unwrap();
+    for id in ["cr-1", "cr-2"] {
+        let reservation = Some(Reservation { id: id.into(), kind: ReservationKind::Default, instances: 1 });
+        let (capacity_type, price) = (CapacityType::Reserved, Money(0));
+        reserved.offerings.push(Offering { zone: "b".into(), capacity_type, price, reservation });
+    }
+    let elsewhere = Requirement::new(keys::RESERVATION_ID, Operator::NotIn, ["cr-1"]);
+    let picky = PodShape { node_affinity: vec![NodeTerm { labels: vec![elsewhere], names: Vec::new() }], ..web() };
+    cluster.run("old", "general c.4xlarge a", &[(1, &picky)]);
+    let result = cluster.save();
+    assert_eq!(result.moves.len(), 1, "{:?}", result.kept);
+    assert_eq!(&*result.moves[0].nodes[0].machine.labels[keys::RESERVATION_ID], "cr-2");
+}
+
+#[test]
 fn min_values_must_hold_among_the_cheaper_types() {
     let mut cluster = Cluster::new(&[with_min_values(exists(FAMILY), 4)]);
     cluster.run("old", "general c.xlarge a", &[(1, &web())]);

@@ -311,3 +311,17 @@ fn a_claim_cannot_launch_in_a_spot_market_that_has_its_share() {
         assert!(zones(node).len() == 2 && !zones(node).contains(&other.offering.zone), "{:?}", zones(node));
     }
 }
+
+#[test]
+fn a_full_spot_market_takes_no_zone_from_an_on_demand_claim() {
+    let mut cluster = Cluster::empty();
+    cluster.pool("general", |pool| pool.template.requirements = vec![one_of(FAMILY, &["c"])]);
+    cluster.policy("share", Policy { max_spot_share: Some(34), ..Policy::default() });
+    cluster.pending(2, &shape("web", 16_000));
+    cluster
+        .pending(1, &PodShape { node_selector: labels(&[(keys::CAPACITY_TYPE, "on-demand")]), ..shape("db", 16_000) });
+    let plan = cluster.plan();
+    let node = plan.nodes.iter().find(|node| node.offering.capacity_type == CapacityType::OnDemand).unwrap();
+    let zone_rules = node.requirements.iter().filter(|it| &*it.key == keys::ZONE);
+    assert!(["a", "b", "c"].iter().all(|zone| zone_rules.clone().all(|it| it.admits(Some(zone)))));
+}

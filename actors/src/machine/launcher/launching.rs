@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use tenon_model::ConditionStatus::Unknown;
 use tenon_model::keys::{self, condition};
 use tenon_model::{
-    Claim, ClusterView, Duration, Host, Kind, LaunchOption, MinValuesPolicy, Name, OfferingKey, PoolUsage, Requirement,
-    Taint,
+    Claim, ClusterView, Duration, Host, Kind, Labels, LaunchOption, MinValuesPolicy, Name, OfferingKey, PoolUsage,
+    Requirement, Taint,
 };
 
 use super::remarks::note_site;
@@ -178,6 +178,7 @@ impl Launcher {
             .condition(condition::READY, Some((Unknown, "ReconcilingDependents", "the node is not initialized yet")));
         let patch = &mut note_site(&mut edit, &instance.site).patch;
         patch.meta.labels = machine.labels;
+        patch.meta.labels.extend(reservation_labels(step.view, instance));
         patch.meta.labels.extend(instance.site.labels.clone());
         // These three are known even where the catalogue has lost the type.
         patch.meta.labels.extend([
@@ -193,6 +194,15 @@ impl Launcher {
             self.call_for(claim, effect, step);
         }
     }
+}
+
+/// One type and zone may have several reservations, and a listed instance tells only the id of its own.
+fn reservation_labels(view: &ClusterView, instance: &Instance) -> Labels {
+    let id = instance.site.labels.get(keys::RESERVATION_ID);
+    let offerings =
+        view.catalog.instance_type(&instance.offering.instance_type).into_iter().flat_map(|it| &it.offerings);
+    let own = offerings.filter_map(|offering| offering.reservation.as_ref()).find(|it| Some(&it.id) == id);
+    own.into_iter().flat_map(|it| it.kind.labels(&it.id)).map(|(key, value)| (key.into(), value.into())).collect()
 }
 
 fn terms(view: &ClusterView, claim: &Claim, options: &[LaunchOption]) -> LaunchTerms {

@@ -19,7 +19,7 @@ pub use cloud::SimCloud;
 
 /// The simulated cloud would take a real machine's instance for gone, and so drain its node and leave it running.
 pub async fn refuse_real_machines(api: &Api) -> Result<(), AccessError> {
-    let of_pools = ListParams::default().labels(keys::NODE_POOL).limit(100);
+    let of_pools = ListParams::default().labels(keys::NODE_POOL);
     let nodes = api.list(Resource::Of(Kind::Node), "", &of_pools).await;
     let nodes = nodes.map_err(|error| AccessError::Unlisted(Kind::Node, error))?;
     // Only a kubelet on a machine has a boot to report.
