@@ -146,7 +146,7 @@ impl ClusterView {
 
     pub(super) fn rebuild(&mut self, id: &HostId) {
         let host = self.assemble(id);
-        self.recount_zones(id, host.as_ref());
+        self.recount(id, host.as_ref());
         if host.as_ref().is_none_or(Host::is_leaving) {
             for pod in self.nominated.remove(id).unwrap_or_default().pods.keys() {
                 self.nominations.remove(pod);
@@ -162,22 +162,6 @@ impl ClusterView {
         host.nominated = self.nominated.get(id).cloned().unwrap_or_default();
         host.count_free();
         self.hosts.insert(id.clone(), Arc::new(host));
-    }
-
-    fn recount_zones(&mut self, id: &HostId, host: Option<&Host>) {
-        let place = |host: &Host| Some((host.pool().cloned(), host.gist.zone.clone().filter(|_| !host.is_leaving())?));
-        let (old, new) = (self.hosts.get(id).and_then(|old| place(old)), host.and_then(place));
-        if old == new {
-            return;
-        }
-        if let Some(old) = old
-            && let Some(count) = self.zone_hosts.remove(&old).filter(|count| *count > 1)
-        {
-            self.zone_hosts.insert(old, count - 1);
-        }
-        if let Some(new) = new {
-            *self.zone_hosts.entry(new).or_default() += 1;
-        }
     }
 
     fn assemble(&self, id: &HostId) -> Option<Host> {

@@ -10,6 +10,7 @@ mod pods;
 mod query;
 mod sizes;
 mod succession;
+mod tallies;
 
 use std::sync::Arc;
 
@@ -19,14 +20,14 @@ use serde::{Deserialize, Serialize};
 pub use host::{Host, HostId};
 pub use image::ViewImage;
 pub use load::{Load, PodCounts};
-pub use query::PoolUsage;
 use sizes::RealSize;
 pub use sizes::Sizer;
+pub use tallies::PoolUsage;
 
 use crate::{
     Buffer, Catalog, Claim, CsiNode, DaemonSet, Kind, Machine, Name, Namespace, Node, NodeClass, ObjectName,
-    OfferingKey, Overlay, Pdb, Pod, PodShape, Policy, Pool, Service, Settings, StorageClass, Timestamp, Volume,
-    VolumeAttachment, VolumeClaim, Workload,
+    OfferingKey, Overlay, Pdb, Pod, PodShape, Policy, Pool, Resources, Service, Settings, StorageClass, Timestamp,
+    Volume, VolumeAttachment, VolumeClaim, Workload,
 };
 
 /// Room that Tenon keeps for a pod. It ends when the pod binds or goes, or the host starts to leave.
@@ -98,6 +99,10 @@ pub struct ClusterView {
     pub repelling: OrdSet<Arc<PodShape>>,
     /// How many hosts that are not leaving there are, by pool and zone.
     pub zone_hosts: OrdMap<(Option<Name>, Name), u32>,
+    /// How many launched hosts that are not deleting there are, by pool and capacity. A running sum could saturate.
+    launched_sizes: OrdMap<(Name, Resources), u32>,
+    /// The hosts that are neither launched nor deleting.
+    launching: OrdSet<HostId>,
     host_of_node: OrdMap<Name, HostId>,
     /// Provider id and name. Several claims or Nodes with one id are a fault, but one that happens.
     claims_of_provider: OrdSet<(Name, Name)>,

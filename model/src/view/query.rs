@@ -1,6 +1,5 @@
 //! Questions that several parts ask of the view.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use imbl::OrdSet;
@@ -11,15 +10,6 @@ use crate::{
     Claim, ConditionStatus, Name, NodeClass, ObjectName, Operator, Pdb, Placement, Pod, Policy, Pool, Requirement,
     Resources,
 };
-
-/// What a pool's claims add up to. Launching ones count, and deleting ones do not.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PoolUsage {
-    pub nodes: u32,
-    pub capacity: Resources,
-    /// What limits count: a claim that has not launched may still become its largest option.
-    pub committed: Resources,
-}
 
 fn names_under(index: &OrdSet<(Name, Name)>, provider_id: Name) -> impl Iterator<Item = &Name> {
     let from = (provider_id.clone(), Name::default());
@@ -67,24 +57,6 @@ impl ClusterView {
             .take_while(move |(name, _)| name.namespace == *namespace)
             .map(|(_, pdb)| pdb)
             .filter(|pdb| pdb.covers(pod))
-    }
-
-    /// Visits every host, so ask once for all pools. A pool with no claims has no entry.
-    pub fn pool_usage(&self) -> BTreeMap<Name, PoolUsage> {
-        let mut usage = BTreeMap::<Name, PoolUsage>::new();
-        for host in self.hosts.values() {
-            let Some(pool) = host.pool() else { continue };
-            let usage = usage.entry(pool.clone()).or_default();
-            if !host.is_deleting() {
-                usage.nodes += 1;
-                usage.capacity.add(&host.gist.hardware.capacity);
-                match host.claim.as_ref().filter(|claim| !claim.is_launched()) {
-                    Some(claim) => usage.committed.add(&self.largest_launch(claim, &host.gist.hardware.capacity)),
-                    None => usage.committed.add(&host.gist.hardware.capacity),
-                }
-            }
-        }
-        usage
     }
 
     /// The most of each resource that a claim can launch with, if a limit counts it, or else what was `planned`.

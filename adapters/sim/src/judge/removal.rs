@@ -107,17 +107,16 @@ impl Judge {
         }
         let budgeted: BTreeSet<_> =
             self.condemned.iter().filter(|(_, it)| it.budgeted).map(|(it, _)| it.clone()).collect();
-        let is_budgeted = |claim: &Name| budgeted.contains(claim);
         let pools: BTreeSet<&Name> =
-            command.nodes.iter().filter(|node| is_budgeted(&node.claim)).map(|node| &node.pool).collect();
+            command.nodes.iter().filter(|node| budgeted.contains(&node.claim)).map(|node| &node.pool).collect();
         for pool in pools.into_iter().filter_map(|pool| cluster.pool(pool)) {
             let (Some(reason), name) = (budget_reason(command.reason, pool), &pool.meta.name) else { continue };
             let is_running = |claim: &&Claim| {
                 let instance = claim.status.provider_id.as_ref().and_then(|id| cluster.ec2.instance(id));
                 instance.is_some_and(|instance| instance.phase(now) < Phase::ShuttingDown)
             };
-            let going = claims_of(cluster, pool).filter(is_running);
-            let going = going.filter(|claim| is_budgeted(&claim.meta.name)).count();
+            let going = budgeted.iter().filter_map(|claim| cluster.claims.get(claim)).map(|claim| &**claim);
+            let going = going.filter(|claim| claim.pool() == Some(name)).filter(is_running).count();
             let allowed = pool.budget(reason, claims_of(cluster, pool).count() as u32, clock);
             if going > allowed as usize {
                 self.object(now, format!("pool {name} loses {going} nodes at once, and its budget allows {allowed}"));

@@ -9,7 +9,7 @@ use tenon_model::{Labels, Name, Node, Object, ObjectName, Pod, PodShape, Resourc
 
 use super::filter::{is_cordoned_for, selects_node, tolerates_node};
 use super::relations::{Relations, has_rules};
-use super::score::scored_requests;
+use super::score::{by_resources, scored_requests};
 use super::topology::Domains;
 use super::volumes::Storage;
 
@@ -29,9 +29,17 @@ pub(super) struct Slot {
     pub scored: (i64, i64),
     /// Its Node's allocatable CPU and memory.
     pub size: (i64, i64),
+    has_taints: bool,
+}
+
+/// What an attempt reads of every slot. It is kept apart and small, so that thousands of them stay in the CPU's cache.
+#[derive(Clone, Copy)]
+pub(super) struct Glance {
+    class: u32,
+    /// The score by resources, if the class's requests fit.
+    pub score: Option<i16>,
     pub has_taints: bool,
-    /// Its score by resources for the class that was last tried, until its Node or its pods change.
-    pub last_score: Cell<Option<(ClassId, i64)>>,
+    pub has_nominated: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -81,6 +89,8 @@ pub(super) struct Cache {
     pub priorities: BTreeMap<i32, usize>,
     /// Goes up with every change.
     pub version: u64,
+    /// By slot: for the class that was last tried, until its Node or its pods change.
+    glances: Vec<Cell<Option<Glance>>>,
     slot_of_name: HashMap<Name, SlotId>,
     class_of_shape: HashMap<Arc<PodShape>, ClassId>,
     placed: HashMap<ObjectName, (SlotId, ClassId)>,
@@ -110,6 +120,8 @@ impl Cache {
             let id = self.vacant.pop().unwrap_or(self.slots.len());
             self.slots.resize_with(self.slots.len().max(id + 1), Slot::default);
             self.slots[id] = Slot { name: name.clone(), ..Slot::default() };
+            self.glances.resize_with(self.slots.len(), Cell::default);
+            self.glances[id].set(None);
             id
         })
     }
@@ -162,7 +174,7 @@ impl Cache {
         let slot = &mut self.slots[id];
         slot.free = node.as_ref().map(|node| node.allocatable.clone()).unwrap_or_default();
         slot.size = (slot.free.cpu, slot.free.memory);
-        slot.last_score.set(None);
+        self.glances[id].set(None);
         slot.has_taints = node.as_ref().is_some_and(|node| !node.taints.is_empty());
         slot.pods.values().for_each(|pod| slot.free.subtract(&pod.shape.requests));
         std::mem::replace(&mut slot.node, node)
@@ -217,7 +229,7 @@ impl Cache {
     fn count(&mut self, pod: &Pod, id: SlotId, class: ClassId, sign: i64) {
         self.version += 1;
         let (cpu, memory) = scored_requests(&pod.shape);
-        self.slots[id].last_score.set(None);
+        self.glances[id].set(None);
         let scored = &mut self.slots[id].scored;
         *scored = (scored.0.saturating_add(sign * cpu), scored.1.saturating_add(sign * memory));
 
@@ -245,15 +257,34 @@ impl Cache {
         let left = self.nominations.remove(name);
         if let Some(slot) = left {
             self.slots[slot].nominated.remove(name);
+            self.glances[slot].set(None);
             self.release_if_unused(slot);
             self.version += 1;
         }
         if let Some((pod, node)) = to {
             let slot = self.slot_of(node);
             self.slots[slot].nominated.insert(name.clone(), pod.clone());
+            self.glances[slot].set(None);
             self.nominations.insert(name.clone(), slot);
         }
         left
+    }
+
+    #[inline]
+    pub fn glance(&self, class: ClassId, id: SlotId) -> Glance {
+        self.glances[id].get().filter(|it| it.class as ClassId == class).unwrap_or_else(|| self.look_again(class, id))
+    }
+
+    fn look_again(&self, class: ClassId, id: SlotId) -> Glance {
+        let (shape, slot) = (&self.classes[class].shape, &self.slots[id]);
+        let glance = Glance {
+            class: class as u32,
+            score: shape.requests.fits_in(&slot.free).then(|| by_resources(shape, slot) as i16),
+            has_taints: slot.has_taints,
+            has_nominated: !slot.nominated.is_empty(),
+        };
+        self.glances[id].set(Some(glance));
+        glance
     }
 
     /// Unlike [`Class::open`], this needs no [`Self::prepare`].

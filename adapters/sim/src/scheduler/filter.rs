@@ -10,6 +10,7 @@ use super::volumes::VolumeFilter;
 pub(super) struct Filter<'a> {
     cache: &'a Cache,
     class: &'a Class,
+    class_id: ClassId,
     pod: &'a Pod,
     topology: TopologyFilter<'a>,
     volumes: VolumeFilter<'a>,
@@ -19,29 +20,40 @@ pub(super) struct Filter<'a> {
 
 impl Cache {
     /// `None` if the pod can go nowhere. The class must be [prepared](Self::prepare).
-    pub(super) fn filter<'a>(&'a self, class: ClassId, pod: &'a Pod) -> Option<Filter<'a>> {
-        let class = &self.classes[class];
+    pub(super) fn filter<'a>(&'a self, class_id: ClassId, pod: &'a Pod) -> Option<Filter<'a>> {
+        let class = &self.classes[class_id];
         // The simulated cluster has no device drivers.
         if class.shape.resource_claims {
             return None;
         }
         let volumes = self.storage.filter(pod)?;
         let is_plain = pod.volumes.is_empty() && class.shape.host_ports.is_empty();
-        Some(Filter { cache: self, class, pod, topology: TopologyFilter::new(self, class), volumes, is_plain })
+        Some(Filter {
+            cache: self,
+            class,
+            class_id,
+            pod,
+            topology: TopologyFilter::new(self, class),
+            volumes,
+            is_plain,
+        })
     }
 }
 
 impl Filter<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn passes(&self, id: SlotId) -> bool {
-        let slot = &self.cache.slots[id];
-        self.class.open.contains(id)
+        if !self.class.open.contains(id) {
+            return false;
+        }
+        let glance = self.cache.glance(self.class_id, id);
+        glance.score.is_some()
             && (self.topology.is_empty() || self.topology.passes(id))
-            && self.class.shape.requests.fits_in(&slot.free)
-            && (self.is_plain && slot.nominated.is_empty() || self.passes_rare_rules(id, slot))
+            && (self.is_plain && !glance.has_nominated || self.passes_rare_rules(id))
     }
 
-    fn passes_rare_rules(&self, id: SlotId, slot: &Slot) -> bool {
+    fn passes_rare_rules(&self, id: SlotId) -> bool {
+        let slot = &self.cache.slots[id];
         !self.ports_clash(slot.pods.values().map(|pod| &**pod))
             && self.leaves_room_for_nominated(id, slot)
             && self.volumes.passes(slot)

@@ -199,8 +199,9 @@ impl Scheduler {
         let enough = (nodes * 50_usize.saturating_sub(nodes / 125).max(5) / 100).max(100);
         let (before, after) = cache.live.split_at(self.next_start % nodes.max(1));
         let mut feasible = Vec::with_capacity(enough.min(nodes));
+        let mut visited = 0;
         for slot in after.iter().chain(before) {
-            self.next_start += 1;
+            visited += 1;
             if filter.passes(*slot) {
                 feasible.push(*slot);
                 if feasible.len() == enough {
@@ -208,7 +209,7 @@ impl Scheduler {
                 }
             }
         }
-        self.next_start %= nodes.max(1);
+        self.next_start = (self.next_start + visited) % nodes.max(1);
         score::best(cache, class, pod, &feasible, &mut self.rng)
     }
 

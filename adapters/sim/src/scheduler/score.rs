@@ -25,17 +25,14 @@ pub(super) fn best(cache: &Cache, id: ClassId, pod: &Pod, feasible: &[SlotId], r
     let class = &cache.classes[id];
     let shape = &class.shape;
     let nodes = || feasible.iter().filter_map(|slot| cache.slots[*slot].node.as_deref());
-    let remembered = |slot: &Slot| {
-        let known = slot.last_score.get().filter(|(class, _)| *class == id);
-        let (_, score) = known.unwrap_or_else(|| (id, resources(shape, slot)));
-        slot.last_score.set(Some((id, score)));
-        score
-    };
-    let mut totals: Vec<i64> = feasible.iter().map(|slot| remembered(&cache.slots[*slot])).collect();
+    let glances = || feasible.iter().map(|slot| cache.glance(id, *slot));
+    let mut totals: Vec<i64> = glances().map(|it| it.score.map_or(0, i64::from)).collect();
     let mut add = |weight: i64, scores: Vec<i64>| totals.iter_mut().zip(scores).for_each(|(it, n)| *it += weight * n);
 
-    if feasible.iter().any(|slot| cache.slots[*slot].has_taints) {
-        add(-3, share_of_highest(nodes().map(|node| untolerated_preferences(shape, node)).collect()));
+    if glances().any(|it| it.has_taints) {
+        let tainted = |slot: &SlotId| cache.glance(id, *slot).has_taints.then(|| cache.slots[*slot].node.as_deref())?;
+        let count = |slot| tainted(slot).map_or(0, |node| untolerated_preferences(shape, node));
+        add(-3, share_of_highest(feasible.iter().map(count).collect()));
     }
     if !shape.preferred_node_affinity.is_empty() {
         add(2, share_of_highest(nodes().map(|node| preferred_weight(shape, node)).collect()));
@@ -49,7 +46,7 @@ pub(super) fn best(cache: &Cache, id: ClassId, pod: &Pod, feasible: &[SlotId], r
 }
 
 /// `LeastAllocated` plus `BalancedAllocation`.
-fn resources(shape: &PodShape, slot: &Slot) -> i64 {
+pub(super) fn by_resources(shape: &PodShape, slot: &Slot) -> i64 {
     let ((all_cpu, all_memory), (cpu, memory)) = (slot.size, scored_requests(shape));
     let used = |before: i64, added: i64, whole: i64| ((before as f64 + added as f64) / whole.max(1) as f64).min(1.0);
     let left = |before, added, whole| ((1.0 - used(before, added, whole)) * 100.0) as i64;
@@ -98,7 +95,8 @@ fn spread(cache: &Cache, class: &Class, pod: &Pod, feasible: &[SlotId]) -> Vec<i
     }
 
     let counts = |slot: &SlotId| by_default || tallies.iter().all(|(tally, ..)| tally.at(*slot).is_some());
-    let counted: Vec<SlotId> = feasible.iter().copied().filter(counts).collect();
+    let mut counted = feasible.to_vec();
+    counted.retain(counts);
     let weight = |(tally, _, by_host): &(Tally, u32, bool)| {
         ((if *by_host { counted.len() } else { tally.domains.distinct(&counted) } + 2) as f64).ln()
     };
