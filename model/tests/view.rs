@@ -1,5 +1,6 @@
 //! The view's indexes must depend on what it holds, never on the order in which it got there. Replay relies on it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use proptest::prelude::*;
@@ -44,10 +45,14 @@ fn operation() -> impl Strategy<Value = Operation> {
             ..Node::default()
         }))
     });
-    let claim = (name("claim"), maybe("instance"), deleted()).prop_map(|(name, provider_id, deleted)| {
-        let status = ClaimStatus { provider_id, ..ClaimStatus::default() };
-        Object::Claim(Arc::new(Claim { meta: Meta { deleted, ..Meta::named(name) }, status, ..Claim::default() }))
-    });
+    let claim = (name("claim"), maybe("instance"), deleted(), maybe("pool"), 1..3_i64).prop_map(
+        |(name, provider_id, deleted, pool, cpu)| {
+            let status = ClaimStatus { provider_id, capacity: Resources::new(cpu, 0, 10), ..ClaimStatus::default() };
+            let labels = pool.map(|pool| (keys::NODE_POOL.into(), pool)).into_iter().collect();
+            let meta = Meta { deleted, labels, ..Meta::named(name) };
+            Object::Claim(Arc::new(Claim { meta, status, ..Claim::default() }))
+        },
+    );
     let object = prop_oneof![pod, node, claim].boxed();
     let host = prop_oneof![name("claim").prop_map(HostId::Claim), name("node").prop_map(HostId::Node)];
     prop_oneof![
@@ -72,6 +77,16 @@ proptest! {
             }
         }
         prop_assert_eq!(format!("{view:?}"), format!("{:?}", ClusterView::from(view.image())));
+
+        let mut usage = BTreeMap::<Name, PoolUsage>::new();
+        for host in view.hosts.values().filter(|host| !host.is_deleting()) {
+            let Some(pool) = host.pool() else { continue };
+            let usage = usage.entry(pool.clone()).or_default();
+            usage.nodes += 1;
+            usage.capacity.add(&host.capacity());
+            usage.committed.add(&host.capacity());
+        }
+        prop_assert_eq!(view.pool_usage(), usage);
 
         for node in view.nodes.keys() {
             let on_it = view.pods.values().filter(|pod| pod.node.as_ref() == Some(node) && pod.phase != PodPhase::Finished);

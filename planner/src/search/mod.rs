@@ -3,6 +3,7 @@
 //! Sketches on a model of kube-scheduler only propose. Every move is written by the planner, which checks every rule.
 
 mod accounts;
+mod berth;
 mod devise;
 mod hitch;
 mod rehearsal;

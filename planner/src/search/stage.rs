@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use tenon_model::{Host, HostId, Money, NodeTerm, OwnerKind, Pod, PodShape, PreferencePolicy, Resources, keys};
+use tenon_model::{Host, HostId, Money, NodeTerm, OwnerKind, Pod, PodShape, PreferencePolicy, Resources};
 
+use super::berth::{Berth, Survey};
 use super::score::{self, Amounts, Gauge, Kin};
 use super::sieve::Sieves;
 use crate::Lookup;
@@ -17,19 +18,8 @@ use crate::topology::{Check, Outlook, Topology};
 
 /// The hosts are sifted beforehand for this many distinct selectors and tolerations. Each takes a pass over all.
 const MOST_SIFTINGS: usize = 64;
-
-/// A host, or a node that a move would launch.
-pub struct Berth<'a> {
-    pub face: Face<'a>,
-    free: Resources,
-    /// Those still to come.
-    daemons: Vec<usize>,
-    /// The classes and pods seated here that have host ports or volumes.
-    guests: Vec<(usize, Option<&'a Pod>)>,
-    pub rent: Money,
-    /// Known to have no taint.
-    untainted: bool,
-}
+/// With fewer, waking another thread takes longer than the work that it would take over.
+const HOSTS_WORTH_A_THREAD: usize = 100;
 
 /// A pod of a candidate.
 #[derive(Clone, Copy)]
@@ -91,13 +81,24 @@ pub struct Stage<'a> {
 impl<'a> Stage<'a> {
     /// `rent` is `None` for a host that takes no pods.
     pub fn new(ground: &'a Ground<'a>, classes: &'a [Class<'a>], rent: impl Fn(&Host) -> Option<Money>) -> Self {
-        let mut topology = Topology::new(ground, classes, Outlook::Plan);
-        topology.take_census(&[]);
         let mut wanted = BTreeMap::<_, u32>::new();
         let extended = classes.iter().flat_map(|class| class.shape.requests.extended());
         extended.for_each(|(name, _)| *wanted.entry(name).or_default() += 1);
         let extended = wanted.into_iter().max_by_key(|(_, classes)| *classes).map(|(name, _)| name);
-        let (roles, berths, gauges, movers, kins, seats, by_name, kin_of) = Default::default();
+        let mut topology = Topology::new(ground, classes, Outlook::Plan);
+        let survey = || Survey::of_hosts(ground, classes, extended, rent);
+        // Both read the whole cluster, and neither needs the other.
+        let Survey { berths, gauges, by_name, open } = if ground.view.hosts.len() < HOSTS_WORTH_A_THREAD {
+            topology.take_census(&[]);
+            survey()
+        } else {
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| topology.take_census(&[]));
+                survey()
+            })
+        };
+        let sieves = Sieves::new(&gauges, classes.len());
+        let (roles, movers, kins, seats, kin_of) = Default::default();
         let mut stage = Self {
             ground,
             classes,
@@ -105,7 +106,7 @@ impl<'a> Stage<'a> {
             roles,
             berths,
             gauges,
-            sieves: Sieves::default(),
+            sieves,
             movers,
             kins,
             seats,
@@ -114,33 +115,8 @@ impl<'a> Stage<'a> {
             by_name,
             kin_of,
         };
-        let open = stage.add_hosts(rent);
         stage.add_roles(open.into());
-        stage.sieves = Sieves::new(&stage.gauges, classes.len());
         stage
-    }
-
-    /// Gives those that may take pods and have room for some.
-    fn add_hosts(&mut self, rent: impl Fn(&Host) -> Option<Money>) -> Vec<usize> {
-        let least = |of: fn(&Resources) -> i64| self.classes.iter().map(|it| of(&it.shape.requests)).min().unwrap_or(0);
-        let smallest = Resources::new(least(|it| it.cpu), least(|it| it.memory), least(|it| it.pods));
-        let (ground, mut open) = (self.ground, Vec::new());
-        for host in ground.view.hosts.values().map(|host| &**host) {
-            let mut site = Site::empty(Face::Host(host), host.free.clone(), Vec::new());
-            let looks_roomy = smallest.fits_in(&host.free) || !host.nominated.pods.is_empty();
-            let rent = looks_roomy.then(|| rent(host)).flatten();
-            let mut size = Resources::default();
-            if rent.is_some() {
-                site.await_daemons(ground, host);
-                open.push(self.berths.len());
-                size = host.allocatable();
-            }
-            let berth = self.add_berth(site, &size, rent.unwrap_or_default());
-            self.by_name.extend(host.node.as_ref().map(|node| (&*node.meta.name, berth)));
-            self.berths[berth].untainted = rent.is_some() && Face::Host(host).taints().is_empty();
-            self.gauges[berth].promised = score::amounts(&host.nominated.requests, self.extended);
-        }
-        open
     }
 
     fn add_roles(&mut self, open: Rc<[usize]>) {
@@ -163,20 +139,15 @@ impl<'a> Stage<'a> {
         }
     }
 
-    fn add_berth(&mut self, site: Site<'a>, size: &Resources, rent: Money) -> usize {
-        let Site { face, free, daemons, .. } = site;
-        let zones = &self.ground.view.catalog.zones;
-        let zone = zones.keys().position(|zone| Some(&**zone) == face.label(keys::ZONE)).unwrap_or(zones.len());
-        self.gauges.push(Gauge::new(score::amounts(&free, self.extended), size, zone));
-        self.berths.push(Berth { face, free, daemons, guests: Vec::new(), rent, untainted: false });
-        self.berths.len() - 1
-    }
-
     /// Adds an empty node, which [`Self::truncate`] takes away again.
     pub fn launch(&mut self, template: &'a Template<'a>, offer: usize) -> usize {
         let (face, daemons) = (template.face(offer, self.berths.len()), template.crew(offer).daemons.clone());
         let size = &template.stock.sizes[template.offer(offer).size].allocatable;
-        self.add_berth(Site::empty(face, template.room(offer).clone(), daemons), size, Money(0))
+        let site = Site::empty(face, template.room(offer).clone(), daemons);
+        let (berth, gauge) = Berth::new(self.ground, site, size, self.extended);
+        self.berths.push(berth);
+        self.gauges.push(gauge);
+        self.berths.len() - 1
     }
 
     pub fn truncate(&mut self, berths: usize) {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tenon_model::keys::condition;
-use tenon_model::{Duration, Goal, Host, KeepCause, Name, SearchRequest, Timestamp};
+use tenon_model::{ClusterView, Duration, Goal, Host, KeepCause, Name, SearchRequest, Timestamp};
 
 use super::obstacle::{Block, is_empty, movers};
 use super::survey::Survey;
-use super::{Disruptor, Key};
+use super::validation::quiet_from;
+use super::{Candidate, Disruptor, Key};
 use crate::machine::Step;
 use crate::message::{Message, Reason};
 
@@ -96,6 +97,10 @@ fn per_node(each: Duration, step: &Step) -> Duration {
     Duration(each.0.saturating_mul(i64::try_from(step.view.hosts.len()).unwrap_or(i64::MAX)))
 }
 
+fn is_unsettled(host: &Host, candidate: Option<&Candidate>, step: &Step) -> bool {
+    quiet_from(step.view, host, candidate).is_some_and(|from| step.now < from)
+}
+
 impl Disruptor {
     /// Something has happened that may make another move possible.
     pub(super) fn note_change(&mut self, step: &Step) {
@@ -134,9 +139,9 @@ impl Disruptor {
         // Pools take turns, so that a bounded search reaches each of them.
         let mut turns = BTreeMap::<_, u32>::new();
         let mut turn = |host: &Host| *turns.entry(host.pool().cloned()).and_modify(|turn| *turn += 1).or_default();
-        let mut ranked: Vec<_> = hosts.into_iter().map(|host| (turn(host), host.id.name().clone())).collect();
+        let mut ranked: Vec<_> = hosts.into_iter().map(|host| (turn(host), host)).collect();
         ranked.sort_by_key(|(turn, _)| *turn);
-        self.ask(ranked.into_iter().map(|(_, claim)| claim).collect(), &survey, step)
+        self.ask(ranked.into_iter().map(|(_, host)| host).collect(), &survey, step)
     }
 
     /// Plans afresh the moves whose nodes have all passed or dropped out. Returns whether it did.
@@ -187,14 +192,16 @@ impl Disruptor {
             }
         }
         let mut candidates = Vec::new();
-        for host in view.hosts.values().filter(|host| host.claim.is_some() && !host.is_leaving() && !is_empty(host)) {
+        let occupied = self.claimed_hosts(view).filter(|(host, _)| !host.is_leaving() && !is_empty(host));
+        let occupied: Vec<_> = occupied.map(|(host, it)| (host, it.is_some_and(|it| it.consolidatable))).collect();
+        for (host, consolidatable) in occupied {
             let claim = host.id.name();
             if self.searches.is_grouped(claim) || !self.admits(host, &mut survey, step) {
                 continue;
             }
-            if self.candidates.get(claim).is_some_and(|candidate| candidate.consolidatable) {
-                candidates.push(claim.clone());
-            } else if let Some(pool) = host.pool().filter(|_| self.is_unsettled(host, step)) {
+            if consolidatable {
+                candidates.push(host);
+            } else if let Some(pool) = host.pool().filter(|_| is_unsettled(host, self.candidates.get(claim), step)) {
                 let reason = format!("a pod came or went within the consolidateAfter of pool {pool}");
                 self.keep(host, survey.reason, &Block::new(KeepCause::Setting, reason), step);
             }
@@ -206,8 +213,13 @@ impl Disruptor {
         asked
     }
 
-    fn is_unsettled(&self, host: &Host, step: &Step) -> bool {
-        self.quiet_from(host, step).is_some_and(|from| step.now < from)
+    /// The hosts that have a claim, each with what is known of it. Both are sorted by name, which saves the lookups.
+    fn claimed_hosts<'a>(&self, view: &'a ClusterView) -> impl Iterator<Item = (&'a Host, Option<&Candidate>)> {
+        let mut candidates = self.candidates.iter().peekable();
+        view.hosts.values().filter(|host| host.claim.is_some()).map(move |host| {
+            while candidates.next_if(|(claim, _)| *claim < host.id.name()).is_some() {}
+            (&**host, candidates.next_if(|(claim, _)| *claim == host.id.name()).map(|(_, candidate)| candidate))
+        })
     }
 
     fn is_resting(&mut self, reason: Reason, step: &Step) -> bool {
@@ -219,13 +231,14 @@ impl Disruptor {
     }
 
     /// Starts a search, unless it would only repeat the last one.
-    fn ask(&mut self, mut candidates: Vec<Name>, survey: &Survey, step: &mut Step) -> bool {
+    fn ask(&mut self, hosts: Vec<&Host>, survey: &Survey, step: &mut Step) -> bool {
         let (reason, now) = (survey.reason, step.now);
         if survey.waits_for_time {
             self.desk.visit_at(Key::Search, super::selection::next_minute(now));
         }
         let may_lose = |pool| !survey.waiting.contains(pool) && matches!(survey.left.get(pool), Some(Ok(1..)));
-        candidates.retain(|claim| step.view.host_of_claim(claim).and_then(|host| host.pool()).is_some_and(may_lose));
+        let candidates = hosts.into_iter().filter(|host| host.pool().is_some_and(may_lose));
+        let candidates: Vec<_> = candidates.map(|host| host.id.name().clone()).collect();
         if candidates.is_empty() || self.is_resting(reason, step) {
             return false;
         }
@@ -256,9 +269,9 @@ impl Disruptor {
         let allowances = survey.left.iter().filter_map(|(pool, left)| Some(((*pool).clone(), *left.as_ref().ok()?)));
         let mut request = SearchRequest { goal, now: step.now, allowances: allowances.collect(), ..Default::default() };
         if goal == Goal::Save {
-            let unsettled = step.view.hosts.values().filter(|host| self.is_unsettled(host, step));
+            let unsettled = self.claimed_hosts(step.view).filter(|(host, it)| is_unsettled(host, *it, step));
             let grouped = self.searches.groups.iter().flatten().filter(|claim| !regrouping.contains(claim));
-            let closed: BTreeSet<_> = unsettled.map(|host| host.id.name()).chain(grouped).cloned().collect();
+            let closed: BTreeSet<_> = unsettled.map(|(host, _)| host.id.name()).chain(grouped).cloned().collect();
             request.unsettled = closed.into_iter().collect();
             request.recent = self.history.recent_moves(step.now);
         }

@@ -1,10 +1,10 @@
 //! One validation per node: it starts when there is a reason for the node to go, and the first churn ends it.
 
-use tenon_model::{Claim, Duration, Host, Name, Timestamp, keys};
+use tenon_model::{Claim, ClusterView, Duration, Host, Name, Timestamp, keys};
 
 use super::obstacle::{Examiner, Obstacle, is_empty, voluntary_expiry};
 use super::surplus::YOUNG_REPLACEMENT;
-use super::{Bystander, Disruptor, Key, Validation};
+use super::{Bystander, Candidate, Disruptor, Key, Validation};
 use crate::machine::Step;
 use crate::machine::desk::LONGEST_SLEEP;
 use crate::machine::patches::managed_claim;
@@ -18,6 +18,15 @@ const BLOCK_RECHECK: Duration = Duration::seconds(30);
 const SEARCH_TIME: Duration = Duration::seconds(20);
 /// A node that keeps getting pods would otherwise never be rolled.
 const MOST_REPRIEVES: u32 = 2;
+
+/// When the pool's `consolidateAfter` has passed for this node, if it ever does.
+pub(super) fn quiet_from(view: &ClusterView, host: &Host, candidate: Option<&Candidate>) -> Option<Timestamp> {
+    let (claim, pool) = (host.claim.as_ref()?, view.pools.get(host.pool()?)?);
+    let initialized = host.initialized_since().filter(|_| host.is_initialized())?;
+    let seen = candidate.and_then(|candidate| candidate.last_pod_event);
+    let wait = pool.consolidate_after.filter(|_| pool.replicas.is_none())?;
+    Some(seen.max(claim.status.last_pod_event).unwrap_or(initialized) + wait)
+}
 
 impl Disruptor {
     pub(super) fn review(&mut self, name: &Name, step: &mut Step) {
@@ -120,7 +129,7 @@ impl Disruptor {
     /// Also books the visit at which that changes.
     fn is_consolidatable(&mut self, host: &Host, claim: &Claim, step: &Step) -> bool {
         let (name, now) = (&claim.meta.name, step.now);
-        let mut quiet_from = self.quiet_from(host, step);
+        let mut quiet_from = quiet_from(step.view, host, self.candidates.get(name));
         // A replacement may have outlived its command. It waits for the move to be found and validated again.
         if claim.meta.annotations.contains_key(keys::REPLACES)
             && now < claim.meta.created + YOUNG_REPLACEMENT
@@ -142,15 +151,6 @@ impl Disruptor {
             self.note_change(step);
         }
         consolidatable
-    }
-
-    /// When the pool's `consolidateAfter` has passed for this node, if it ever does.
-    pub(super) fn quiet_from(&self, host: &Host, step: &Step) -> Option<Timestamp> {
-        let (claim, pool) = (host.claim.as_ref()?, step.view.pools.get(host.pool()?)?);
-        let initialized = host.initialized_since().filter(|_| host.is_initialized())?;
-        let seen = self.candidates.get(&claim.meta.name).and_then(|candidate| candidate.last_pod_event);
-        let wait = pool.consolidate_after.filter(|_| pool.replicas.is_none())?;
-        Some(seen.max(claim.status.last_pod_event).unwrap_or(initialized) + wait)
     }
 
     /// The validation of a node that has passed it.

@@ -25,11 +25,16 @@ pub(super) fn best(cache: &Cache, id: ClassId, pod: &Pod, feasible: &[SlotId], r
     let class = &cache.classes[id];
     let shape = &class.shape;
     let nodes = || feasible.iter().filter_map(|slot| cache.slots[*slot].node.as_deref());
-    let glances = || feasible.iter().map(|slot| cache.glance(id, *slot));
-    let mut totals: Vec<i64> = glances().map(|it| it.score.map_or(0, i64::from)).collect();
+    let mut any_taints = false;
+    let by_resources = feasible.iter().map(|slot| {
+        let glance = cache.glance(id, *slot);
+        any_taints |= glance.has_taints;
+        glance.score.map_or(0, i64::from)
+    });
+    let mut totals: Vec<i64> = by_resources.collect();
     let mut add = |weight: i64, scores: Vec<i64>| totals.iter_mut().zip(scores).for_each(|(it, n)| *it += weight * n);
 
-    if glances().any(|it| it.has_taints) {
+    if any_taints {
         let tainted = |slot: &SlotId| cache.glance(id, *slot).has_taints.then(|| cache.slots[*slot].node.as_deref())?;
         let count = |slot| tainted(slot).map_or(0, |node| untolerated_preferences(shape, node));
         add(-3, share_of_highest(feasible.iter().map(count).collect()));
@@ -94,24 +99,28 @@ fn spread(cache: &Cache, class: &Class, pod: &Pod, feasible: &[SlotId]) -> Vec<i
         return Vec::new();
     }
 
-    let counts = |slot: &SlotId| by_default || tallies.iter().all(|(tally, ..)| tally.at(*slot).is_some());
-    let mut counted = feasible.to_vec();
-    counted.retain(counts);
+    let has_keys = |slot: &SlotId| tallies.iter().all(|(tally, ..)| tally.at(*slot).is_some());
+    let keyed = (!by_default).then(|| feasible.iter().copied().filter(has_keys).collect::<Vec<_>>());
+    let counted = keyed.as_deref().unwrap_or(feasible);
     let weight = |(tally, _, by_host): &(Tally, u32, bool)| {
-        ((if *by_host { counted.len() } else { tally.domains.distinct(&counted) } + 2) as f64).ln()
+        ((if *by_host { counted.len() } else { tally.domains.distinct(counted) } + 2) as f64).ln()
     };
     let weights: Vec<f64> = tallies.iter().map(weight).collect();
     // Starting at a half rounds to the nearest.
     let mut crowding = vec![0.5; counted.len()];
     for ((tally, max_skew, _), weight) in tallies.iter().zip(weights) {
-        for (sum, slot) in crowding.iter_mut().zip(&counted) {
+        for (sum, slot) in crowding.iter_mut().zip(counted) {
             *sum += tally.at(*slot).map_or(0.0, |pods| pods as f64 * weight + f64::from(*max_skew) - 1.0);
         }
     }
-    let crowding: Vec<i64> = crowding.into_iter().map(|sum| sum as i64).collect();
-    let (least, most) = extremes(crowding.iter());
-    let mut scores = crowding.into_iter().map(|own| if most == 0 { BEST } else { BEST * (most + least - own) / most });
-    feasible.iter().map(|slot| counts(slot).then(|| scores.next()).flatten().unwrap_or(0)).collect()
+    let mut scores: Vec<i64> = crowding.into_iter().map(|sum| sum as i64).collect();
+    let (least, most) = extremes(&scores);
+    scores.iter_mut().for_each(|own| *own = if most == 0 { BEST } else { BEST * (most + least - *own) / most });
+    if scores.len() == feasible.len() {
+        return scores;
+    }
+    let mut scores = scores.into_iter();
+    feasible.iter().map(|slot| has_keys(slot).then(|| scores.next()).flatten().unwrap_or(0)).collect()
 }
 
 fn affinity(cache: &Cache, class: &Class, feasible: &[SlotId]) -> Vec<i64> {
@@ -126,10 +135,11 @@ fn affinity(cache: &Cache, class: &Class, feasible: &[SlotId]) -> Vec<i64> {
         return Vec::new();
     }
     let pull: Vec<i64> = feasible.iter().map(|slot| tallies.iter().filter_map(|it| it.at(*slot)).sum()).collect();
-    let (least, most) = extremes(pull.iter());
+    let (least, most) = extremes(&pull);
     pull.iter().map(|own| BEST * (own - least) / (most - least).max(1)).collect()
 }
 
-fn extremes<'a>(values: impl Iterator<Item = &'a i64> + Clone) -> (i64, i64) {
-    (values.clone().min().copied().unwrap_or(0), values.max().copied().unwrap_or(0))
+fn extremes(values: &[i64]) -> (i64, i64) {
+    let first = values.first().copied().unwrap_or(0);
+    values.iter().fold((first, first), |(least, most), value| (least.min(*value), most.max(*value)))
 }

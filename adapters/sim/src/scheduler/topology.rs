@@ -146,7 +146,7 @@ impl<'a> TopologyFilter<'a> {
         self.spreads.is_empty() && self.affinity.is_empty() && self.repellent.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn passes(&self, slot: SlotId) -> bool {
         self.spreads.iter().all(|limit| limit.tally.at(slot).is_some_and(|count| count <= limit.most))
             && self.affinity.iter().all(|it| it.at(slot).is_some_and(|count| count > 0 || self.is_first_of_its_kind))
