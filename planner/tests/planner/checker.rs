@@ -194,6 +194,17 @@ fn is_blocked(view: &ClusterView, pool: &Pool, labels: &Labels) -> bool {
     })
 }
 
+/// The cloud takes a reservation of the type and zone that the claim allows, and the node gets that one's labels.
+fn reservation_labels(view: &ClusterView, claim: &Claim, key: &OfferingKey) -> Labels {
+    let offerings = &view.catalog.instance_type(&key.instance_type).unwrap().offerings;
+    let offerings = offerings.iter().filter(|it| it.zone == key.zone && it.capacity_type == key.capacity_type);
+    let wanted = || claim.spec.requirements.iter().filter(|it| keys::OF_RESERVATION.contains(&&*it.key));
+    (offerings.filter_map(|offering| offering.reservation.as_ref()))
+        .map(|it| it.kind.labels(&it.id).into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        .find(|labels| wanted().all(|requirement| requirement.matches(labels)))
+        .unwrap_or_default()
+}
+
 /// The node as planned, once every other launch that its claim allows has been found sound too.
 fn new_place<'a>(view: &'a ClusterView, node: &PlannedNode, name: String) -> Result<Place<'a>, String> {
     let (pool, claim) = (&view.pools[&node.pool], claim_of(view, node, &name));
@@ -203,7 +214,8 @@ fn new_place<'a>(view: &'a ClusterView, node: &PlannedNode, name: String) -> Res
     ensure!(offered == node.options.iter().collect(), "{name} lists {:?} and launches {offered:?}", node.options);
     let mut places = Vec::new();
     for option in &options {
-        let machine = tenon_planner::machine(view, &claim, &option.offering).unwrap();
+        let mut machine = tenon_planner::machine(view, &claim, &option.offering).unwrap();
+        machine.labels.extend(reservation_labels(view, &claim, &option.offering));
         ensure!(option.offering != node.offering || machine == node.machine, "{name} is not the planned machine");
         let labels = booted(machine.labels, &name);
         let allowed =
