@@ -28,8 +28,9 @@ fn operation() -> impl Strategy<Value = Operation> {
     let pod = (pod_name(), maybe("node"), maybe("node"), 1..3_i64, deleted(), any::<bool>()).prop_map(
         |(name, node, nominated_node, cpu, deleted, finished)| {
             let anti_affinity = if cpu == 2 { vec![AffinityTerm::default()] } else { Vec::new() };
+            let memory = if cpu == 2 { i64::MAX } else { 5 };
             let shape =
-                Arc::new(PodShape { requests: Resources::new(cpu, 0, 1), anti_affinity, ..PodShape::default() });
+                Arc::new(PodShape { requests: Resources::new(cpu, memory, 1), anti_affinity, ..PodShape::default() });
             let phase = if finished && cpu == 1 { PodPhase::Finished } else { PodPhase::Pending };
             let pod = Pod { name, shape, node, nominated_node, deleted, phase, unschedulable: true, ..Pod::default() };
             Object::Pod(Arc::new(pod))

@@ -36,11 +36,11 @@ fn is_notable(pod: &Pod) -> bool {
 impl Load {
     /// In place of any pod of the same name.
     pub(super) fn insert(&mut self, pod: &Arc<Pod>) {
+        self.requests.add(&pod.shape.requests);
+        self.count(pod, 1);
         if let Some(old) = self.pods.insert(pod.name.clone(), pod.clone()) {
             self.deduct(&old);
         }
-        self.requests.add(&pod.shape.requests);
-        self.count(pod, 1);
         if is_notable(pod) {
             self.notable.insert(pod.name.clone(), pod.clone());
         }
@@ -53,7 +53,13 @@ impl Load {
     }
 
     fn deduct(&mut self, pod: &Pod) {
-        self.requests.subtract(&pod.shape.requests);
+        // A sum that has saturated cannot be undone.
+        if self.requests.iter().any(|(_, amount)| amount == i64::MAX) {
+            self.requests = Resources::default();
+            self.pods.values().for_each(|other| self.requests.add(&other.shape.requests));
+        } else {
+            self.requests.subtract(&pod.shape.requests);
+        }
         self.count(pod, -1);
         if is_notable(pod) {
             self.notable.remove(&pod.name);
