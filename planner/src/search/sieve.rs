@@ -5,7 +5,6 @@ use super::score::{Amounts, Gauge};
 /// How many hosts are put through all sieves together, which bounds their time and their memory.
 const MOST_SIEVED: usize = 2_000_000;
 
-#[derive(Default)]
 pub struct Sieves {
     /// By berth: the most room that a pod can ever see there. A move never frees room on a host that stays open.
     ceilings: Vec<Amounts>,

@@ -299,12 +299,17 @@ fn a_daemons_anti_affinity_keeps_a_pod_off_new_nodes() {
     assert_eq!(pods_by(&cluster.plan(), keys::NODE_POOL), [("plain", 1)].into());
 }
 
-#[test]
-fn a_claim_cannot_launch_in_a_spot_market_that_has_its_share() {
+fn two_pods_that_fill_two_spot_markets() -> Cluster {
     let mut cluster = Cluster::empty();
     cluster.pool("general", |pool| pool.template.requirements = vec![one_of(FAMILY, &["c"])]);
     cluster.policy("share", Policy { max_spot_share: Some(34), ..Policy::default() });
     cluster.pending(2, &shape("web", 16_000));
+    cluster
+}
+
+#[test]
+fn a_claim_cannot_launch_in_a_spot_market_that_has_its_share() {
+    let cluster = two_pods_that_fill_two_spot_markets();
     let zones = |node: &PlannedNode| node.requirements.iter().find(|it| &*it.key == keys::ZONE).unwrap().values.clone();
     let plan = cluster.plan();
     for (node, other) in [(&plan.nodes[0], &plan.nodes[1]), (&plan.nodes[1], &plan.nodes[0])] {
@@ -314,10 +319,7 @@ fn a_claim_cannot_launch_in_a_spot_market_that_has_its_share() {
 
 #[test]
 fn a_full_spot_market_takes_no_zone_from_an_on_demand_claim() {
-    let mut cluster = Cluster::empty();
-    cluster.pool("general", |pool| pool.template.requirements = vec![one_of(FAMILY, &["c"])]);
-    cluster.policy("share", Policy { max_spot_share: Some(34), ..Policy::default() });
-    cluster.pending(2, &shape("web", 16_000));
+    let mut cluster = two_pods_that_fill_two_spot_markets();
     cluster
         .pending(1, &PodShape { node_selector: labels(&[(keys::CAPACITY_TYPE, "on-demand")]), ..shape("db", 16_000) });
     let plan = cluster.plan();
