@@ -89,6 +89,9 @@ proptest! {
         }
         prop_assert_eq!(view.pool_usage(), usage);
 
+        let unbound = view.pods.values().filter(|pod| pod.node.is_none() && pod.is_active());
+        prop_assert_eq!(Vec::from_iter(view.unbound_pods()), Vec::from_iter(unbound));
+
         for node in view.nodes.keys() {
             let on_it = view.pods.values().filter(|pod| pod.node.as_ref() == Some(node) && pod.phase != PodPhase::Finished);
             let host = view.host_of_node(node).unwrap();

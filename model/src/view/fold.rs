@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use imbl::{OrdMap, OrdSet};
+use imbl::OrdSet;
 
+use super::pods::load_at;
 use super::{ClusterView, Host, HostId, Load};
 use crate::{Change, Claim, Kind, Machine, Name, Node, Object, ObjectName};
 
@@ -148,7 +149,7 @@ impl ClusterView {
         let host = self.assemble(id);
         self.recount(id, host.as_ref());
         if host.as_ref().is_none_or(Host::is_leaving) {
-            for pod in self.nominated.remove(id).unwrap_or_default().pods.keys() {
+            for pod in self.nominated.remove(id).iter().flat_map(|load| load.pods.keys()) {
                 self.nominations.remove(pod);
                 self.stand_ins.remove(pod);
             }
@@ -159,7 +160,7 @@ impl ClusterView {
             return;
         };
         self.learn_size(&host);
-        host.nominated = self.nominated.get(id).cloned().unwrap_or_default();
+        host.nominated = load_at(&self.nominated, Some(id));
         host.count_free();
         self.hosts.insert(id.clone(), Arc::new(host));
     }
@@ -176,14 +177,14 @@ impl ClusterView {
         if claim.is_none() && node.is_none() {
             return None;
         }
-        let load = |loads: &OrdMap<Name, Load>| node.and_then(|node| loads.get(&node.meta.name)).cloned();
+        let node_name = node.map(|node| &node.meta.name);
         let mut host = Host {
             id: id.clone(),
             claim: claim.cloned(),
             node: node.cloned(),
             expected: claim.and_then(|_| self.expected.get(id.name())).cloned(),
-            bound: load(&self.bound).unwrap_or_default(),
-            preempting: load(&self.preempting).unwrap_or_default(),
+            bound: load_at(&self.bound, node_name),
+            preempting: load_at(&self.preempting, node_name),
             nominated: Load::default(),
             disrupting: claim.is_some() && self.disrupting.contains(id.name()),
             free: crate::Resources::default(),

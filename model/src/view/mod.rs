@@ -107,9 +107,12 @@ pub struct ClusterView {
     /// Provider id and name. Several claims or Nodes with one id are a fault, but one that happens.
     claims_of_provider: OrdSet<(Name, Name)>,
     nodes_of_provider: OrdSet<(Name, Name)>,
-    bound: OrdMap<Name, Load>,
-    preempting: OrdMap<Name, Load>,
-    nominated: OrdMap<HostId, Load>,
+    /// Active pods without a node.
+    unbound: OrdSet<ObjectName>,
+    /// A write copies the neighbours of the entry that it changes, so loads are shared.
+    bound: OrdMap<Name, Arc<Load>>,
+    preempting: OrdMap<Name, Arc<Load>>,
+    nominated: OrdMap<HostId, Arc<Load>>,
 }
 
 impl ClusterView {

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 
 use super::{ClusterView, HostId, Load, Nomination, ShapeUse};
 use crate::{Name, ObjectName, Pod, PodPhase, Timestamp};
@@ -119,11 +119,9 @@ impl ClusterView {
                 old.inspect(|old| self.take_from_shape(old));
             }
         }
-        match (old.filter(|pod| pod.is_provisionable()), new.filter(|pod| pod.is_provisionable())) {
-            (None, Some(new)) => _ = self.provisionable.insert(new.name.clone()),
-            (Some(old), None) => _ = self.provisionable.remove(&old.name),
-            _ => {}
-        }
+        let both = [old, new.map(|new| &**new)];
+        enrol(&mut self.provisionable, both, Pod::is_provisionable);
+        enrol(&mut self.unbound, both, |pod| pod.node.is_none() && pod.is_active());
         let taken = new.and_then(|new| Seat::of(new));
         if let Some((old, left)) = old.zip(old.and_then(Seat::of)).filter(|(_, left)| Some(*left) != taken) {
             let (loads, node) = self.loads(left);
@@ -137,7 +135,7 @@ impl ClusterView {
         }
     }
 
-    fn loads<'a>(&mut self, seat: Seat<'a>) -> (&mut OrdMap<Name, Load>, &'a Name) {
+    fn loads<'a>(&mut self, seat: Seat<'a>) -> (&mut OrdMap<Name, Arc<Load>>, &'a Name) {
         match seat {
             Seat::Bound(node) => (&mut self.bound, node),
             Seat::Preempting(node) => (&mut self.preempting, node),
@@ -182,24 +180,36 @@ impl ClusterView {
     pub(super) fn reload(&mut self, id: &HostId) {
         let Some(host) = self.hosts.get_mut(id).filter(|host| !host.is_leaving()) else { return self.rebuild(id) };
         let host = Arc::make_mut(host);
-        let on_node = |loads: &OrdMap<Name, Load>| loads.get(&host.node.as_ref()?.meta.name).cloned();
-        (host.bound, host.preempting) =
-            (on_node(&self.bound).unwrap_or_default(), on_node(&self.preempting).unwrap_or_default());
-        host.nominated = self.nominated.get(id).cloned().unwrap_or_default();
+        let node = host.node.as_ref().map(|node| &node.meta.name);
+        (host.bound, host.preempting) = (load_at(&self.bound, node), load_at(&self.preempting, node));
+        host.nominated = load_at(&self.nominated, Some(id));
         host.count_free();
     }
 }
 
-fn load<K: Ord + Clone>(loads: &mut OrdMap<K, Load>, key: &K, pod: &Arc<Pod>) {
-    match loads.get_mut(key) {
-        Some(load) => load.insert(pod),
-        None => loads.entry(key.clone()).or_default().insert(pod),
+/// Keeps a set of the pods that pass a test, as one of them changes.
+fn enrol(set: &mut OrdSet<ObjectName>, [old, new]: [Option<&Pod>; 2], passes: fn(&Pod) -> bool) {
+    match (old.filter(|pod| passes(pod)), new.filter(|pod| passes(pod))) {
+        (None, Some(new)) => _ = set.insert(new.name.clone()),
+        (Some(old), None) => _ = set.remove(&old.name),
+        _ => {}
     }
 }
 
-fn unload<K: Ord + Clone>(loads: &mut OrdMap<K, Load>, key: &K, pod: &ObjectName) {
+pub(super) fn load_at<K: Ord>(loads: &OrdMap<K, Arc<Load>>, key: Option<&K>) -> Load {
+    key.and_then(|key| loads.get(key)).map(|load| Load::clone(load)).unwrap_or_default()
+}
+
+pub(super) fn load<K: Ord + Clone>(loads: &mut OrdMap<K, Arc<Load>>, key: &K, pod: &Arc<Pod>) {
+    match loads.get_mut(key) {
+        Some(load) => Arc::make_mut(load).insert(pod),
+        None => Arc::make_mut(loads.entry(key.clone()).or_default()).insert(pod),
+    }
+}
+
+fn unload<K: Ord + Clone>(loads: &mut OrdMap<K, Arc<Load>>, key: &K, pod: &ObjectName) {
     if let Some(load) = loads.get_mut(key) {
-        load.remove(pod);
+        Arc::make_mut(load).remove(pod);
         if load.pods.is_empty() {
             loads.remove(key);
         }

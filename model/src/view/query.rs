@@ -43,6 +43,11 @@ impl ClusterView {
         })
     }
 
+    /// The active pods that have no node, in the order of their names.
+    pub fn unbound_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.unbound.iter().filter_map(|name| self.pods.get(name))
+    }
+
     /// The hosts that pods are nominated to, by Tenon or by kube-scheduler.
     pub fn hosts_awaiting_pods(&self) -> impl Iterator<Item = &Arc<Host>> {
         let preempted = self.preempting.keys().filter_map(|node| self.host_of_node(node));

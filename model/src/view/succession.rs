@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use super::pods::load;
 use super::{ClusterView, Nomination};
 use crate::{Name, ObjectName, Pod, PodPhase};
 
@@ -21,7 +22,7 @@ impl ClusterView {
 
     pub(super) fn seat_stand_in(&mut self, stand_in: Arc<Pod>, nomination: &Nomination) {
         self.release(&stand_in.name);
-        self.nominated.entry(nomination.host.clone()).or_default().insert(&stand_in);
+        load(&mut self.nominated, &nomination.host, &stand_in);
         self.nominations.insert(stand_in.name.clone(), nomination.clone());
         self.stand_ins.insert(stand_in.name.clone(), stand_in);
         self.reload(&nomination.host);

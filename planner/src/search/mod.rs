@@ -142,9 +142,11 @@ impl<'a> Company<'a> {
 
 /// The pods that will take room and have none kept for them: unbound ones, and those of nodes that are leaving.
 fn waiting_pods(view: &ClusterView) -> Vec<&Pod> {
-    let unbound = view.pods.values().filter(|pod| pod.node.is_none() && pod.is_active());
     let leaving = view.hosts.values().filter(|host| host.is_leaving()).flat_map(|host| host.bound.pods.values());
-    let pods = unbound.chain(leaving).filter(|pod| pod.is_reschedulable() && !view.nominations.contains_key(&pod.name));
+    let pods = view
+        .unbound_pods()
+        .chain(leaving)
+        .filter(|pod| pod.is_reschedulable() && !view.nominations.contains_key(&pod.name));
     pods.map(|pod| &**pod).collect()
 }
 
