@@ -7,14 +7,17 @@ use futures::{AsyncBufReadExt, StreamExt};
 use kube::api::DeleteParams;
 use kube::core::Request;
 use serde_json::{Value, json};
-use tenon_actors::message::{Decision, Message, Record};
-use tenon_model::Timestamp;
+use tenon_actors::message::{Decision, Fact, Message, Record};
+use tenon_model::{Change, Object, ObjectName, Timestamp};
 
 use crate::cluster::*;
 use crate::manifests::*;
 use crate::support::{PATIENCE, now};
 
-pub type Sample = Range<Timestamp>;
+pub struct Sample {
+    pod: ObjectName,
+    period: Range<Timestamp>,
+}
 
 struct Watch<'a>(LocalBoxStream<'a, std::io::Result<String>>);
 
@@ -52,39 +55,69 @@ pub async fn sample(cluster: &Cluster, series: &str, count: usize) -> Vec<Sample
             pods.next(|event| name(&event["object"]) == probe && is_unschedulable(&event["object"])),
             claims.next(|event| event["type"] == "ADDED"),
         );
-        samples.push(refused..created);
+        samples.push(Sample { pod: ObjectName::new("default", &*probe), period: refused..created });
         for (collection, name) in [(PODS, probe.as_str()), (CLAIMS, name(&claim))] {
             let request = Request::new(collection).delete(name, &DeleteParams::default()).unwrap();
             cluster.client.request_text(request).await.unwrap();
         }
     }
-    super::report(&format!("latency, {series}"), percentiles(&samples));
     samples
 }
 
 /// In milliseconds, by nearest rank.
-pub fn percentiles(samples: &[Sample]) -> Value {
-    let mut times = Vec::from_iter(samples.iter().map(|sample| (sample.end - sample.start).0));
+fn percentiles(periods: impl Iterator<Item = Range<Timestamp>>) -> Value {
+    let mut times = Vec::from_iter(periods.map(|period| (period.end - period.start).0));
     times.sort_unstable();
     let at = |percent: usize| times.get((times.len() * percent).div_ceil(100).saturating_sub(1));
     json!({"samples": times.len(), "min": at(0), "p50": at(50), "p90": at(90), "p99": at(99), "max": at(100)})
 }
 
-/// The samples that a search overlapped at all, and those where it did so after the batch had closed.
-pub fn during_searches(samples: &[Sample], records: &[Record]) -> Value {
-    let (mut searches, mut closings, mut requested) = (Vec::new(), Vec::new(), Timestamp::default());
+const PHASES: [&str; 4] = ["until_heard", "batch", "planning", "creation"];
+
+/// The times before, between and after [`PHASES`]. The first phase is negative if Tenon's watch was the quicker one.
+fn milestones(sample: &Sample, records: &[Record]) -> [Timestamp; 5] {
+    let mut records = records.iter();
+    let heard = records.find(|record| {
+        matches!(&record.message, Message::Fact(Fact::Observed(Change::Put(Object::Pod(pod))))
+            if pod.name == sample.pod && pod.is_provisionable())
+    });
+    let mut closed = None;
+    let decided = records.find(|record| match &record.message {
+        Message::Decision(Decision::BatchClosed) => {
+            closed.get_or_insert(record.time);
+            false
+        }
+        Message::Decision(Decision::Provisioned(it)) => {
+            it.nominations.iter().any(|(_, pods)| pods.contains(&sample.pod))
+        }
+        _ => false,
+    });
+    let (heard, decided) = (heard.unwrap().time, decided.unwrap().time);
+    [sample.period.start, heard, closed.unwrap_or(decided), decided, sample.period.end]
+}
+
+/// The whole, its phases as the journal has them, and the samples that a search overlapped.
+pub fn analyse(samples: &[Sample], records: &[Record]) -> Value {
+    let (mut searches, mut requested) = (Vec::new(), Timestamp::default());
     for record in records {
         match record.message {
             Message::SearchRequested(_) => requested = record.time,
             Message::Searched(_) => searches.push(requested..record.time),
-            Message::Decision(Decision::BatchClosed) => closings.push(record.time),
             _ => {}
         }
     }
-    let overlapped = |from: &dyn Fn(&Sample) -> Timestamp| {
-        let overlaps = |it: &&Sample| searches.iter().any(|search| search.start <= it.end && from(it) <= search.end);
-        percentiles(&Vec::from_iter(samples.iter().filter(overlaps).cloned()))
-    };
-    let closed = |sample: &Sample| *closings.iter().rfind(|time| sample.contains(time)).unwrap_or(&sample.start);
-    json!({"at_all": overlapped(&|sample| sample.start), "while_planning": overlapped(&closed), "searches": percentiles(&searches)})
+    let periods = || samples.iter().map(|sample| sample.period.clone());
+    let overlaps =
+        |it: &Range<Timestamp>| searches.iter().any(|search| search.start <= it.end && it.start <= search.end);
+    let mut times = Vec::from_iter(samples.iter().map(|sample| milestones(sample, records)));
+    times.sort_by_key(|times| times[0] - times[4]);
+    let phase =
+        |(index, name): (usize, &str)| (name.to_owned(), percentiles(times.iter().map(|it| it[index]..it[index + 1])));
+    let lengths = |times: &[Timestamp; 5]| Vec::from_iter(times.windows(2).map(|pair| (pair[1] - pair[0]).0));
+    json!({
+        "whole": percentiles(periods()),
+        "during_a_search": percentiles(periods().filter(overlaps)),
+        "phases": Value::Object(PHASES.into_iter().enumerate().map(phase).collect()),
+        "phases_of_the_slowest": Vec::from_iter(times.iter().take(5).map(lengths)),
+    })
 }

@@ -23,7 +23,6 @@ async fn full_size() {
     let mut cluster = Cluster::start().await;
     // They have a process of their own, which is not measured.
     let _kubelets = tenon::sim_kubelet(&cluster);
-    let mut all = Vec::new();
     for restarted in [false, true] {
         // On few cores, the growth can starve the API server for longer than a lease lasts.
         let election = format!("--disable-leader-election={}", !restarted);
@@ -40,13 +39,13 @@ async fn full_size() {
         if restarted {
             fleet::shrink(&cluster).await;
         }
-        all.extend(latency::sample(&cluster, if restarted { "consolidating" } else { "grown" }, samples).await);
+        let series = if restarted { "consolidating" } else { "grown" };
+        let samples = latency::sample(&cluster, series, samples).await;
 
         tenon.stop().await;
         let records = tenon.records();
         report("records at rest", rest.journaled(&records));
-        report("latency so far", latency::percentiles(&all));
-        report("latency so far, during a search", latency::during_searches(&all, &records));
+        report(&format!("latency, {series}"), latency::analyse(&samples, &records));
     }
     let replay = tenon::json(&["replay", cluster.dir().join("journal").to_str().unwrap()]);
     assert_eq!(replay["diverged_at"], Value::Null);
