@@ -165,6 +165,11 @@ impl Writer {
         self.ledger.view()
     }
 
+    /// Of the last record.
+    pub fn time(&self) -> Timestamp {
+        self.ledger.time()
+    }
+
     pub fn is_synced(&self) -> bool {
         self.ledger.is_synced()
     }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use tenon_model::Timestamp;
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver};
 
+use super::Inbound;
 use super::dispatch::Dispatcher;
 use super::hosting::Hosts;
 use super::vitals::Pulse;
-use super::{Inbound, now};
 use crate::message::{Author, Fact, Message, Order, Outcome};
 use crate::ports::Observer;
 use crate::writer::{self, Writer};
@@ -20,6 +21,8 @@ const MOST_UNANSWERED: usize = 4096;
 const MOST_PER_TURN: usize = 512;
 const FLUSH_INTERVAL: Duration = Duration::from_millis(writer::FLUSH_INTERVAL.0.unsigned_abs());
 const MEASURE_INTERVAL: Duration = Duration::from_secs(1);
+/// Time never runs backwards within an epoch, so every timer waits out a step back. Beyond this, a restart is quicker.
+const LONGEST_SETBACK: tenon_model::Duration = tenon_model::Duration::seconds(30);
 
 pub(super) struct Bus {
     pub writer: Writer,
@@ -29,6 +32,7 @@ pub(super) struct Bus {
     pub facts: Receiver<Fact>,
     pub pulse: Arc<Pulse>,
     pub observer: Arc<dyn Observer>,
+    pub clock: fn() -> Timestamp,
 }
 
 #[derive(Default)]
@@ -53,8 +57,8 @@ impl Bus {
     pub async fn run(mut self) {
         let mut flow = Flow::default();
         let (mut flushed, mut measured) = (Instant::now(), None::<Instant>);
-        while !flow.broken {
-            let alarm = self.writer.next_alarm().filter(|_| !flow.pausing).map(|alarm| alarm - now());
+        while !flow.broken && self.clock_is_sound() {
+            let alarm = self.writer.next_alarm().filter(|_| !flow.pausing).map(|alarm| alarm - self.now());
             let wait = alarm.map_or(FLUSH_INTERVAL, |wait| Duration::from_millis(wait.0.max(0).unsigned_abs()));
             self.pulse.depth.store(self.inbound.len() + self.facts.len(), Ordering::Relaxed);
             self.pulse.set_busy(false);
@@ -67,11 +71,11 @@ impl Bus {
             self.pulse.set_busy(true);
             self.take_what_waits(&mut flow);
             if !flow.pausing {
-                self.writer.ring_alarms(now());
+                self.writer.ring_alarms(self.now());
             }
             if self.writer.has_orders() || flushed.elapsed() >= FLUSH_INTERVAL {
                 let started = Instant::now();
-                let orders = self.writer.release_orders(now());
+                let orders = self.writer.release_orders(self.now());
                 flushed = Instant::now();
                 if !orders.is_empty() {
                     self.observer.flushed(flushed - started);
@@ -81,25 +85,37 @@ impl Bus {
             self.deliver(&mut flow);
 
             if measured.is_none_or(|last| last.elapsed() >= MEASURE_INTERVAL) {
-                self.writer.measure(now()).inspect(|journal| self.observer.measured(*journal));
+                self.writer.measure(self.now()).inspect(|journal| self.observer.measured(*journal));
                 measured = Some(Instant::now());
             }
             self.pause_if_due(&mut flow);
             if flow.pausing && flow.unanswered == 0 {
                 if flow.stopping {
                     // A failure to write was logged when it happened.
-                    _ = self.writer.close(now());
+                    _ = self.writer.close(self.now());
                     return;
                 }
                 self.snapshot(&mut flow).await;
             }
         }
-        self.writer.flush(now());
+        self.writer.flush(self.now());
+    }
+
+    fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+
+    fn clock_is_sound(&self) -> bool {
+        let setback = self.writer.time() - self.now();
+        if setback > LONGEST_SETBACK {
+            tracing::error!(by = %setback, "the clock was set back, so the controller stops to start afresh");
+        }
+        setback <= LONGEST_SETBACK
     }
 
     /// A pause lasts until everyone has answered, and nothing should wait for a search.
     fn pause_if_due(&self, flow: &mut Flow) {
-        flow.pausing |= flow.searches == 0 && self.writer.wants_snapshot(now());
+        flow.pausing |= flow.searches == 0 && self.writer.wants_snapshot(self.now());
     }
 
     fn take_what_waits(&mut self, flow: &mut Flow) {
@@ -117,9 +133,9 @@ impl Bus {
         if let Fact::Observed(change) = &fact
             && self.writer.is_synced()
         {
-            self.observer.changing(change, self.writer.view(), now());
+            self.observer.changing(change, self.writer.view(), self.now());
         }
-        self.writer.observe(now(), None, Message::Fact(fact));
+        self.writer.observe(self.now(), None, Message::Fact(fact));
         self.deliver(flow);
     }
 
@@ -128,7 +144,7 @@ impl Bus {
             Inbound::Answer { author, cause, messages } => {
                 flow.unanswered -= 1;
                 flow.searches -= usize::from(author == Author::Search);
-                self.writer.append(now(), author, Some(cause), messages);
+                self.writer.append(self.now(), author, Some(cause), messages);
             }
             // The last look at a node must be fresh, so it is taken again.
             Inbound::Outcome(order, Outcome::Inspected(_)) if flow.pausing => {
@@ -137,7 +153,7 @@ impl Bus {
             Inbound::Outcome(order, outcome) if flow.pausing => flow.held.push((order, outcome)),
             Inbound::Outcome(order, outcome) => {
                 self.dispatcher.finish(&order);
-                self.writer.report(now(), &order, outcome);
+                self.writer.report(self.now(), &order, outcome);
             }
             Inbound::Read(reply) => _ = reply.send(self.writer.reader()),
             Inbound::Chapters(reply) => _ = reply.send(self.writer.chapters()),
@@ -161,7 +177,7 @@ impl Bus {
 
     async fn snapshot(&mut self, flow: &mut Flow) {
         match self.hosts.copy_states().await {
-            Some(machines) => self.writer.snapshot(now(), &machines),
+            Some(machines) => self.writer.snapshot(self.now(), &machines),
             None => flow.broken = true,
         }
         flow.pausing = false;

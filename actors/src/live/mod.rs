@@ -3,6 +3,8 @@
 mod bus;
 mod dispatch;
 mod hosting;
+#[cfg(test)]
+mod tests;
 mod vitals;
 
 use std::path::PathBuf;
@@ -66,8 +68,19 @@ impl Controller {
         cloud: Arc<dyn Cloud>,
         observer: Arc<dyn Observer>,
     ) -> Result<Self, StartError> {
+        Self::start_by(now, setup, retention, cluster, cloud, observer)
+    }
+
+    fn start_by(
+        clock: fn() -> Timestamp,
+        setup: Setup,
+        retention: Retention,
+        cluster: Arc<dyn Cluster>,
+        cloud: Arc<dyn Cloud>,
+        observer: Arc<dyn Observer>,
+    ) -> Result<Self, StartError> {
         let dry_run = setup.settings.dry_run;
-        let (writer, machines) = Writer::open(setup, None, retention, now())?;
+        let (writer, machines) = Writer::open(setup, None, retention, clock())?;
         let (facts, fact_queue) = mpsc::channel(FACT_QUEUE);
         let (inbound, inbox) = mpsc::unbounded_channel();
         let (alive, running) = watch::channel(());
@@ -78,7 +91,8 @@ impl Controller {
             let system = actix::System::new();
             system.block_on(async move {
                 let hosts = Hosts::start(machines, &answers, &vitals, &observer);
-                Bus { writer, hosts, dispatcher, inbound: inbox, facts: fact_queue, pulse: vitals.writer, observer }
+                let pulse = vitals.writer;
+                Bus { writer, hosts, dispatcher, inbound: inbox, facts: fact_queue, pulse, observer, clock }
                     .run()
                     .await;
                 actix::System::current().stop();
@@ -153,7 +167,7 @@ impl ControllerHandle {
         })
     }
 
-    /// Ends when the controller has stopped, whether it was asked to or an actor died.
+    /// Ends when the controller has stopped, whether it was asked to, an actor died or the clock was set back.
     pub async fn stopped(&self) {
         _ = self.running.clone().changed().await;
     }
