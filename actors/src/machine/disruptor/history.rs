@@ -60,9 +60,17 @@ impl History {
 
     /// Counts a node against its pool's rates from now, in place of any earlier time.
     pub fn charge(&mut self, pool: &Name, claim: &Name, reason: Reason, now: Timestamp) {
-        let losses = self.losses.entry(pool.clone()).or_default();
-        losses.retain(|loss| loss.claim != *claim && now < loss.time + HOUR);
-        losses.push(Loss { claim: claim.clone(), time: now, reason: Some(reason) });
+        self.refund(pool, claim);
+        // Of every pool, since one that was deleted is never charged again.
+        self.losses.retain(|_, losses| {
+            losses.retain(|loss| now < loss.time + HOUR);
+            !losses.is_empty()
+        });
+        self.losses.entry(pool.clone()).or_default().push(Loss {
+            claim: claim.clone(),
+            time: now,
+            reason: Some(reason),
+        });
     }
 
     pub fn refund(&mut self, pool: &Name, claim: &Name) {
