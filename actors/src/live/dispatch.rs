@@ -17,6 +17,10 @@ type Subject = (Kind, ObjectName);
 
 /// Separate lanes keep a burst of one kind from holding up the others.
 struct Lanes {
+    /// Pods wait for these.
+    creations: Arc<Semaphore>,
+    /// Narrow, since a scale-down brings one for most claims, and they would slow the API server for every other call.
+    remarks: Arc<Semaphore>,
     nodes: Arc<Semaphore>,
     pods: Arc<Semaphore>,
     events: Arc<Semaphore>,
@@ -45,6 +49,8 @@ fn subject(order: &Order) -> Option<Subject> {
     Some(match effect {
         // Its own writes are done, and behind another actor's the last look at the node would go stale.
         DeleteClaim(_) if order.ticket.actor == ActorId::Disruptor => return None,
+        // No other patch writes its fields, and a drain must not wait in its narrow lane.
+        PatchClaim(_, patch) if patch.is_remark() => return None,
         CreateClaim { claim, .. } => (Kind::NodeClaim, ObjectName::cluster(claim.meta.name.clone())),
         PatchClaim(claim, _) | DeleteClaim(claim) => (Kind::NodeClaim, claim.name.clone()),
         PatchNode(node, _) | DeleteNode(node) | Inspect(node) => (Kind::Node, node.name.clone()),
@@ -67,6 +73,8 @@ impl Dispatcher {
     ) -> Self {
         let lane = |width| Arc::new(Semaphore::new(width));
         let lanes = Lanes {
+            creations: lane(24),
+            remarks: lane(4),
             nodes: lane(32),
             pods: lane(32),
             events: lane(4),
@@ -123,14 +131,100 @@ impl Dispatcher {
     }
 
     fn lane(&self, effect: &Effect) -> &Arc<Semaphore> {
-        use ClusterEffect::{Bind, DeleteClaim, DeletePod, Evict, Inspect, Publish};
+        use ClusterEffect::*;
         match effect {
             Effect::Cloud(CloudEffect::Launch(_)) => &self.lanes.launches,
             Effect::Cloud(_) => &self.lanes.cloud,
+            Effect::Cluster(CreateClaim { .. }) => &self.lanes.creations,
+            Effect::Cluster(PatchClaim(_, patch)) if patch.is_remark() => &self.lanes.remarks,
             Effect::Cluster(Publish(_)) => &self.lanes.events,
             Effect::Cluster(Evict(_) | DeletePod { .. } | Bind { .. }) => &self.lanes.pods,
             Effect::Cluster(Inspect(_) | DeleteClaim(_)) => &self.lanes.urgent,
             Effect::Cluster(_) => &self.lanes.nodes,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures::future::BoxFuture;
+    use tenon_model::Timestamp;
+    use tokio::sync::mpsc::{self, UnboundedReceiver};
+
+    use super::*;
+    use crate::message::{ClaimPatch, Target, Ticket};
+
+    /// Answers a patch only when it is given a permit.
+    struct SlowToPatch(Semaphore);
+
+    impl Cluster for SlowToPatch {
+        fn perform<'a>(&'a self, effect: &'a ClusterEffect) -> BoxFuture<'a, Outcome> {
+            Box::pin(async move {
+                if matches!(effect, ClusterEffect::PatchClaim(..)) {
+                    self.0.acquire().await.unwrap().forget();
+                }
+                Outcome::Done
+            })
+        }
+    }
+
+    impl Cloud for SlowToPatch {
+        fn perform<'a>(&'a self, _: &'a CloudEffect) -> BoxFuture<'a, Outcome> {
+            Box::pin(async { Outcome::Done })
+        }
+    }
+
+    fn claim(number: u64) -> Target {
+        Target { name: ObjectName::cluster(format!("claim-{number}")), uid: "uid".into() }
+    }
+
+    fn remark() -> ClaimPatch {
+        ClaimPatch { last_pod_event: Some(Timestamp(1000)), ..ClaimPatch::default() }
+    }
+
+    fn registration() -> ClaimPatch {
+        ClaimPatch { node_name: Some("node".into()), ..ClaimPatch::default() }
+    }
+
+    /// Each effect's position is its index.
+    fn start(effects: impl IntoIterator<Item = ClusterEffect>) -> (Arc<SlowToPatch>, UnboundedReceiver<Inbound>) {
+        let (world, (writer, outcomes)) = (Arc::new(SlowToPatch(Semaphore::new(0))), mpsc::unbounded_channel());
+        let mut dispatcher = Dispatcher::new(Handle::current(), world.clone(), world.clone(), writer, false);
+        for (position, effect) in (0..).zip(effects) {
+            let ticket = Ticket { actor: ActorId::Terminator, serial: position };
+            dispatcher.start(Order { ticket, position, effect: Arc::new(Effect::Cluster(effect)) });
+        }
+        (world, outcomes)
+    }
+
+    async fn next_done(outcomes: &mut UnboundedReceiver<Inbound>) -> Position {
+        match tokio::time::timeout(Duration::from_secs(150), outcomes.recv()).await.unwrap() {
+            Some(Inbound::Outcome(order, Outcome::Done)) => order.position,
+            _ => panic!("an effect failed"),
+        }
+    }
+
+    #[tokio::test]
+    async fn a_new_claim_waits_for_no_patch_of_another() {
+        let patch =
+            |number| ClusterEffect::PatchClaim(claim(number), if number < 100 { remark() } else { registration() });
+        let creation = ClusterEffect::CreateClaim { claim: Arc::default(), pool: claim(0) };
+        let (_world, mut outcomes) = start((0..200).map(patch).chain([creation]));
+        assert_eq!(next_done(&mut outcomes).await, 200);
+    }
+
+    #[tokio::test]
+    async fn a_delete_waits_for_the_patches_of_its_claim_but_not_for_its_remarks() {
+        let (world, mut outcomes) = start([
+            ClusterEffect::PatchClaim(claim(0), registration()),
+            ClusterEffect::DeleteClaim(claim(0)),
+            ClusterEffect::PatchClaim(claim(1), remark()),
+            ClusterEffect::DeleteClaim(claim(1)),
+        ]);
+        assert_eq!(next_done(&mut outcomes).await, 3);
+        world.0.add_permits(1);
+        assert_eq!([next_done(&mut outcomes).await, next_done(&mut outcomes).await], [0, 1]);
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tenon_model::keys::condition;
 use tenon_model::{Claim, Condition, Labels, Meta, Name, Node, Resources, Taint, Timestamp};
 
 use super::Target;
@@ -62,6 +63,13 @@ impl MetaPatch {
 }
 
 impl ClaimPatch {
+    /// Whether it writes only `lastPodEventTime` and `Consolidatable`, which nothing waits for.
+    pub(crate) fn is_remark(&self) -> bool {
+        let mut rest = Self { last_pod_event: None, ..self.clone() };
+        rest.conditions.remove(condition::CONSOLIDATABLE);
+        rest == Self::default()
+    }
+
     pub fn apply(&self, claim: &mut Claim) {
         self.meta.apply(&mut claim.meta);
         let status = &mut claim.status;

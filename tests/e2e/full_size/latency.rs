@@ -17,6 +17,8 @@ use crate::support::{PATIENCE, now};
 pub struct Sample {
     pod: ObjectName,
     period: Range<Timestamp>,
+    /// The calls that delete the pod and the claim, just afterwards. They show how slow the API server is for anyone.
+    control: Range<Timestamp>,
 }
 
 struct Watch<'a>(LocalBoxStream<'a, std::io::Result<String>>);
@@ -55,11 +57,15 @@ pub async fn sample(cluster: &Cluster, series: &str, count: usize) -> Vec<Sample
             pods.next(|event| name(&event["object"]) == probe && is_unschedulable(&event["object"])),
             claims.next(|event| event["type"] == "ADDED"),
         );
-        samples.push(Sample { pod: ObjectName::new("default", &*probe), period: refused..created });
         for (collection, name) in [(PODS, probe.as_str()), (CLAIMS, name(&claim))] {
             let request = Request::new(collection).delete(name, &DeleteParams::default()).unwrap();
             cluster.client.request_text(request).await.unwrap();
         }
+        samples.push(Sample {
+            pod: ObjectName::new("default", probe),
+            period: refused..created,
+            control: created..now(),
+        });
     }
     samples
 }
@@ -117,6 +123,7 @@ pub fn analyse(samples: &[Sample], records: &[Record]) -> Value {
     json!({
         "whole": percentiles(periods()),
         "during_a_search": percentiles(periods().filter(overlaps)),
+        "two_calls_of_another_client": percentiles(samples.iter().map(|sample| sample.control.clone())),
         "phases": Value::Object(PHASES.into_iter().enumerate().map(phase).collect()),
         "phases_of_the_slowest": Vec::from_iter(times.iter().take(5).map(lengths)),
     })

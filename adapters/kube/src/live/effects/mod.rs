@@ -29,7 +29,7 @@ pub struct KubeCluster {
 
 impl KubeCluster {
     pub fn new(api: &Api) -> Self {
-        // Wider than the controller's own lanes together, so that their priorities hold.
+        // As wide as the controller's own lanes together, so that their priorities hold.
         Self { api: api.lane(128), events_published: AtomicU32::new(0) }
     }
 
