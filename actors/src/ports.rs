@@ -7,8 +7,8 @@ use tenon_model::{Change, ClusterView, Timestamp};
 
 use crate::message::{Author, CloudEffect, ClusterEffect, Outcome, Record};
 
-/// Effects on one object are never in flight together. An implementation bounds each call in time, and leaves
-/// retries to the actors, except those for a write conflict.
+/// Effects on one object are in flight together only where their order cannot matter. An implementation bounds each
+/// call in time, and leaves retries to the actors, except those for a write conflict.
 pub trait Cluster: Send + Sync {
     fn perform<'a>(&'a self, effect: &'a ClusterEffect) -> BoxFuture<'a, Outcome>;
 }

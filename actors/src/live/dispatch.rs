@@ -216,6 +216,13 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn remarks_leave_room_for_the_patch_of_a_node() {
+        let remarks = (0..100).map(|number| ClusterEffect::PatchClaim(claim(number), remark()));
+        let (_world, mut outcomes) = start(remarks.chain([ClusterEffect::PatchNode(claim(0), Default::default())]));
+        assert_eq!(next_done(&mut outcomes).await, 100);
+    }
+
+    #[tokio::test]
     async fn a_delete_waits_for_the_patches_of_its_claim_but_not_for_its_remarks() {
         let (world, mut outcomes) = start([
             ClusterEffect::PatchClaim(claim(0), registration()),

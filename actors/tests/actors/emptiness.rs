@@ -261,3 +261,22 @@ fn an_invalid_policy_allows_no_disruption() {
     assert_eq!(deletion_times(&world), []);
     assert!(was_kept_because(&world, "NodePolicy nights is invalid: spec.disruption.windows[0].start"));
 }
+
+#[test]
+fn a_rollback_lifts_the_taint_though_the_claims_status_cannot_be_written() {
+    // The write fails for the fourth time at 7 s, and then rests until 15 s.
+    let mut world =
+        World::with(pool(), Settings { validation_period: Duration::seconds(10), ..Settings::default() }, None);
+    let [node] = world.busy_nodes();
+    world.pass(60);
+    world.intercept = Box::new(|effect| {
+        let Effect::Cluster(ClusterEffect::PatchClaim(_, patch)) = effect else { return None };
+        patch.last_pod_event.map(|_| Outcome::Failed("429".into()))
+    });
+    world.remove_pod("p0");
+    world.pass(12);
+    assert_eq!(world.truth.nodes[&node].taints, [Taint::disrupted()]);
+    world.put_pod(pod_on("late", &node));
+    world.settle();
+    assert_eq!(world.truth.nodes[&node].taints, []);
+}

@@ -33,6 +33,8 @@ use searching::Searches;
 pub(super) enum Key {
     /// Conditions, and the clean-up after a command that did not go through.
     Remarks(Name),
+    /// Apart from the remarks, whose calls may wait long for their turn.
+    Untaint(Name),
     Claim(Name),
     /// Whether the pods of a command's nodes have somewhere to go.
     Command(Name),
@@ -229,7 +231,7 @@ impl Actor for Disruptor {
 
     fn visit(&mut self, key: Key, step: &mut Step) {
         match key {
-            Key::Remarks(claim) => self.desk.visit(Key::Claim(claim)),
+            Key::Remarks(claim) | Key::Untaint(claim) => self.desk.visit(Key::Claim(claim)),
             Key::Claim(claim) if self.candidates.get(&claim).is_some_and(|it| it.departure.is_some()) => {
                 self.advance_departure(&claim, step);
             }

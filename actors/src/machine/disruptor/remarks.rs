@@ -63,12 +63,13 @@ impl Disruptor {
 
     /// Also undoes the marks of a command that is no more, whether it was rolled back or its epoch ended.
     pub(super) fn write_remarks(&mut self, host: &Host, claim: &Claim, consolidatable: bool, step: &mut Step) {
-        let key = Key::Remarks(claim.meta.name.clone());
         if let Some(node) = host.node.as_ref().filter(|node| node.has_taint(&Taint::disrupted())) {
             let untaint = NodePatch { remove_taints: vec![Taint::disrupted()], ..NodePatch::default() };
+            let key = Key::Untaint(claim.meta.name.clone());
             self.desk.call(key, ClusterEffect::PatchNode((&node.meta).into(), untaint), step);
             return;
         }
+        let key = Key::Remarks(claim.meta.name.clone());
         let mut edit = ClaimEdit::new(claim, step.now);
         edit.condition(condition::CONSOLIDATABLE, consolidatable.then(|| holds(condition::CONSOLIDATABLE)))
             .condition(condition::DISRUPTION_REASON, None)
