@@ -178,7 +178,7 @@ impl Ledger {
             }
             (Message::Fact(Fact::Synced), _) => {
                 cursor.synced = true;
-                inherit(Arc::make_mut(&mut self.view), std::mem::take(&mut cursor.inheritance));
+                inherit(Arc::make_mut(&mut self.view), std::mem::take(&mut cursor.inheritance), record.time);
             }
             (Message::Decision(decision), _) => {
                 match decision {
@@ -195,7 +195,7 @@ impl Ledger {
     }
 }
 
-fn inherit(view: &mut ClusterView, inheritance: Inheritance) {
+fn inherit(view: &mut ClusterView, inheritance: Inheritance, now: Timestamp) {
     for (name, machine) in inheritance.expected {
         if let Some(claim) = view.claims.get(&name).cloned() {
             view.expect(claim, machine);
@@ -203,7 +203,8 @@ fn inherit(view: &mut ClusterView, inheritance: Inheritance) {
     }
     for (pod, nomination) in inheritance.nominations {
         if view.pods.get(&pod.name).is_some_and(|now| now.uid == pod.uid) && view.lacks_a_node(&pod.name) {
-            view.nominate(&nomination.host, [&pod.name], nomination.since);
+            // The clock may have been set back since.
+            view.nominate(&nomination.host, [&pod.name], nomination.since.min(now));
         }
     }
 }

@@ -101,3 +101,16 @@ fn no_list_that_misses_a_new_instance_ends_its_drain() {
     world.pass(180);
     assert_eq!(world.instances.len(), 1);
 }
+
+#[test]
+fn an_inherited_nomination_goes_by_a_clock_that_was_set_back() {
+    let mut world = World::new(pool());
+    world.disk = Some(Disk::default());
+    world.restart();
+    world.put_pod(pod("p0"));
+    world.pass(5);
+    world.now = world.now - Duration::minutes(60);
+    world.restart();
+    let now = world.now;
+    assert_eq!(Vec::from_iter(world.engine().view().nominations.values().map(|it| it.since)), [now]);
+}

@@ -110,7 +110,9 @@ async fn control(args: &Args, settings: Settings, catalog: Arc<Catalog>, fence: 
         }
         anyhow::Ok(leadership::win(args, &lease_api, &fence, &stage).await)
     };
+    let handle = controller.handle();
     let started = tokio::select! {
+        () = handle.stopped() => return Ok(failure("the controller stopped")),
         started = start => started.map(Some),
         () = &mut stop => Ok(None),
     };
@@ -141,7 +143,6 @@ async fn control(args: &Args, settings: Settings, catalog: Arc<Catalog>, fence: 
             None => pending().await,
         }
     };
-    let handle = controller.handle();
     let answer = tokio::select! {
         biased;
         error = hold => leadership::abdicate(&error),
