@@ -115,6 +115,7 @@ aws() { :; }
 docker() { :; }
 npm() { :; }
 envsubst() { :; }
+unshare() { :; }
 # It searches what a cluster would have printed.
 grep() { cat; }
 

@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tenon_actors::message::{ActorId, Author, CloudEffect, ClusterEffect, Fact, Outcome, Record};
-use tenon_actors::ports::{Cloud, Cluster, Observer};
+use tenon_actors::ports::{Cloud, Cluster, JournalState, Observer};
 use tenon_actors::{Controller, FORMAT_VERSION, Retention, Setup, replay};
 use tenon_model::{Change, Namespace, Object};
 
@@ -37,9 +38,13 @@ impl<F: Fn() + Send + Sync> Observer for Meddler<F> {
 }
 
 async fn start(journal: Option<&Path>, retention: Retention, meddle: impl Fn() + Send + Sync + 'static) -> Controller {
+    start_observed(journal, retention, Arc::new(Meddler(meddle))).await
+}
+
+async fn start_observed(journal: Option<&Path>, retention: Retention, observer: Arc<dyn Observer>) -> Controller {
     let journal = journal.map(Into::into);
     let setup = Setup { settings: Default::default(), catalog: Arc::default(), seed: 1, journal };
-    let (nowhere, observer) = (Arc::new(Nowhere), Arc::new(Meddler(meddle)));
+    let nowhere = Arc::new(Nowhere);
     let controller = Controller::start(setup, retention, nowhere.clone(), nowhere, observer).unwrap();
     assert!(controller.handle().view().await.is_none());
     controller.facts().send(Fact::Synced).await.unwrap();
@@ -75,6 +80,13 @@ async fn a_dead_actor_is_a_fault_at_once() {
     until(|| controller.handle().fault(Duration::MAX).is_some()).await;
 }
 
+const BULK: usize = 16 << 10;
+
+fn bulky_fact(serial: u64) -> Fact {
+    let labels = [(serial.to_string().into(), "x".repeat(BULK).into())].into();
+    Fact::Observed(Change::Put(Object::Namespace(Arc::new(Namespace { name: "busy".into(), labels }))))
+}
+
 /// Files come and go meanwhile.
 fn size(path: &Path) -> u64 {
     let entries = fs::read_dir(path).into_iter().flatten().flatten();
@@ -86,11 +98,9 @@ async fn the_journal_stays_within_its_size_and_what_is_left_replays() {
     const MAX_BYTES: u64 = 16 << 20;
     let dir = tempfile::tempdir().unwrap();
     let controller = start(Some(dir.path()), Retention { max_bytes: MAX_BYTES, ..Retention::default() }, || {}).await;
-    let (mut peak, filler) = (0, "x".repeat(16 << 10));
-    for serial in 0..2 * MAX_BYTES / filler.len() as u64 {
-        let labels = [(serial.to_string().into(), filler.as_str().into())].into();
-        let namespace = Object::Namespace(Arc::new(Namespace { name: "busy".into(), labels }));
-        controller.facts().send(Fact::Observed(Change::Put(namespace))).await.unwrap();
+    let mut peak = 0;
+    for serial in 0..2 * MAX_BYTES / BULK as u64 {
+        controller.facts().send(bulky_fact(serial)).await.unwrap();
         if serial % 16 == 0 {
             peak = peak.max(size(dir.path()));
         }
@@ -104,5 +114,53 @@ async fn the_journal_stays_within_its_size_and_what_is_left_replays() {
     assert!((MAX_BYTES / 2..=MAX_BYTES).contains(&peak), "{peak}");
     assert!(!dir.path().join("span-00000001").exists());
     let reader = tenon_journal::Reader::open(dir.path(), FORMAT_VERSION).unwrap();
+    assert_eq!(replay(&reader, None, |_| {}).unwrap().divergence, None);
+}
+
+struct Writable(AtomicBool);
+
+impl Observer for Writable {
+    fn measured(&self, journal: JournalState) {
+        self.0.store(journal.writable, Ordering::SeqCst);
+    }
+}
+
+/// Keeps a controller busy until its journal is as wanted.
+async fn feed_until(controller: &Controller, seen: &Writable, writable: bool) {
+    for serial in 0..1500 {
+        controller.facts().send(bulky_fact(serial)).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        if seen.0.load(Ordering::SeqCst) == writable {
+            return assert!(controller.handle().view().await.is_some());
+        }
+    }
+    panic!("the journal never became writable={writable}");
+}
+
+#[tokio::test]
+#[ignore = "fills the volume at TENON_SMALL_VOLUME; see docs/testing.md"]
+async fn a_volume_that_is_really_full_costs_only_the_records_of_that_time() {
+    let volume = tempfile::tempdir_in(std::env::var_os("TENON_SMALL_VOLUME").unwrap()).unwrap();
+    let (journal, ballast) = (volume.path().join("journal"), volume.path().join("ballast"));
+    let fill = || assert!(fs::write(&ballast, vec![1; 256 << 20]).is_err(), "the volume is not small");
+    let seen = Arc::new(Writable(false.into()));
+    let start = || start_observed(Some(&journal), Retention::default(), seen.clone());
+
+    let mut controller = start().await;
+    feed_until(&controller, &seen, true).await;
+    for restarts in [false, true] {
+        fill();
+        feed_until(&controller, &seen, false).await;
+        if restarts {
+            controller.shutdown().await;
+            seen.0.store(true, Ordering::SeqCst);
+            controller = start().await;
+            feed_until(&controller, &seen, false).await;
+        }
+        fs::remove_file(&ballast).unwrap();
+        feed_until(&controller, &seen, true).await;
+    }
+    controller.shutdown().await;
+    let reader = tenon_journal::Reader::open(&journal, FORMAT_VERSION).unwrap();
     assert_eq!(replay(&reader, None, |_| {}).unwrap().divergence, None);
 }
