@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use tenon_actors::index::{Chapter, Chapters, Stamp};
+use tenon_actors::Until;
+use tenon_actors::index::{Chapter, Chapters};
 use tenon_actors::message::Position;
 use tenon_history::History;
 use tenon_journal::Error;
@@ -38,8 +39,8 @@ impl Indexes {
         Ok(indexes)
     }
 
-    pub fn history(&self, includes: impl Fn(Stamp) -> bool) -> History {
-        History::new(&self.chapters, includes)
+    pub fn history(&self, until: Option<Until>) -> History {
+        History::new(&self.chapters, until)
     }
 
     /// Says what is damaged. It comes after the output, where it is seen.

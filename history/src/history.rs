@@ -1,6 +1,7 @@
 //! The folded journals, and the questions that everything else asks of them.
 
 use serde::Serialize;
+use tenon_actors::Until;
 use tenon_actors::index::{Chapter, Stamp};
 use tenon_actors::message::Position;
 use tenon_model::{Change, ClusterView, Duration, ObjectName, OfferingKey, Timestamp};
@@ -55,11 +56,11 @@ pub struct Place {
 }
 
 impl History {
-    /// Merges journals, and reads them up to the first record that `includes` does not.
-    pub fn new(journals: &[Vec<Chapter>], includes: impl Fn(Stamp) -> bool) -> Self {
-        let mut fold = Fold::new(journals.len() > 1);
+    /// Merges journals, and reads them whole or up to the first record past `until`.
+    pub fn new(journals: &[Vec<Chapter>], until: Option<Until>) -> Self {
+        let mut fold = Fold::new(journals.len() > 1, until);
         for (journal, chapter) in crate::merge::merge(journals) {
-            if !fold.read(journal, chapter, &includes) {
+            if !fold.read(journal, chapter) {
                 break;
             }
         }

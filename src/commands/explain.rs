@@ -5,10 +5,9 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
-use tenon_actors::index::Stamp;
 use tenon_history::{Line, Place, Story, count};
 
-use super::moment::{Moment, end_of};
+use super::moment::Moment;
 use super::{Answer, Format, print_json, printable};
 use crate::history_source::{self, Indexes};
 
@@ -39,17 +38,12 @@ pub fn run(args: &Args) -> anyhow::Result<Answer> {
     let by_position = matches!(args.at, Some(Moment::Position(_)));
     ensure!(args.journals.len() == 1 || !by_position, "--at: each journal has its own positions, so give a time");
     let indexes = Indexes::load(&args.journals)?;
-    let history = indexes.history(|Stamp { position, time }| match args.at {
-        None => true,
-        Some(Moment::Position(last)) => position <= last,
-        // Stories print whole seconds, and a time that is copied from one should include its event.
-        Some(Moment::Time(last)) => time <= end_of(last),
-    });
+    let history = indexes.history(args.at.map(|at| at.end().into()));
     let story = match history.explain(&args.subject) {
         Ok(story) => story,
         Err(unknown) if indexes.damage.is_empty() => {
             drop(history);
-            if let Some(later) = args.at.and_then(|_| indexes.history(|_| true).explain(&args.subject).ok()) {
+            if let Some(later) = args.at.and_then(|_| indexes.history(None).explain(&args.subject).ok()) {
                 let first = later.events.first().map_or(&later.as_of, |line| &line.place);
                 bail!(
                     "--at: {} comes later in the journal; ask at {} or after",

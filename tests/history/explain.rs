@@ -113,3 +113,15 @@ fn an_unknown_name_suggests_near_ones() {
         assert_has(&text(&run.call(&format!("explain journal {asked}"), 2).stderr), &[near]);
     }
 }
+
+#[test]
+fn a_wait_goes_on_until_the_time_that_is_asked_though_nothing_happens() {
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: big}, \
+        spec: {containers: [{name: c, resources: {requests: {cpu: 100}}}]}}";
+    let run = simulate(pod);
+    let story = run.story("pod/default/big --at 2026-01-01T00:30:00Z");
+    assert_eq!(story["as_of"]["time"], "2026-01-01T00:30:00.999Z");
+    assert_has(&summary(&story), &["waiting for a node for 30m", "refused by every pool"]);
+    let past_the_end = run.story("pod/default/big --at 2026-01-02T00:00:00Z");
+    assert_eq!(past_the_end["as_of"], run.story("pod/default/big")["as_of"]);
+}

@@ -8,9 +8,9 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::mpsc;
 use std::thread;
 
-use tenon_actors::Audit;
 use tenon_actors::index::{Call, Chapter, Note, Notes, Stamp};
 use tenon_actors::message::{Fact, Message, Outcome, Position};
+use tenon_actors::{Audit, Until};
 use tenon_model::{Change, Kind, Name, ObjectName};
 
 use crate::history::{Break, History, Rule, tick};
@@ -21,6 +21,7 @@ use crate::life::{DecisionId, NodeEvent, NodeId, PodId, Tick, WorkloadId};
 pub struct Fold {
     history: History,
     several_journals: bool,
+    until: Option<Until>,
     in_archive: bool,
     /// Of the last record read.
     position: Option<Position>,
@@ -60,15 +61,29 @@ fn decode_ahead<'a>(notes: &'a Notes, mut read: impl FnMut(Stamp, Note<'a>) -> b
 }
 
 impl Fold {
-    pub fn new(several_journals: bool) -> Self {
-        Self { several_journals, ..Self::default() }
+    pub fn new(several_journals: bool, until: Option<Until>) -> Self {
+        Self { several_journals, until, ..Self::default() }
+    }
+
+    fn includes(&self, stamp: Stamp) -> bool {
+        self.until.is_none_or(|until| match until {
+            Until::Position(last) => stamp.position <= last,
+            Until::Time(last) => stamp.time <= last,
+        })
+    }
+
+    /// For a chapter that goes on past the end. It had nothing to note since its last note, but time went by.
+    fn stop_within_chapter(&mut self) {
+        if let Some(Until::Time(time)) = self.until.filter(|_| !self.in_archive) {
+            self.history.stamps.push(Stamp { time, ..self.stamp() });
+        }
     }
 
     /// Returns false at the first record that is not included.
-    pub fn read(&mut self, journal: usize, chapter: &Chapter, includes: impl Fn(Stamp) -> bool) -> bool {
+    pub fn read(&mut self, journal: usize, chapter: &Chapter) -> bool {
         let start = Stamp { position: chapter.first_position, time: chapter.started.unwrap_or_default() };
         let active = Stamp { time: chapter.active_from.filter(|_| chapter.blank).unwrap_or(start.time), ..start };
-        if !includes(active) {
+        if !self.includes(active) {
             return false;
         }
         // Exports of two ranges of one journal may overlap.
@@ -89,7 +104,7 @@ impl Fold {
             if let Note::Searched { new, .. } = &note {
                 self.searched.extend(new.iter().map(|claim| self.claims.get(*claim).copied()));
             }
-            if !includes(stamp) {
+            if !self.includes(stamp) {
                 return false;
             }
             if is_news(&stamp) && !matches!(note, Note::Message(Message::EpochOpened { .. }) if !self.in_archive) {
@@ -98,13 +113,14 @@ impl Fold {
             }
             true
         });
-        if !read_whole {
+        let last = chapter.last.filter(is_news);
+        if !read_whole || last.is_some_and(|last| !self.includes(last)) {
+            self.stop_within_chapter();
             return false;
         }
-        let Some(last) = chapter.last.filter(is_news) else { return true };
-        self.position = Some(last.position);
-        self.history.stamps.extend(Some(last).filter(|last| includes(*last)));
-        includes(last)
+        self.position = last.map(|last| last.position).or(self.position);
+        self.history.stamps.extend(last);
+        true
     }
 
     fn begin_chapter(&mut self, journal: usize, chapter: &Chapter, start: Stamp, continues: bool) {

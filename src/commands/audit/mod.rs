@@ -87,7 +87,7 @@ pub fn run(args: Args) -> anyhow::Result<Answer> {
     ensure!(since.zip(until).is_none_or(|(since, until)| since <= until), "--since is later than --until");
     let filter = Filter { since, until, node, pool, reasons, outcomes, namespace, workload };
     let indexes = Indexes::load(&args.journals)?;
-    let history = indexes.history(|_| true);
+    let history = indexes.history(None);
     let rows: Vec<_> = history.audit(&filter).collect();
     let totals = || history.totals(&filter);
     let mut out = io::stdout();

@@ -47,7 +47,7 @@ struct Shown {
 }
 
 fn fold(indexes: &Indexes) -> Arc<(History, Timeline)> {
-    let history = indexes.history(|_| true);
+    let history = indexes.history(None);
     let timeline = history.timeline();
     Arc::new((history, timeline))
 }
