@@ -17,6 +17,10 @@ fn refuses(input: impl AsRef<[u8]>, start: &str) {
     assert!(message.starts_with(&format!("error: stdin{start}")), "{message}");
 }
 
+fn policy(spec: &str) -> String {
+    format!("{{apiVersion: tenon.sh/v1alpha1, kind: NodePolicy, metadata: {{name: p}}, spec: {spec}}}\n")
+}
+
 #[test]
 fn a_fault_is_named_by_file_line_object_and_field() {
     let directory = tempfile::tempdir().unwrap();
@@ -113,6 +117,10 @@ fn an_unrendered_template_and_an_old_api_version_are_called_that() {
         format!("{WEB}      {{{{- with .Values.pools }}}}\n      nodeSelector: {{}}\n      {{{{- end }}}}"),
         format!("{{{{/* Our\nnote: none */}}}}\n{WEB}"),
         POOL.replace("on-demand", "\"{{ .Values.capacity }}\""),
+        POOL.replace("name: default", "name: '{{ .Values.class }}'"),
+        policy("{nodePools: ['{{ .Values.pool }}']}"),
+        policy("{blockList: {family: ['{{ .Values.family }}']}}"),
+        format!("{WEB}      priorityClassName: '{{{{ .Values.priority }}}}'"),
     ];
     let old = [
         POOL.replace("sh/v1", "sh/v1beta1"),
@@ -143,6 +151,7 @@ fn a_misspelt_field_of_a_policy_gets_the_nearest_one_even_from_a_server() {
 fn input_that_would_exhaust_memory_is_refused() {
     refuses(WEB.replace("replicas: 3", "replicas: 2000000000"), ":1: Deployment default/web: spec.replicas: ");
     refuses(format!("a: {}", "[".repeat(200) + &"]".repeat(200)), ":1: nested too deeply");
+    refuses(format!("{{\"a\": {}}}", "[".repeat(200) + &"]".repeat(200)), ":1: nested too deeply");
     let doubling: String = (1..40).map(|n| format!("k{n}: &a{n} [*a{}, *a{}]\n", n - 1, n - 1)).collect();
     assert!(refusal(&["-f", "-"], format!("k0: &a0 x\n{doubling}")).contains("aliases expand to too much"));
     let copies = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(1000));
@@ -183,4 +192,54 @@ fn bad_arguments_are_named() {
         let message = refusal(arguments, &input);
         assert!(message.contains(named), "{message}");
     }
+}
+
+#[test]
+fn a_misspelt_field_at_the_top_or_in_a_scenario_is_named() {
+    for (field, slip, start) in [
+        ("apiVersion", "apiVersino", ":1: NodePool general"),
+        ("kind:", "kidn:", ":2: general"),
+        ("metadata", "metadaat", ":3: NodePool"),
+    ] {
+        let input = POOL.replacen(field, slip, 1);
+        let (field, slip) = (field.trim_end_matches(':'), slip.trim_end_matches(':'));
+        refuses(input, &format!("{start}: {slip}: unknown field; did you mean {field}?"));
+    }
+    refuses(
+        "{apiVersion: tenon.sh/v1alpha1, kind: Scenario, metadata: {naem: a}}",
+        ":1: Scenario: metadata.naem: unknown field; did you mean name?",
+    );
+    refuses(
+        policy("{blockList: {generation: {let: 3}}}"),
+        ":1: NodePolicy p: spec.blockList.generation.let: unknown field; did you mean lte?",
+    );
+}
+
+#[test]
+fn a_slip_in_a_well_known_label_is_pointed_out_and_other_labels_are_not() {
+    let warnings = |extra: &str, key: &str| {
+        let stderr = planning::plan(&[&POOL.replace("karpenter.sh/capacity-type", key), WEB, extra], &[]).stderr;
+        Vec::from_iter(stderr.lines().filter_map(|line| Some(line.split_once("did you mean ")?.1.to_owned())))
+    };
+    assert_eq!(warnings("", "karpenter.io/capacity-type"), ["karpenter.sh/capacity-type?"]);
+    assert_eq!(warnings("", "karpenter.sh/capacitytype"), ["karpenter.sh/capacity-type?"]);
+    assert_eq!(warnings("", "kubernetes.io/arhc"), ["kubernetes.io/arch?"]);
+    let blocks = policy("{blockList: {topology.kubernetes.io/zoen: [us-east-1a]}}");
+    assert_eq!(warnings(&blocks, "team"), ["topology.kubernetes.io/zone?"]);
+    for key in
+        ["karpenter.sh/capacity-type", "kubernetes.io/role", "topology.kubernetes.io/rack", "beta.kubernetes.io/os"]
+    {
+        assert_eq!(warnings("", key), [""; 0], "{key}");
+    }
+}
+
+#[test]
+fn braces_in_free_text_and_another_projects_list_are_no_fault() {
+    let web = WEB.replace("- name: app", "- name: app\n        args: ['{{ .Name }}']");
+    let class = "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: default}, spec: {role: r, \
+        amiSelectorTerms: [{alias: al2023@latest}], subnetSelectorTerms: [{id: subnet-1}], \
+        securityGroupSelectorTerms: [{id: sg-1}], userData: 'docker ps --format {{.ID}}'}}";
+    let list = "{apiVersion: x.io/v1, kind: AllowList, metadata: {name: a}, items: [a, b]}";
+    let run = planning::plan(&[POOL, &web, &format!("{class}\n"), list], &[]);
+    assert_eq!(run.placed().len(), 3, "{}", run.stderr);
 }

@@ -3,7 +3,6 @@
 use serde_json::Value;
 use tenon_model::{Kind, ObjectName};
 
-use super::error::UNRENDERED;
 use super::kind::ManifestKind;
 use super::{Document, ManifestError, workload};
 use crate::reduce::field::{Field, Reader, Stray};
@@ -41,36 +40,9 @@ pub fn checked<T>(
             }
         }
     }
+    warnings.extend(reader.doubts().iter().map(|doubt| document.error(&doubt.path, &doubt.message).to_string()));
     let result = result.and_then(|read| reader.fault().map_or(Ok(read), Err));
     result.map_err(|fault| document.error(&fault.path, fault.message))
-}
-
-/// YAML takes `web-{{ .Release.Name }}` for plain text, but no name or label can have braces.
-pub fn rendered(document: &Document) -> Result<(), ManifestError> {
-    let in_head = ["/apiVersion", "/metadata/name", "/metadata/namespace"]
-        .into_iter()
-        .find(|pointer| document.value.pointer(pointer).is_some_and(has_braces))
-        .map(|pointer| pointer.replace('/', "."));
-    let path = in_head.or_else(|| (!document.is_from_server()).then(|| templated_label(&document.value, false))?);
-    path.map_or(Ok(()), |path| Err(document.error(path.trim_start_matches('.'), format!("has braces; {UNRENDERED}"))))
-}
-
-fn has_braces(value: &Value) -> bool {
-    value.as_str().is_some_and(|text| text.contains("{{"))
-}
-
-fn templated_label(value: &Value, in_labels: bool) -> Option<String> {
-    match value {
-        Value::Object(map) => map.iter().filter(|(key, _)| *key != "annotations").find_map(|(key, child)| {
-            let is_labels = matches!(key.as_str(), "labels" | "matchLabels" | "nodeSelector" | "values");
-            Some(format!(".{key}{}", templated_label(child, in_labels || is_labels)?))
-        }),
-        Value::Array(items) => {
-            let within = |(index, item)| Some(format!("[{index}]{}", templated_label(item, in_labels)?));
-            items.iter().enumerate().find_map(within)
-        }
-        _ => (in_labels && has_braces(value)).then(String::new),
-    }
 }
 
 /// Reads an object that has to wait for the admission defaults, only to find its faults and its name.

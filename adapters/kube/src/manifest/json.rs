@@ -27,6 +27,8 @@ pub fn is_json(head: &[u8], is_whole: bool) -> bool {
 pub fn parse(text: impl Read, tree: &mut Tree<'_>) -> Result<(), ManifestError> {
     let line = Cell::new(1);
     let mut parser = serde_json::Deserializer::from_reader(LineCounter { text, line: &line, newlines: 0 });
+    // The tree has its own limit, and names it.
+    parser.disable_recursion_limit();
     let mut builder = Builder { tree, line: &line, refusal: None };
     while parser.end().is_err() {
         if let Err(error) = builder.deserialize(&mut parser) {

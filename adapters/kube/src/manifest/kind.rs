@@ -3,7 +3,7 @@
 use tenon_model::Kind;
 
 use super::{Document, ManifestError};
-use crate::reduce::field::resembling;
+use crate::reduce::spelling::resembling;
 use crate::reduce::{KINDS, KindInfo};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,12 +67,20 @@ pub fn other_version(kind: ManifestKind, document: &Document) -> Option<Manifest
     (document.text("apiVersion") != known.api_version()).then(|| known.wrong_version(document, "is read as"))
 }
 
+/// The error for a key at the top that stands where `field` should.
+fn misspelt(document: &Document, field: &str) -> Option<ManifestError> {
+    let fields = document.value.as_object().filter(|fields| !fields.contains_key(field))?;
+    let key = fields.keys().find(|key| resembling(key, [field]).is_some())?;
+    Some(document.error(key, format!("unknown field; did you mean {field}?")))
+}
+
 /// `None` for a kind that has nothing to do with Tenon.
 pub fn classify(document: &Document) -> Result<Option<ManifestKind>, ManifestError> {
     let (kind, api_version) = (document.text("kind"), document.text("apiVersion"));
     for (field, value) in [("kind", kind), ("apiVersion", api_version)] {
         if value.is_empty() {
-            return Err(document.error(field, "is required; every document must be a Kubernetes object"));
+            let missing = || document.error(field, "is required; every document must be a Kubernetes object");
+            return Err(misspelt(document, field).unwrap_or_else(missing));
         }
     }
     if !kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
@@ -84,7 +92,7 @@ pub fn classify(document: &Document) -> Result<Option<ManifestKind>, ManifestErr
     let is_familiar = !group.contains('.') || KNOWN.iter().any(|known| known.group == group);
     if let Some(known) = KNOWN.iter().find(|known| known.name == kind) {
         if known.group == group && (known.version == version || !is_own) {
-            return Ok(Some(known.kind));
+            return misspelt(document, "metadata").map_or(Ok(Some(known.kind)), Err);
         }
         if is_familiar || resembling(group, [known.group]).is_some() {
             return Err(known.wrong_version(document, "must be"));

@@ -11,8 +11,9 @@ use tenon_model::{Kind, Object, ObjectName, PodShape};
 use super::admission::Admission;
 use super::check::{self, checked};
 use super::kind::{ManifestKind, classify, other_version};
-use super::{Document, Location, ManifestError, Manifests, assemble, source, tree, workload};
+use super::{Document, Location, ManifestError, Manifests, assemble, source, tree, unrendered, workload};
 use crate::reduce;
+use crate::reduce::meta::METADATA_FIELDS;
 
 const MOST_REPEATS_NAMED: usize = 100;
 
@@ -49,6 +50,12 @@ impl Shapes {
             None => drop(self.0.insert(shape.clone())),
         }
     }
+}
+
+/// Another project's kind may end in `List` too, and then its items need not be objects.
+fn is_list(document: &Document) -> bool {
+    let (kind, Some(items)) = (document.text("kind"), document.value.get("items")) else { return false };
+    kind == "List" || (kind.ends_with("List") && items.as_array().into_iter().flatten().all(Value::is_object))
 }
 
 /// Of two objects with one name the later wins, as with `kubectl apply`.
@@ -92,9 +99,7 @@ impl Loader {
             // `helm template` says where it got a chart from a registry.
             Value::Object(map) if map.keys().all(|key| key == "Pulled" || key == "Digest") => return Ok(()),
             Value::Array(_) => return self.add_items(&document, ""),
-            Value::Object(map) if map.contains_key("items") && document.text("kind").ends_with("List") => {
-                return self.add_items(&document, "items");
-            }
+            Value::Object(_) if is_list(&document) => return self.add_items(&document, "items"),
             Value::Object(_) => {}
             other => {
                 let start: String = other.to_string().chars().take(40).collect();
@@ -111,7 +116,7 @@ impl Loader {
             }
             return Ok(());
         };
-        check::rendered(&document)?;
+        unrendered::refuse(&document)?;
         self.warnings.extend(other_version(kind, &document).map(|warning| warning.to_string()));
         if let Some(metadata) = document.value.get_mut("metadata").and_then(Value::as_object_mut)
             && let Some(prefix) = metadata.get("generateName").and_then(Value::as_str).map(str::to_owned)
@@ -209,6 +214,10 @@ impl Loader {
         if let Some(first) = self.scenario.as_ref().filter(|first| first.describe() != document.describe()) {
             return Err(document.error("", format!("there can be only one Scenario, and {} has one", first.location())));
         }
+        checked(&document, &mut self.warnings, |object| {
+            object.get("metadata").known(METADATA_FIELDS);
+            Ok(())
+        })?;
         self.scenario = Some(document);
         Ok(())
     }

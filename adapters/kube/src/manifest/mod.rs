@@ -20,6 +20,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod unrendered;
 mod workload;
 mod write;
 mod yaml;

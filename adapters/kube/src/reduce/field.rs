@@ -8,6 +8,8 @@ use std::ptr;
 use serde_json::Value;
 use tenon_model::{Duration, Labels, Name, Resources, Timestamp};
 
+use super::spelling::{nearest, resembling};
+
 /// A field that is wrong, and how.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{path}: {message}")]
@@ -42,11 +44,13 @@ pub struct Reader<'a> {
     fault: RefCell<Option<FieldError>>,
     /// `None` when nobody asks for them.
     strays: Option<RefCell<Vec<Stray>>>,
+    /// What is valid, but probably not meant. Noted only beside strays.
+    doubts: RefCell<Vec<FieldError>>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(root: &'a Value) -> Self {
-        Self { root, fault: RefCell::default(), strays: None }
+        Self { root, fault: RefCell::default(), strays: None, doubts: RefCell::default() }
     }
 
     pub(crate) fn noting_strays(root: &'a Value) -> Self {
@@ -64,6 +68,10 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn strays(&self) -> Vec<Stray> {
         self.strays.as_ref().map(RefCell::take).unwrap_or_default()
+    }
+
+    pub(crate) fn doubts(&self) -> Vec<FieldError> {
+        self.doubts.take()
     }
 }
 
@@ -112,6 +120,12 @@ impl<'a> Field<'a> {
 
     pub(crate) fn fail(self, message: impl Display) {
         self.reader.fault.borrow_mut().get_or_insert_with(|| FieldError::new(self.path(), message));
+    }
+
+    pub(crate) fn doubt(self, message: impl FnOnce() -> Option<String>) {
+        if self.reader.strays.is_some() && self.reader.doubts.borrow().len() < MOST_STRAYS {
+            self.reader.doubts.borrow_mut().extend(message().map(|message| FieldError::new(self.path(), message)));
+        }
     }
 
     pub fn check(self, holds: bool, message: impl Display) {
@@ -309,24 +323,4 @@ fn find(within: &Value, wanted: &Value, path: &mut String) -> bool {
 
 pub(crate) fn listed(names: &str) -> String {
     names.split_ascii_whitespace().collect::<Vec<_>>().join(", ")
-}
-
-/// The name that `word` is a likely slip for.
-pub(crate) fn resembling<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let distances = names.into_iter().map(|name| (distance(word, name), name));
-    distances.filter(|(distance, name)| *distance <= name.len().div_ceil(6).min(3)).min().map(|(_, name)| name)
-}
-
-/// Of the space-separated `names`. One that holds the word, or that the word holds, comes first.
-fn nearest<'a>(word: &str, names: &'a str) -> &'a str {
-    let lower = word.to_ascii_lowercase();
-    let overlaps = |name: String| name.len() > 2 && (name.contains(&lower) || lower.contains(&name));
-    let rank = |name: &&str| (!overlaps(name.to_ascii_lowercase()), distance(word, name));
-    names.split_ascii_whitespace().min_by_key(rank).unwrap_or_default()
-}
-
-fn distance(word: &str, name: &str) -> usize {
-    // No name is this long, and the time grows with the length.
-    let word: String = word.chars().take(100).collect();
-    strsim::osa_distance(&word.to_ascii_lowercase(), &name.to_ascii_lowercase())
 }

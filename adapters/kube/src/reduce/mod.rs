@@ -18,6 +18,7 @@ mod pool;
 mod requests;
 pub(crate) mod selector;
 pub(crate) mod shape;
+pub(crate) mod spelling;
 pub(crate) mod storage;
 mod syntax;
 #[cfg(test)]

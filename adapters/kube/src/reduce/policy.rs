@@ -2,7 +2,8 @@
 
 use tenon_model::{Block, Bound, Name, Operator, Placement, Policy, PolicyScope, keys, parse_units};
 
-use super::field::{Field, listed, resembling};
+use super::field::{Field, listed};
+use super::spelling::resembling;
 use super::syntax::{self, NUMERIC_DETAILS, TEXT_DETAILS, among};
 use super::{disruption, meta, overlay, pool, selector};
 

@@ -2,8 +2,9 @@
 
 use tenon_model::{HostPort, Resources};
 
-use super::field::{Field, resembling};
+use super::field::Field;
 use super::meta;
+use super::spelling::resembling;
 
 const CONTAINER_FIELDS: &str = "name image resources ports env envFrom command args workingDir volumeMounts \
     volumeDevices livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath terminationMessagePolicy \

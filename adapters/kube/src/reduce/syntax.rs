@@ -2,7 +2,8 @@
 
 use tenon_model::keys;
 
-use super::field::{Field, resembling};
+use super::field::Field;
+use super::spelling::{distance, resembling};
 
 /// The parts after `karpenter.k8s.aws/instance-` whose values are integers.
 pub const NUMERIC_DETAILS: &str = "cpu memory generation cpu-sustained-clock-speed-mhz ebs-bandwidth \
@@ -11,6 +12,23 @@ pub const TEXT_DETAILS: &str = "family size category capability-flex cpu-manufac
     encryption-in-transit-supported gpu-name gpu-manufacturer accelerator-name accelerator-manufacturer tenancy";
 const OTHER_PROVIDER_LABELS: &str = "ec2nodeclass capacity-reservation-id capacity-reservation-type \
     capacity-reservation-interruptible placement-group-id placement-group-partition nitro-sandbox";
+
+const WELL_KNOWN: [&str; 9] = [
+    keys::ZONE,
+    keys::ZONE_ID,
+    keys::REGION,
+    keys::INSTANCE_TYPE,
+    keys::ARCH,
+    keys::OS,
+    keys::HOSTNAME,
+    keys::CAPACITY_TYPE,
+    keys::NODE_POOL,
+];
+
+/// These keys share most of their letters with valid ones, such as `kubernetes.io/role`, so a slip is a small one.
+fn well_known_key_meant(key: &str) -> Option<&'static str> {
+    resembling(key, WELL_KNOWN).filter(|meant| *meant != key && distance(key, meant) <= 2)
+}
 
 pub fn among(names: &str, name: &str) -> bool {
     names.split_ascii_whitespace().any(|it| it == name)
@@ -40,6 +58,7 @@ pub fn check_key(field: Field<'_>, key: &str) {
         None => is_label_name(key),
     };
     field.check(valid, format_args!("{key:?} is not a label key such as team or example.com/team"));
+    field.doubt(|| Some(format!("{key} counts as a label of your own; did you mean {}?", well_known_key_meant(key)?)));
 }
 
 pub fn check_value(field: Field<'_>, value: &str) {
@@ -65,6 +84,9 @@ pub fn check_pool_key(field: Field<'_>, key: &str) {
     let domain = key.split_once('/').map_or("", |(domain, _)| domain);
     let karpenter = domain == "karpenter.sh" || domain.ends_with(".karpenter.sh");
     let restricted = key == keys::HOSTNAME || (karpenter && key != keys::CAPACITY_TYPE);
-    field.check(!restricted, format_args!("the label {key} is restricted"));
+    if restricted {
+        let hint = well_known_key_meant(key).map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
+        field.fail(format_args!("the label {key} is restricted{hint}"));
+    }
     check_provider_key(field, key);
 }
