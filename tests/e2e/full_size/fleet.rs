@@ -68,10 +68,11 @@ fn replica_set(index: usize, replicas: usize) -> Value {
 pub async fn grow(cluster: &mut Cluster) {
     let size =
         [one_of("karpenter.k8s.aws/instance-cpu", &["4"]), one_of("karpenter.k8s.aws/instance-category", &["m"])];
-    let pools = [pool("general", &size), pool("probes", &[])].map(|mut pool| {
-        pool["spec"].as_object_mut().unwrap().remove("disruption");
-        pool
-    });
+    let pools =
+        [pool("general", &size), pool("probes", &[json!({"key": "probe", "operator": "Exists"})])].map(|mut pool| {
+            pool["spec"].as_object_mut().unwrap().remove("disruption");
+            pool
+        });
     let floor = policy("floor", json!({"nodePools": ["general"], "autoscaling": {"minReplicas": FLEET}}));
     cluster.put(&[&pools[..], &[class(), floor, daemon_set("network", "50m"), daemon_set("logs", "100m")]].concat());
     let initialized = format!("{NODES}?labelSelector=karpenter.sh/initialized");

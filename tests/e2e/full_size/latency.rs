@@ -50,12 +50,13 @@ pub async fn sample(cluster: &Cluster, series: &str, count: usize) -> Vec<Sample
     let mut samples = Vec::new();
     for index in 0..count {
         let probe = format!("{series}-{index}");
-        let spec = with(pod_spec("3"), "nodeSelector", json!({"karpenter.sh/nodepool": "probes"}));
+        let spec = with(pod_spec("3"), "nodeSelector", json!({"karpenter.sh/nodepool": "probes", "probe": probe}));
         let pod = json!({"metadata": {"name": probe, "labels": {"app": "probe"}}, "spec": spec});
         let (_, (_, refused), (claim, created)) = tokio::join!(
             cluster.create(PODS, &pod),
             pods.next(|event| name(&event["object"]) == probe && is_unschedulable(&event["object"])),
-            claims.next(|event| event["type"] == "ADDED"),
+            // While the watch of pods lags, Tenon may make another claim for the pod before.
+            claims.next(|event| event["type"] == "ADDED" && event["object"]["metadata"]["labels"]["probe"] == probe),
         );
         for (collection, name) in [(PODS, probe.as_str()), (CLAIMS, name(&claim))] {
             let request = Request::new(collection).delete(name, &DeleteParams::default()).unwrap();
@@ -67,6 +68,7 @@ pub async fn sample(cluster: &Cluster, series: &str, count: usize) -> Vec<Sample
             control: created..now(),
         });
     }
+    super::report(&format!("latency, {series}"), percentiles(samples.iter().map(|sample| sample.period.clone())));
     samples
 }
 
@@ -102,7 +104,7 @@ fn milestones(sample: &Sample, records: &[Record]) -> [Timestamp; 5] {
     [sample.period.start, heard, closed.unwrap_or(decided), decided, sample.period.end]
 }
 
-/// The whole, its phases as the journal has them, and the samples that a search overlapped.
+/// The phases as the journal has them, and the samples that a search overlapped.
 pub fn analyse(samples: &[Sample], records: &[Record]) -> Value {
     let (mut searches, mut requested) = (Vec::new(), Timestamp::default());
     for record in records {
@@ -121,7 +123,6 @@ pub fn analyse(samples: &[Sample], records: &[Record]) -> Value {
         |(index, name): (usize, &str)| (name.to_owned(), percentiles(times.iter().map(|it| it[index]..it[index + 1])));
     let lengths = |times: &[Timestamp; 5]| Vec::from_iter(times.windows(2).map(|pair| (pair[1] - pair[0]).0));
     json!({
-        "whole": percentiles(periods()),
         "during_a_search": percentiles(periods().filter(overlaps)),
         "two_calls_of_another_client": percentiles(samples.iter().map(|sample| sample.control.clone())),
         "phases": Value::Object(PHASES.into_iter().enumerate().map(phase).collect()),
