@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use tenon_model::{Kind, ObjectName};
@@ -12,6 +13,9 @@ use tokio::sync::{Semaphore, oneshot};
 use super::Inbound;
 use crate::message::{ActorId, CloudEffect, ClusterEffect, Effect, Order, Outcome, Position};
 use crate::ports::{Cloud, Cluster};
+
+/// A look that waited longer might be for a node that has been rolled back since, and would hold up those that count.
+const INSPECTION_PATIENCE: Duration = Duration::from_secs(30);
 
 type Subject = (Kind, ObjectName);
 
@@ -28,7 +32,9 @@ struct Lanes {
     launches: Arc<Semaphore>,
     /// Wide, so that the adapter can gather them into batches.
     cloud: Arc<Semaphore>,
-    /// The last look at a node, and the delete that relies on it being fresh.
+    /// Narrow, since an API server that cannot answer the last look at a node from its cache reads every pod for it.
+    inspections: Arc<Semaphore>,
+    /// The delete that relies on that look being fresh.
     urgent: Arc<Semaphore>,
 }
 
@@ -53,13 +59,14 @@ fn subject(order: &Order) -> Option<Subject> {
         PatchClaim(_, patch) if patch.is_remark() => return None,
         CreateClaim { claim, .. } => (Kind::NodeClaim, ObjectName::cluster(claim.meta.name.clone())),
         PatchClaim(claim, _) | DeleteClaim(claim) => (Kind::NodeClaim, claim.name.clone()),
-        PatchNode(node, _) | DeleteNode(node) | Inspect(node) => (Kind::Node, node.name.clone()),
+        PatchNode(node, _) | DeleteNode(node) => (Kind::Node, node.name.clone()),
         PatchPool { pool, .. } => (Kind::NodePool, pool.name.clone()),
         SetStatus { kind, name, .. } => (*kind, name.clone()),
         Evict(pod) | DeletePod { pod, .. } | ReleasePod { pod, .. } | RestorePod(pod) | Bind { pod, .. } => {
             (Kind::Pod, pod.name.clone())
         }
-        Publish(_) => return None,
+        // A look is asked for only once the taint is written, and no write should wait in its narrow lane.
+        Publish(_) | Inspect(_) => return None,
     })
 }
 
@@ -80,7 +87,8 @@ impl Dispatcher {
             events: lane(4),
             launches: lane(32),
             cloud: lane(512),
-            urgent: lane(32),
+            inspections: lane(2),
+            urgent: lane(30),
         };
         Self { runtime, cluster, cloud, writer, dry_run, lanes, latest: HashMap::new() }
     }
@@ -102,7 +110,12 @@ impl Dispatcher {
             if let Some((_, signal)) = predecessor {
                 _ = signal.await;
             }
-            let _turn = lane.acquire().await;
+            let inspects = matches!(*order.effect, Effect::Cluster(ClusterEffect::Inspect(_)));
+            let patience = if inspects { INSPECTION_PATIENCE } else { Duration::MAX };
+            let Ok(_turn) = tokio::time::timeout(patience, lane.acquire()).await else {
+                _ = writer.send(Inbound::Outcome(order, Outcome::Failed("other nodes were being looked at".into())));
+                return;
+            };
             // A controller that has stopped, or lost its lease, starts nothing more.
             if writer.is_closed() {
                 return;
@@ -139,7 +152,8 @@ impl Dispatcher {
             Effect::Cluster(PatchClaim(_, patch)) if patch.is_remark() => &self.lanes.remarks,
             Effect::Cluster(Publish(_)) => &self.lanes.events,
             Effect::Cluster(Evict(_) | DeletePod { .. } | Bind { .. }) => &self.lanes.pods,
-            Effect::Cluster(Inspect(_) | DeleteClaim(_)) => &self.lanes.urgent,
+            Effect::Cluster(Inspect(_)) => &self.lanes.inspections,
+            Effect::Cluster(DeleteClaim(_)) => &self.lanes.urgent,
             Effect::Cluster(_) => &self.lanes.nodes,
         }
     }
@@ -147,8 +161,6 @@ impl Dispatcher {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use futures::future::BoxFuture;
     use tenon_model::Timestamp;
     use tokio::sync::mpsc::{self, UnboundedReceiver};
@@ -156,13 +168,13 @@ mod tests {
     use super::*;
     use crate::message::{ClaimPatch, Target, Ticket};
 
-    /// Answers a patch only when it is given a permit.
-    struct SlowToPatch(Semaphore);
+    /// Answers a look at a node or the patch of a claim only when it is given a permit.
+    struct SlowCluster(Semaphore);
 
-    impl Cluster for SlowToPatch {
+    impl Cluster for SlowCluster {
         fn perform<'a>(&'a self, effect: &'a ClusterEffect) -> BoxFuture<'a, Outcome> {
             Box::pin(async move {
-                if matches!(effect, ClusterEffect::PatchClaim(..)) {
+                if matches!(effect, ClusterEffect::PatchClaim(..) | ClusterEffect::Inspect(_)) {
                     self.0.acquire().await.unwrap().forget();
                 }
                 Outcome::Done
@@ -170,7 +182,7 @@ mod tests {
         }
     }
 
-    impl Cloud for SlowToPatch {
+    impl Cloud for SlowCluster {
         fn perform<'a>(&'a self, _: &'a CloudEffect) -> BoxFuture<'a, Outcome> {
             Box::pin(async { Outcome::Done })
         }
@@ -189,8 +201,8 @@ mod tests {
     }
 
     /// Each effect's position is its index.
-    fn start(effects: impl IntoIterator<Item = ClusterEffect>) -> (Arc<SlowToPatch>, UnboundedReceiver<Inbound>) {
-        let (world, (writer, outcomes)) = (Arc::new(SlowToPatch(Semaphore::new(0))), mpsc::unbounded_channel());
+    fn start(effects: impl IntoIterator<Item = ClusterEffect>) -> (Arc<SlowCluster>, UnboundedReceiver<Inbound>) {
+        let (world, (writer, outcomes)) = (Arc::new(SlowCluster(Semaphore::new(0))), mpsc::unbounded_channel());
         let mut dispatcher = Dispatcher::new(Handle::current(), world.clone(), world.clone(), writer, false);
         for (position, effect) in (0..).zip(effects) {
             let ticket = Ticket { actor: ActorId::Terminator, serial: position };
@@ -220,6 +232,15 @@ mod tests {
         let remarks = (0..100).map(|number| ClusterEffect::PatchClaim(claim(number), remark()));
         let (_world, mut outcomes) = start(remarks.chain([ClusterEffect::PatchNode(claim(0), Default::default())]));
         assert_eq!(next_done(&mut outcomes).await, 100);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_third_look_gives_up_waiting_and_holds_up_no_write_to_its_node() {
+        let looks = (0..3).map(|number| ClusterEffect::Inspect(claim(number)));
+        let (_world, mut outcomes) = start(looks.chain([ClusterEffect::PatchNode(claim(2), Default::default())]));
+        assert_eq!(next_done(&mut outcomes).await, 3);
+        let next = tokio::time::timeout(2 * INSPECTION_PATIENCE, outcomes.recv()).await.unwrap();
+        assert!(matches!(next, Some(Inbound::Outcome(Order { position: 2, .. }, Outcome::Failed(_)))));
     }
 
     #[tokio::test]
