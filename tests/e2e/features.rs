@@ -103,7 +103,8 @@ async fn a_pool_stays_between_its_minimum_and_its_maximum() {
 #[tokio::test]
 async fn hostname_affinity_launches_a_node_only_when_one_would_help() {
     let cluster = Cluster::start().await;
-    let mut tenon = Tenon::start(&cluster, &[]).await;
+    // The first pod fits on the second node too.
+    let mut tenon = Tenon::start(&cluster, &["--disruption", "off"]).await;
     let needing = |app: &str, term: Value| {
         let path = "spec.template.spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution";
         with(deployment(app, 1, "100m"), path, json!({"nodeSelectorTerms": [term]}))

@@ -9,7 +9,7 @@ use crate::manifests::*;
 use crate::support::{shared, wait_for, wait_until};
 use crate::tenon::{self, Tenon};
 
-/// Checks that each pod is on a Node that has what Karpenter would have given it.
+/// Checks that each pod is on a Node that has what Karpenter would have given it. Nothing may disrupt them meanwhile.
 async fn assert_on_launched_nodes(cluster: &Cluster, pods: &[Value]) {
     for node in pods.iter().map(node_of).collect::<BTreeSet<_>>() {
         let initialized = async || cluster.get(&format!("{NODES}/{node}")).await.filter(is_initialized);
@@ -40,7 +40,9 @@ async fn an_application_comes_up_and_goes_away() {
     let cluster = Cluster::start().await;
     let mut tenon = Tenon::start(&cluster, &[]).await;
     let apps = [deployment("web", 6, "500m"), deployment("worker", 2, "1500m")];
-    cluster.put(&[&[class(), small_pool("general"), daemon_set("agent", "100m")], &apps[..]].concat());
+    // kube-scheduler may strand a large pod, and consolidation would then take a node back while it is checked.
+    let pool = with_budget(small_pool("general"), "0");
+    cluster.put(&[&[class(), pool, daemon_set("agent", "100m")], &apps[..]].concat());
     let pods = [cluster.await_running("web", 6).await, cluster.await_running("worker", 2).await].concat();
     assert_on_launched_nodes(&cluster, &pods).await;
 
@@ -54,6 +56,7 @@ async fn an_application_comes_up_and_goes_away() {
 
     cluster.kubectl(&["delete", "deployments", "--all"]);
     cluster.await_running("web", 0).await;
+    cluster.put(&[small_pool("general")]);
     cluster.await_no_capacity().await;
     let nothing = json!({"cpu": "0", "memory": "0", "pods": "0", "ephemeral-storage": "0", "nodes": "0"});
     wait_until("the pool is empty", async || cluster.get(&pool).await.unwrap()["status"]["resources"] == nothing).await;
@@ -68,13 +71,18 @@ async fn boutique_comes_up_and_goes_away(cluster: Cluster) {
     let mut tenon = Tenon::start(&cluster, &[]).await;
     let app = shared("data/apps/online-boutique.yaml").unwrap();
     cluster.apply_path(&shared("data/karpenter/nodepools/general-purpose.yaml").unwrap());
+    // Pods that miss the first batch get a node of their own, which consolidation would merge while it is checked.
+    let pool = format!("{POOLS}/general-purpose");
+    let budgets = cluster.get(&pool).await.unwrap()["spec"]["disruption"]["budgets"].take();
+    cluster.patch(&pool, with_budget(json!({}), "0")).await;
     cluster.apply_path(&app);
     let all_running = |pods: &Vec<Value>| pods.len() == 12 && pods.iter().all(is_running);
     let pods = wait_for("all 12 pods run", async || Some(cluster.list(PODS).await).filter(all_running)).await;
     assert_on_launched_nodes(&cluster, &pods).await;
-    cluster.await_condition(&format!("{POOLS}/general-purpose"), "Ready", "True").await;
+    cluster.await_condition(&pool, "Ready", "True").await;
 
     cluster.kubectl(&["delete", "--wait=false", "-f", app.to_str().unwrap()]);
+    cluster.patch(&pool, with(json!({}), "spec.disruption.budgets", budgets)).await;
     cluster.await_no_capacity().await;
     tenon.stop_and_replay().await;
 }

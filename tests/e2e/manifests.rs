@@ -71,6 +71,11 @@ pub fn small_pool(name: &str) -> Value {
     pool(name, &[one_of(INSTANCE_TYPE, &["m5.large"])])
 }
 
+/// With "0", its nodes stay as they are.
+pub fn with_budget(pool: Value, nodes: &str) -> Value {
+    with(pool, "spec.disruption.budgets", json!([{"nodes": nodes}]))
+}
+
 pub fn pod_spec(cpu: &str) -> Value {
     let requests = json!({"cpu": cpu, "memory": "64Mi"});
     json!({"containers": [{"name": "main", "image": "pause", "resources": {"requests": requests}}]})

@@ -128,12 +128,11 @@ async fn the_life_of_two_nodes_shows_in_karpenters_metrics_events_and_logs() {
         assert!(!names.is_empty() && names.iter().all(|name| known.contains(&**name)), "{names:?} in {query}");
     }
 
-    let events = cluster.list("/api/v1/events?fieldSelector=source%3Dkarpenter").await;
-    let reasons: BTreeSet<_> = events.iter().map(|event| text(&event["reason"])).collect();
     let expected = "Nominated FailedScheduling Launched Registered Initialized Ready DisruptionTerminating \
         NoCompatibleInstanceTypes";
     for reason in expected.split(' ') {
-        assert!(reasons.contains(reason), "{reason} is not among {reasons:?}");
+        let events = format!("/api/v1/events?fieldSelector=source%3Dkarpenter,reason%3D{reason}");
+        wait_until(&format!("there is a {reason} event"), async || !cluster.list(&events).await.is_empty()).await;
     }
     for (message, controller, fields) in [
         ("found provisionable pod(s)", "provisioner", "Pods duration"),

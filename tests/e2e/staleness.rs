@@ -16,7 +16,7 @@ fn pod_on(name: &str, claim: &Value) -> Value {
 async fn neither_a_broken_nor_an_expired_watch_costs_a_node_that_got_a_pod() {
     let mut cluster = Cluster::start().await;
     let mut tenon = Tenon::start(&cluster, &["--disable-leader-election", "--disruption", "empty"]).await;
-    let budget = |nodes: &str| with(small_pool("general"), "spec.disruption.budgets", json!([{"nodes": nodes}]));
+    let budget = |nodes: &str| with_budget(small_pool("general"), nodes);
     cluster.put(&[class(), budget("0"), deployment("web", 3, "1500m")]);
     cluster.await_running("web", 3).await;
     let claims = cluster.await_claims(3).await;

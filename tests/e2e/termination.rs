@@ -44,7 +44,7 @@ fn fewest_ready(app: &str, first: &Value, history: &[Value]) -> usize {
 async fn a_node_expires_whatever_the_budget() {
     let cluster = Cluster::start().await;
     let mut tenon = Tenon::start(&cluster, &["--disruption", "off"]).await;
-    let pool = with(small_pool("general"), "spec.disruption.budgets", json!([{"nodes": "0"}]));
+    let pool = with_budget(small_pool("general"), "0");
     let expiring = |after: &str| with(pool.clone(), "spec.template.spec.expireAfter", after.into());
     cluster.put(&[class(), expiring("20s"), deployment("web", 1, "100m")]);
     let claim = wait_for("there is a claim", async || cluster.list(CLAIMS).await.pop()).await;
