@@ -7,6 +7,9 @@ use tenon_model::{Change, ClusterView, Timestamp};
 
 use crate::message::{Author, CloudEffect, ClusterEffect, Outcome, Record};
 
+/// A [`Cluster`] must take this many effects at once, or urgent ones would queue behind the others.
+pub const MOST_CLUSTER_EFFECTS: usize = 128;
+
 /// Effects on one object are in flight together only where their order cannot matter. An implementation bounds each
 /// call in time, and leaves retries to the actors, except those for a write conflict.
 pub trait Cluster: Send + Sync {

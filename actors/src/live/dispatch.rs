@@ -2,41 +2,19 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::FutureExt;
 use tenon_model::{Kind, ObjectName};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::UnboundedSender;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
 
 use super::Inbound;
+use super::lanes::Lanes;
 use crate::message::{ActorId, CloudEffect, ClusterEffect, Effect, Order, Outcome, Position};
 use crate::ports::{Cloud, Cluster};
 
-/// A look that waited longer might be for a node that has been rolled back since, and would hold up those that count.
-const INSPECTION_PATIENCE: Duration = Duration::from_secs(30);
-
 type Subject = (Kind, ObjectName);
-
-/// Separate lanes keep a burst of one kind from holding up the others.
-struct Lanes {
-    /// Pods wait for these.
-    creations: Arc<Semaphore>,
-    /// Narrow, since a scale-down brings one for most claims, and they would slow the API server for every other call.
-    remarks: Arc<Semaphore>,
-    nodes: Arc<Semaphore>,
-    pods: Arc<Semaphore>,
-    events: Arc<Semaphore>,
-    /// Launches wait for the cloud's rate limit, which must not hold up its other calls.
-    launches: Arc<Semaphore>,
-    /// Wide, so that the adapter can gather them into batches.
-    cloud: Arc<Semaphore>,
-    /// Narrow, since an API server that cannot answer the last look at a node from its cache reads every pod for it.
-    inspections: Arc<Semaphore>,
-    /// The delete that relies on that look being fresh.
-    urgent: Arc<Semaphore>,
-}
 
 pub(super) struct Dispatcher {
     runtime: Handle,
@@ -78,19 +56,7 @@ impl Dispatcher {
         writer: UnboundedSender<Inbound>,
         dry_run: bool,
     ) -> Self {
-        let lane = |width| Arc::new(Semaphore::new(width));
-        let lanes = Lanes {
-            creations: lane(24),
-            remarks: lane(4),
-            nodes: lane(32),
-            pods: lane(32),
-            events: lane(4),
-            launches: lane(32),
-            cloud: lane(512),
-            inspections: lane(2),
-            urgent: lane(30),
-        };
-        Self { runtime, cluster, cloud, writer, dry_run, lanes, latest: HashMap::new() }
+        Self { runtime, cluster, cloud, writer, dry_run, lanes: Lanes::new(), latest: HashMap::new() }
     }
 
     pub fn start(&mut self, order: Order) {
@@ -102,7 +68,7 @@ impl Dispatcher {
             _ = self.writer.send(Inbound::Outcome(order, Outcome::Done));
             return;
         }
-        let lane = self.lane(&order.effect).clone();
+        let lane = self.lanes.of(&order.effect).clone();
         let (over, signal) = oneshot::channel();
         let predecessor = subject(&order).and_then(|subject| self.latest.insert(subject, (order.position, signal)));
         let (cluster, cloud, writer) = (self.cluster.clone(), self.cloud.clone(), self.writer.clone());
@@ -110,9 +76,7 @@ impl Dispatcher {
             if let Some((_, signal)) = predecessor {
                 _ = signal.await;
             }
-            let inspects = matches!(*order.effect, Effect::Cluster(ClusterEffect::Inspect(_)));
-            let patience = if inspects { INSPECTION_PATIENCE } else { Duration::MAX };
-            let Ok(_turn) = tokio::time::timeout(patience, lane.acquire()).await else {
+            let Some(_turn) = lane.turn().await else {
                 _ = writer.send(Inbound::Outcome(order, Outcome::Failed("other nodes were being looked at".into())));
                 return;
             };
@@ -142,30 +106,19 @@ impl Dispatcher {
             self.latest.remove(&subject);
         }
     }
-
-    fn lane(&self, effect: &Effect) -> &Arc<Semaphore> {
-        use ClusterEffect::*;
-        match effect {
-            Effect::Cloud(CloudEffect::Launch(_)) => &self.lanes.launches,
-            Effect::Cloud(_) => &self.lanes.cloud,
-            Effect::Cluster(CreateClaim { .. }) => &self.lanes.creations,
-            Effect::Cluster(PatchClaim(_, patch)) if patch.is_remark() => &self.lanes.remarks,
-            Effect::Cluster(Publish(_)) => &self.lanes.events,
-            Effect::Cluster(Evict(_) | DeletePod { .. } | Bind { .. }) => &self.lanes.pods,
-            Effect::Cluster(Inspect(_)) => &self.lanes.inspections,
-            Effect::Cluster(DeleteClaim(_)) => &self.lanes.urgent,
-            Effect::Cluster(_) => &self.lanes.nodes,
-        }
-    }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use futures::future::BoxFuture;
     use tenon_model::Timestamp;
+    use tokio::sync::Semaphore;
     use tokio::sync::mpsc::{self, UnboundedReceiver};
 
     use super::*;
+    use crate::live::lanes::INSPECTION_PATIENCE;
     use crate::message::{ClaimPatch, Target, Ticket};
 
     /// Answers a look at a node or the patch of a claim only when it is given a permit.

@@ -3,6 +3,7 @@
 mod bus;
 mod dispatch;
 mod hosting;
+mod lanes;
 #[cfg(test)]
 mod tests;
 mod vitals;

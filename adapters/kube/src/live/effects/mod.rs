@@ -12,7 +12,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use serde_json::json;
 use tenon_actors::message::{ClusterEffect, Event, Outcome, Target};
-use tenon_actors::ports::Cluster;
+use tenon_actors::ports::{Cluster, MOST_CLUSTER_EFFECTS};
 use tenon_model::Kind;
 
 use super::api::{Api, ApiError, within};
@@ -29,8 +29,7 @@ pub struct KubeCluster {
 
 impl KubeCluster {
     pub fn new(api: &Api) -> Self {
-        // As wide as the controller's own lanes together, so that their priorities hold.
-        Self { api: api.lane(128), events_published: AtomicU32::new(0) }
+        Self { api: api.lane(MOST_CLUSTER_EFFECTS), events_published: AtomicU32::new(0) }
     }
 
     async fn attempt(&self, effect: &ClusterEffect) -> Result<Outcome, ApiError> {

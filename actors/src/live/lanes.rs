@@ -1,0 +1,83 @@
+//! How many effects of each kind run at once. Separate lanes keep a burst of one kind from holding up the others.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::message::{CloudEffect, ClusterEffect, Effect};
+use crate::ports::MOST_CLUSTER_EFFECTS;
+
+/// A look that waited longer might be for a node that has been rolled back since, and would hold up those that count.
+pub(super) const INSPECTION_PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub(super) struct Lane {
+    turns: Arc<Semaphore>,
+    patience: Duration,
+}
+
+impl Lane {
+    fn new(width: usize) -> Self {
+        Self { turns: Arc::new(Semaphore::new(width)), patience: Duration::MAX }
+    }
+
+    /// `None` once the lane's patience is over.
+    pub async fn turn(&self) -> Option<SemaphorePermit<'_>> {
+        tokio::time::timeout(self.patience, self.turns.acquire()).await.ok()?.ok()
+    }
+}
+
+pub(super) struct Lanes {
+    /// Pods wait for these.
+    creations: Lane,
+    /// Narrow, since a scale-down brings one for most claims, and they would slow the API server for every other call.
+    remarks: Lane,
+    nodes: Lane,
+    pods: Lane,
+    events: Lane,
+    /// Narrow, since an API server that cannot answer the last look at a node from its cache reads every pod for it.
+    inspections: Lane,
+    /// The delete that relies on that look being fresh.
+    urgent: Lane,
+    /// Launches wait for the cloud's rate limit, which must not hold up its other calls.
+    launches: Lane,
+    /// Wide, so that the adapter can gather them into batches.
+    cloud: Lane,
+}
+
+impl Lanes {
+    pub fn new() -> Self {
+        let mut unshared = MOST_CLUSTER_EFFECTS;
+        let mut share = |width: usize| {
+            unshared -= width;
+            Lane::new(width)
+        };
+        Self {
+            creations: share(24),
+            remarks: share(4),
+            nodes: share(32),
+            pods: share(32),
+            events: share(4),
+            inspections: Lane { patience: INSPECTION_PATIENCE, ..share(2) },
+            urgent: Lane::new(unshared),
+            launches: Lane::new(32),
+            cloud: Lane::new(512),
+        }
+    }
+
+    pub fn of(&self, effect: &Effect) -> &Lane {
+        use ClusterEffect::*;
+        match effect {
+            Effect::Cloud(CloudEffect::Launch(_)) => &self.launches,
+            Effect::Cloud(_) => &self.cloud,
+            Effect::Cluster(CreateClaim { .. }) => &self.creations,
+            Effect::Cluster(PatchClaim(_, patch)) if patch.is_remark() => &self.remarks,
+            Effect::Cluster(Publish(_)) => &self.events,
+            Effect::Cluster(Evict(_) | DeletePod { .. } | Bind { .. }) => &self.pods,
+            Effect::Cluster(Inspect(_)) => &self.inspections,
+            Effect::Cluster(DeleteClaim(_)) => &self.urgent,
+            Effect::Cluster(_) => &self.nodes,
+        }
+    }
+}
