@@ -7,8 +7,8 @@ mod stretch;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{cmp, thread};
 
 use tenon_journal::{Error, Reader, Span};
 use tenon_model::{ClusterView, Timestamp};
@@ -28,18 +28,20 @@ pub enum Until {
 }
 
 impl Until {
-    pub fn is_before(self, record: &Record) -> bool {
+    /// Whether this point comes before, at or after a record with that position and time.
+    pub fn compare(self, position: Position, time: Timestamp) -> cmp::Ordering {
         match self {
-            Self::Position(position) => record.position > position,
-            Self::Time(time) => record.time > time,
+            Self::Position(own) => own.cmp(&position),
+            Self::Time(own) => own.cmp(&time),
         }
     }
 
+    pub fn is_before(self, record: &Record) -> bool {
+        self.compare(record.position, record.time).is_lt()
+    }
+
     pub fn is_after(self, record: &Record) -> bool {
-        match self {
-            Self::Position(position) => record.position < position,
-            Self::Time(time) => record.time < time,
-        }
+        self.compare(record.position, record.time).is_gt()
     }
 }
 

@@ -1,10 +1,9 @@
 //! A point in a journal, as given on the command line.
 
-use std::cmp::Ordering;
 use std::str::FromStr;
 
 use tenon_actors::Until;
-use tenon_actors::message::{Position, Record};
+use tenon_actors::message::Position;
 use tenon_model::{Duration, Timestamp};
 
 #[derive(Clone, Copy)]
@@ -24,14 +23,6 @@ impl Moment {
         match self {
             Self::Time(time) => Self::Time(end_of(time)),
             position => position,
-        }
-    }
-
-    /// Whether the record comes before, at or after this moment.
-    pub fn place(self, record: &Record) -> Ordering {
-        match self {
-            Self::Position(position) => record.position.cmp(&position),
-            Self::Time(time) => record.time.cmp(&time),
         }
     }
 }

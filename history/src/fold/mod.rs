@@ -66,10 +66,7 @@ impl Fold {
     }
 
     fn includes(&self, stamp: Stamp) -> bool {
-        self.until.is_none_or(|until| match until {
-            Until::Position(last) => stamp.position <= last,
-            Until::Time(last) => stamp.time <= last,
-        })
+        self.until.is_none_or(|until| until.compare(stamp.position, stamp.time).is_ge())
     }
 
     /// For a chapter that goes on past the end. It had nothing to note since its last note, but time went by.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::builder::PossibleValuesParser;
 use indicatif::ProgressBar;
 use serde::Serialize;
+use tenon_actors::Until;
 use tenon_actors::message::{ActorId, Author, Message, Position, Record};
 use tenon_journal::Reader;
 use tenon_model::Timestamp;
@@ -84,8 +85,8 @@ fn each_record(reader: &Reader, args: &Args, mut show: impl FnMut(&Record) -> io
         if alone_on_terminal { progress("reading", Some(reader.flushed_position())) } else { ProgressBar::hidden() };
     let mut wants_more = |record: Record| -> io::Result<bool> {
         bar.set_position(record.position);
-        let late = args.until.is_some_and(|until| until.place(&record).is_gt());
-        let early = args.since.is_some_and(|since| since.place(&record).is_lt());
+        let late = args.until.is_some_and(|until| Until::from(until).is_before(&record));
+        let early = args.since.is_some_and(|since| Until::from(since).is_after(&record));
         if !late && !early && (args.author.is_empty() || args.author.iter().any(|name| name == record.author.name())) {
             show(&record)?;
         }
