@@ -157,3 +157,16 @@ fn nodes_that_wait_their_turn_say_so_a_few_times_and_not_at_every_drain() {
     let kept = run.decisions("NodeKept").iter().filter(|(_, it)| it["wanted"] == "Drifted").count();
     assert!(run.removals("drifted").len() == 12 && (11..=36).contains(&kept), "{kept}");
 }
+
+#[test]
+fn a_static_pool_that_shrinks_gives_up_its_empty_node_then_a_busy_one_and_keeps_a_protected_one() {
+    let pool = |replicas: u32| with(of_type(pool_with_budget("0"), &["m5.xlarge"]), "spec.replicas", replicas.into());
+    let annotations = json!({"karpenter.sh/do-not-disrupt": "true"});
+    let job = with(one_per_node("job", 1), "spec.template.metadata.annotations", annotations);
+    let steps = json!([{"at": "10m", "apply": pool(2)}, {"at": "20m", "apply": pool(1)}]);
+    let run = Run::of(&[pool(3), job, one_per_node("web", 1)], steps, &["--feature-gates", "StaticCapacity=true"]);
+    let report = run.report();
+    let moved: Vec<_> = run.commands("over-max", "succeeded").iter().map(|it| it["pod_count"].clone()).collect();
+    assert_eq!(moved, [0, 1]);
+    assert_eq!((&report["launches"], &report["nodes"][0]["pods"]), (&json!(3), &json!(["default/job-0"])));
+}

@@ -5,6 +5,7 @@ use tenon_actors::message::{ClusterEffect, Decision, Reason};
 use tenon_model::{KeepCause, Kind};
 
 use crate::run::*;
+use crate::simulation::objects::one_of;
 
 const REPAIR: [&str; 2] = ["--feature-gates", "NodeRepair=true"];
 const HOUR: i64 = 3600;
@@ -157,4 +158,32 @@ fn a_timed_do_not_disrupt_ends_on_time_and_an_unreadable_one_is_reported() {
     );
     assert!(matches!(run.evictions("timed")[..], [1230..1270]), "{:?}", run.evictions("timed"));
     assert_eq!(run.events("DoNotDisruptGracePeriodElapsed"), run.evictions("timed"));
+}
+
+#[test]
+fn a_pod_whose_spread_waits_for_a_draining_node_is_told_why_once_for_each_target() {
+    let zone = "topology.kubernetes.io/zone";
+    let in_zone = |name: &str| {
+        let mut pool = expiring_pool();
+        pool["spec"]["template"]["spec"]["requirements"].as_array_mut().unwrap().push(one_of(zone, &[name]));
+        pool
+    };
+    let selector = json!({"matchLabels": {"app": "web"}});
+    let spread =
+        json!([{"maxSkew": 1, "topologyKey": zone, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector}]);
+    let web = with(deployment("web", 0), "spec.template.spec.topologySpreadConstraints", spread);
+    // The expired node keeps its zone in kube-scheduler's count, with no pod of web, until the PDB lets it go.
+    let steps = json!([
+        {"at": "10m", "apply": in_zone("us-east-1b")},
+        {"at": "65m", "scale": {"web": 2}},
+        {"at": "70m", "delete": {"kind": "PodDisruptionBudget", "name": "old"}},
+    ]);
+    let run = Run::of(&[in_zone("us-east-1a"), deployment("old", 1), pdb("old", "minAvailable", 1), web], steps, &[]);
+    let told = Vec::from_iter(run.decisions().filter_map(|decision| match decision {
+        Decision::PodsWaiting { reason, .. } if reason.contains("while other nodes drain") => Some(reason),
+        _ => None,
+    }));
+    // It is planned again every ten seconds, and moves to another node when the old pod takes the first.
+    assert!(matches!(told[..], [first, second] if first != second && first.contains(zone)), "{told:?}");
+    assert_eq!(run.pods().len(), 3);
 }
