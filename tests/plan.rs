@@ -7,7 +7,7 @@ use std::fs;
 use std::process::Command;
 
 use planning::{POOL, WEB, example, plan, shared, tenon, texts};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const WEB_PODS: [&str; 3] = ["default/web-0", "default/web-1", "default/web-2"];
 
@@ -176,6 +176,11 @@ fn bench_measures_files_and_generated_cases() {
 fn crds_prints_all_or_only_tenons_own() {
     let count = |arguments: &[&str]| tenon(arguments, "").stdout.matches("kind: CustomResourceDefinition").count();
     assert_eq!((count(&["crds"]), count(&["crds", "--own-only"])), (6, 1));
+    let documents: Vec<Value> = serde_saphyr::from_multiple(&tenon(&["crds"], "").stdout).unwrap();
+    assert_eq!(
+        tenon(&["crds", "-o", "json"], "").json(),
+        json!({"apiVersion": "v1", "kind": "List", "items": documents})
+    );
 }
 
 #[test]

@@ -132,8 +132,11 @@ impl Api {
             Some(path) => ConnectError::Kubeconfig { path: path.into(), reason: with_root_cause(&*error) },
             None => ConnectError::NoCluster(with_root_cause(&*error)),
         })?;
-        let calls = Arc::new(Semaphore::new(32));
-        Ok(Self { client, watches, calls, fence: Fence::default(), pace: None, meter: None })
+        Ok(Self::over(client, watches))
+    }
+
+    pub(super) fn over(client: Client, watches: Client) -> Self {
+        Self { client, watches, calls: Arc::new(Semaphore::new(32)), fence: Fence::default(), pace: None, meter: None }
     }
 
     /// Its calls stop, those under way too, when this process no longer leads.

@@ -154,3 +154,43 @@ impl Election {
         since.elapsed() > Duration::from_secs(spec["leaseDurationSeconds"].as_u64().unwrap_or(LEASE_SECONDS))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use kube::client::Body;
+
+    use super::*;
+
+    /// Of a leader whose first renewals get no answer from a slow server. `None` if it still leads after a minute.
+    async fn loss_after(unanswered: usize) -> Option<(LeadershipLost, Duration)> {
+        let writes = Arc::new(AtomicUsize::new(0));
+        let server = tower::service_fn(move |request: http::Request<Body>| {
+            let hangs = request.method() == http::Method::PATCH
+                && (1..=unanswered).contains(&writes.fetch_add(1, Ordering::SeqCst));
+            async move {
+                if hangs {
+                    std::future::pending::<()>().await;
+                }
+                sleep(Duration::from_millis(750)).await;
+                let lease = json!({"spec": {"holderIdentity": "me"}}).to_string();
+                Ok::<_, Infallible>(http::Response::new(Body::from(lease.into_bytes())))
+            }
+        });
+        let client = kube::Client::new(server, "default");
+        let api = Api::over(client.clone(), client);
+        let mut election = Election::new(&api, ObjectName::new("default", "lease"), "me".into(), Fence::default());
+        let asked = Instant::now();
+        election.acquire(None, || {}).await;
+        Some((timeout(Duration::from_secs(60), election.hold()).await.ok()?, asked.elapsed()))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_leader_outlives_one_unanswered_renewal_and_stops_at_the_deadline_after_two() {
+        assert!(loss_after(1).await.is_none());
+        assert!(matches!(loss_after(2).await, Some((LeadershipLost::NotRenewed, RENEW_DEADLINE))));
+    }
+}
