@@ -180,10 +180,65 @@ impl Bus {
             Some(machines) => self.writer.snapshot(self.now(), &machines),
             None => flow.broken = true,
         }
-        flow.pausing = false;
+        // What came meanwhile has waited for the snapshot too.
+        for _ in 0..self.inbound.len() {
+            self.inbound.try_recv().into_iter().for_each(|inbound| self.receive(inbound, flow));
+        }
+        flow.pausing = flow.stopping;
         self.deliver(flow);
         for (order, outcome) in std::mem::take(&mut flow.held) {
             self.receive(Inbound::Outcome(order, outcome), flow);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use tenon_model::{ClusterView, ObjectName};
+    use tokio::sync::mpsc;
+
+    use super::*;
+    use crate::live::tests::Nowhere;
+    use crate::live::vitals::Vitals;
+    use crate::message::{ActorId, ClusterEffect, Inspection, Record, Target, Ticket};
+    use crate::{Retention, Setup};
+
+    #[derive(Default)]
+    struct Outcomes(Mutex<Vec<Outcome>>);
+
+    impl Observer for Outcomes {
+        fn appended(&self, record: &Record, _: &ClusterView) {
+            if let Message::Outcome(_, outcome) = &record.message {
+                self.0.lock().unwrap().push(outcome.clone());
+            }
+        }
+    }
+
+    #[test]
+    fn a_look_that_ends_during_a_snapshot_is_taken_again() {
+        let outcomes = Arc::new(Outcomes::default());
+        actix::System::new().block_on(async {
+            let clock = || Timestamp(1000);
+            let setup = Setup { settings: Default::default(), catalog: Arc::default(), seed: 1, journal: None };
+            let (writer, machines) = Writer::open(setup, None, Retention::default(), clock()).unwrap();
+            let ((sender, inbound), (_facts, facts)) = (mpsc::unbounded_channel(), mpsc::channel(1));
+            let (vitals, observer, nowhere) = (Vitals::new(), outcomes.clone() as Arc<dyn Observer>, Arc::new(Nowhere));
+            let hosts = Hosts::start(machines, &sender, &vitals, &observer);
+            let runtime = tokio::runtime::Handle::current();
+            let dispatcher = Dispatcher::new(runtime, nowhere.clone(), nowhere, sender.clone(), false);
+            let mut bus = Bus { writer, hosts, dispatcher, inbound, facts, pulse: vitals.writer, observer, clock };
+
+            let look = ClusterEffect::Inspect(Target { name: ObjectName::cluster("node"), uid: "uid".into() });
+            let ticket = Ticket { actor: ActorId::Disruptor, serial: 1 };
+            let order = Order { ticket, position: 1, effect: Arc::new(look.into()) };
+            let inspection = Inspection { node: Arc::default(), pods: Vec::new(), pdbs: Vec::new() };
+            assert!(sender.send(Inbound::Outcome(order, Outcome::Inspected(inspection))).is_ok());
+            let mut flow = Flow { pausing: true, ..Flow::default() };
+            bus.snapshot(&mut flow).await;
+            assert!(!flow.pausing);
+        });
+        assert!(matches!(outcomes.0.lock().unwrap()[..], [Outcome::Failed(_)]));
     }
 }

@@ -68,7 +68,7 @@ impl Dispatcher {
             _ = self.writer.send(Inbound::Outcome(order, Outcome::Done));
             return;
         }
-        let lane = self.lanes.of(&order.effect).clone();
+        let lane = self.lanes.of(&order).clone();
         let (over, signal) = oneshot::channel();
         let predecessor = subject(&order).and_then(|subject| self.latest.insert(subject, (order.position, signal)));
         let (cluster, cloud, writer) = (self.cluster.clone(), self.cloud.clone(), self.writer.clone());
@@ -77,7 +77,8 @@ impl Dispatcher {
                 _ = signal.await;
             }
             let Some(_turn) = lane.turn().await else {
-                _ = writer.send(Inbound::Outcome(order, Outcome::Failed("other nodes were being looked at".into())));
+                _ = writer
+                    .send(Inbound::Outcome(order, Outcome::Failed("it waited too long behind other calls".into())));
                 return;
             };
             // A controller that has stopped, or lost its lease, starts nothing more.
@@ -118,16 +119,19 @@ mod tests {
     use tokio::sync::mpsc::{self, UnboundedReceiver};
 
     use super::*;
-    use crate::live::lanes::INSPECTION_PATIENCE;
+    use crate::live::lanes::{CONFIRMED_DELETE_PATIENCE, INSPECTION_PATIENCE};
     use crate::message::{ClaimPatch, Target, Ticket};
 
-    /// Answers a look at a node or the patch of a claim only when it is given a permit.
+    /// Answers a look at a node, the patch of a claim or the delete of `claim(SLOW)` only when it is given a permit.
     struct SlowCluster(Semaphore);
+
+    const SLOW: u64 = 1000;
 
     impl Cluster for SlowCluster {
         fn perform<'a>(&'a self, effect: &'a ClusterEffect) -> BoxFuture<'a, Outcome> {
             Box::pin(async move {
-                if matches!(effect, ClusterEffect::PatchClaim(..) | ClusterEffect::Inspect(_)) {
+                let is_slow_delete = *effect == ClusterEffect::DeleteClaim(claim(SLOW));
+                if is_slow_delete || matches!(effect, ClusterEffect::PatchClaim(..) | ClusterEffect::Inspect(_)) {
                     self.0.acquire().await.unwrap().forget();
                 }
                 Outcome::Done
@@ -153,12 +157,18 @@ mod tests {
         ClaimPatch { node_name: Some("node".into()), ..ClaimPatch::default() }
     }
 
-    /// Each effect's position is its index.
     fn start(effects: impl IntoIterator<Item = ClusterEffect>) -> (Arc<SlowCluster>, UnboundedReceiver<Inbound>) {
+        start_by(effects.into_iter().map(|effect| (ActorId::Terminator, effect)))
+    }
+
+    /// Each effect's position is its index.
+    fn start_by(
+        effects: impl IntoIterator<Item = (ActorId, ClusterEffect)>,
+    ) -> (Arc<SlowCluster>, UnboundedReceiver<Inbound>) {
         let (world, (writer, outcomes)) = (Arc::new(SlowCluster(Semaphore::new(0))), mpsc::unbounded_channel());
         let mut dispatcher = Dispatcher::new(Handle::current(), world.clone(), world.clone(), writer, false);
-        for (position, effect) in (0..).zip(effects) {
-            let ticket = Ticket { actor: ActorId::Terminator, serial: position };
+        for (position, (actor, effect)) in (0..).zip(effects) {
+            let ticket = Ticket { actor, serial: position };
             dispatcher.start(Order { ticket, position, effect: Arc::new(Effect::Cluster(effect)) });
         }
         (world, outcomes)
@@ -194,6 +204,23 @@ mod tests {
         assert_eq!(next_done(&mut outcomes).await, 3);
         let next = tokio::time::timeout(2 * INSPECTION_PATIENCE, outcomes.recv()).await.unwrap();
         assert!(matches!(next, Some(Inbound::Outcome(Order { position: 2, .. }, Outcome::Failed(_)))));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_delete_that_rests_on_a_last_look_gives_up_waiting() {
+        let crowd = crate::ports::MOST_CLUSTER_EFFECTS;
+        let delete = |actor, number| (actor, ClusterEffect::DeleteClaim(claim(number)));
+        let slow = std::iter::repeat_n(delete(ActorId::Disruptor, SLOW), crowd);
+        let (world, mut outcomes) =
+            start_by(slow.chain([delete(ActorId::Disruptor, 0), delete(ActorId::Terminator, 1)]));
+        tokio::time::sleep(2 * CONFIRMED_DELETE_PATIENCE).await;
+        world.0.add_permits(crowd);
+        let mut ends = std::collections::BTreeMap::new();
+        while let Some(Inbound::Outcome(order, outcome)) = outcomes.recv().await {
+            ends.insert(order.position, outcome);
+        }
+        let last_two: Vec<_> = ends.into_values().skip(crowd).collect();
+        assert!(matches!(last_two[..], [Outcome::Failed(_), Outcome::Done]), "{last_two:?}");
     }
 
     #[tokio::test]

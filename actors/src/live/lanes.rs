@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::message::{CloudEffect, ClusterEffect, Effect};
+use crate::message::{ActorId, CloudEffect, ClusterEffect, Effect, Order};
 use crate::ports::MOST_CLUSTER_EFFECTS;
 
 /// A look that waited longer might be for a node that has been rolled back since, and would hold up those that count.
 pub(super) const INSPECTION_PATIENCE: Duration = Duration::from_secs(30);
+/// A delete that waited longer would rest on a stale look, so the look is taken again.
+pub(super) const CONFIRMED_DELETE_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(super) struct Lane {
@@ -38,8 +40,10 @@ pub(super) struct Lanes {
     events: Lane,
     /// Narrow, since an API server that cannot answer the last look at a node from its cache reads every pod for it.
     inspections: Lane,
-    /// The delete that relies on that look being fresh.
-    urgent: Lane,
+    /// The deletes that rely on that look being fresh.
+    confirmed_deletes: Lane,
+    /// They share the turns of those, but wait as long as it takes.
+    deletes: Lane,
     /// Launches wait for the cloud's rate limit, which must not hold up its other calls.
     launches: Lane,
     /// Wide, so that the adapter can gather them into batches.
@@ -53,22 +57,26 @@ impl Lanes {
             unshared -= width;
             Lane::new(width)
         };
+        let (creations, remarks, nodes, pods, events) = (share(24), share(4), share(32), share(32), share(4));
+        let inspections = Lane { patience: INSPECTION_PATIENCE, ..share(2) };
+        let deletes = Lane::new(unshared);
         Self {
-            creations: share(24),
-            remarks: share(4),
-            nodes: share(32),
-            pods: share(32),
-            events: share(4),
-            inspections: Lane { patience: INSPECTION_PATIENCE, ..share(2) },
-            urgent: Lane::new(unshared),
+            creations,
+            remarks,
+            nodes,
+            pods,
+            events,
+            inspections,
+            confirmed_deletes: Lane { patience: CONFIRMED_DELETE_PATIENCE, ..deletes.clone() },
+            deletes,
             launches: Lane::new(32),
             cloud: Lane::new(512),
         }
     }
 
-    pub fn of(&self, effect: &Effect) -> &Lane {
+    pub fn of(&self, order: &Order) -> &Lane {
         use ClusterEffect::*;
-        match effect {
+        match &*order.effect {
             Effect::Cloud(CloudEffect::Launch(_)) => &self.launches,
             Effect::Cloud(_) => &self.cloud,
             Effect::Cluster(CreateClaim { .. }) => &self.creations,
@@ -76,7 +84,8 @@ impl Lanes {
             Effect::Cluster(Publish(_)) => &self.events,
             Effect::Cluster(Evict(_) | DeletePod { .. } | Bind { .. }) => &self.pods,
             Effect::Cluster(Inspect(_)) => &self.inspections,
-            Effect::Cluster(DeleteClaim(_)) => &self.urgent,
+            Effect::Cluster(DeleteClaim(_)) if order.ticket.actor == ActorId::Disruptor => &self.confirmed_deletes,
+            Effect::Cluster(DeleteClaim(_)) => &self.deletes,
             Effect::Cluster(_) => &self.nodes,
         }
     }

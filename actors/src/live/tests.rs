@@ -9,7 +9,7 @@ use crate::message::{CloudEffect, ClusterEffect};
 
 static SECONDS: AtomicI64 = AtomicI64::new(1_000_000);
 
-struct Nowhere;
+pub(super) struct Nowhere;
 
 impl Cluster for Nowhere {
     fn perform<'a>(&'a self, _: &'a ClusterEffect) -> BoxFuture<'a, Outcome> {
