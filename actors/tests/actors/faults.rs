@@ -114,3 +114,27 @@ fn an_inherited_nomination_goes_by_a_clock_that_was_set_back() {
     let now = world.now;
     assert_eq!(Vec::from_iter(world.engine().view().nominations.values().map(|it| it.since)), [now]);
 }
+
+#[test]
+fn a_node_stays_if_its_replacement_fails_while_its_last_look_waits() {
+    for fails in [false, true] {
+        let mut world = World::new(pool());
+        let [node] = world.busy_nodes();
+        let owner = Some(Owner { kind: OwnerKind::ReplicaSet, name: "web".into() });
+        world.put_pod(Pod { owner, ..pod_on("p0", &node) });
+        let is_look = |effect: &Effect| matches!(effect, Effect::Cluster(ClusterEffect::Inspect(_)));
+        world.intercept = Box::new(move |effect| is_look(effect).then(|| Outcome::Failed("it waited".into())));
+        let mut drifted = Pool { template_hash: "2".into(), ..Pool::clone(&world.truth.pools[&pool().meta.name]) };
+        drifted.meta.generation += 1;
+        world.put(Object::Pool(Arc::new(drifted)));
+        world.pass(30);
+        let [replacement] = world.boot().try_into().unwrap();
+        world.pass(10);
+        assert!(world.effects.iter().any(|(_, effect)| is_look(effect)));
+
+        world.edit_node(&replacement, |node| node.ready = !fails);
+        world.intercept = Box::new(|_| None);
+        world.pass(30);
+        assert_eq!(world.claim_of(&node).meta.deleted.is_none(), fails);
+    }
+}

@@ -148,3 +148,18 @@ fn daemons_stay_while_a_broken_watch_may_hide_a_workload() {
     world.pass(20);
     assert_eq!(terminating(&world), ["logs"]);
 }
+
+#[test]
+fn a_claim_that_someone_deletes_just_after_a_commands_taint_still_waits_for_it_to_settle() {
+    let mut world = World::new(pool());
+    let [node] = world.busy_nodes();
+    world.remove_pod("p0");
+    world.pass(15);
+    assert!(world.truth.nodes[&node].has_taint(&Taint::disrupted()));
+    let (claim, now) = (world.claim_of(&node).meta.name.clone(), world.now);
+    world.edit_claim(&claim, |claim| claim.meta.deleted = Some(now));
+    world.pass(4);
+    assert_eq!(world.instances.len(), 1);
+    world.pass(1);
+    assert!(world.instances.is_empty());
+}

@@ -223,6 +223,8 @@ impl Disruptor {
         match obstacle_in(view, inspection, |pod| departure.pods.contains(&pod.uid), outranks_pods, now) {
             Some(obstacle) if self.may_pass(&obstacle, host, departure, step) => self.wait(claim, now + PDB_RETRY),
             Some(obstacle) => self.roll_back(claim, &format!("{obstacle} after validation"), step),
+            // The look may have waited long for its turn.
+            None if !self.is_still_ready(&departure.command, host, view) => self.wait(claim, now),
             None => {
                 self.set_stage(claim, Stage::Confirming);
                 step.decide(Decision::NodeConfirmed { command: departure.command.clone(), claim: claim.clone() });

@@ -6,7 +6,7 @@ use super::obstacle::{Examiner, doubt, movers};
 use super::{Disruptor, Key};
 use crate::machine::Step;
 use crate::machine::scheduler::reseating::is_short_for;
-use crate::message::{Command, Event};
+use crate::message::{Command, Event, Reason};
 
 const POLL: Duration = Duration::seconds(5);
 /// Room can be missing for a moment, while the pods of another command are between two nodes.
@@ -82,6 +82,14 @@ impl Disruptor {
             underway.command.nodes.iter().for_each(|node| self.history.note_failure(&node.pool, now));
         }
         self.abandon(id, &reason, step);
+    }
+
+    /// Whether the pods of a node that was let through still have somewhere to go.
+    pub(super) fn is_still_ready(&self, id: &Name, host: &Host, view: &ClusterView) -> bool {
+        let command = self.commands.get(id).map(|underway| &underway.command);
+        command.filter(|command| command.reason != Reason::Empty).is_none_or(|command| {
+            replacements(view, command).is_none() && (command.pods_may_wait || room(view, &[host]).is_none())
+        })
     }
 
     /// An event needs the claim's UID, so it waits until the claim exists.

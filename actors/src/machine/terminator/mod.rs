@@ -82,6 +82,8 @@ pub(crate) struct Terminator {
     kept: BTreeMap<(HostId, Reason), Name>,
     /// By Deployment: the hosts whose drain waits for it.
     surges: BTreeMap<ObjectName, BTreeSet<HostId>>,
+    /// The claims that a command is about to delete, after their taint has settled.
+    confirmed: BTreeSet<HostId>,
     next_listing: Timestamp,
 }
 
@@ -115,6 +117,7 @@ impl Terminator {
             sentences: BTreeMap::new(),
             kept: BTreeMap::new(),
             surges: BTreeMap::new(),
+            confirmed: BTreeSet::new(),
             next_listing: Timestamp::default(),
         }
     }
@@ -140,6 +143,7 @@ impl Terminator {
 
     fn forget(&mut self, id: &HostId) {
         self.sentences.remove(id);
+        self.confirmed.remove(id);
         for reason in [Reason::Expired, Reason::Unhealthy] {
             self.kept.remove(&(id.clone(), reason));
         }
@@ -163,7 +167,7 @@ impl Terminator {
             cause::file(host, cause, CommandOutcome::Succeeded, step);
         }
         // A command deletes its claims once their taint has settled, which no other removal waits for.
-        let confirmed = host.disrupting && cause.is_none();
+        let confirmed = self.confirmed.remove(&host.id) && host.disrupting && cause.is_none();
         let settled = confirmed && host.node.as_ref().is_some_and(|node| node.has_taint(&Taint::disrupted()));
         Termination { command, settled: settled.then_some(step.now), ..Termination::default() }
     }
@@ -301,6 +305,12 @@ impl Actor for Terminator {
     fn hear(&mut self, message: &Message, step: &mut Step) {
         match message {
             Message::Fact(Fact::Interrupted { provider_id, kind }) => self.interrupt(provider_id, *kind, step),
+            Message::Decision(Decision::NodeConfirmed { claim, .. }) => {
+                self.confirmed.insert(HostId::Claim(claim.clone()));
+            }
+            Message::Decision(Decision::NodeRolledBack { claim, .. }) => {
+                self.confirmed.remove(&HostId::Claim(claim.clone()));
+            }
             Message::Decision(Decision::Churned { claim, churn: Churn::PodBound(pod) }) => {
                 let Some(host) = step.view.host_of_claim(claim) else { return };
                 if let Some(command) = self.terminations.get(&host.id).and_then(|it| it.command.clone()) {
