@@ -28,6 +28,8 @@ pub use vitals::Mailbox;
 use vitals::Vitals;
 
 const FACT_QUEUE: usize = 1024;
+/// Retention may drop a span before an export has copied it, and the export then starts again.
+const EXPORT_RETRIES: usize = 2;
 
 /// What reaches the writer, facts aside.
 enum Inbound {
@@ -124,6 +126,15 @@ impl Controller {
 impl ControllerHandle {
     /// Writes the journal so far as one file, while the controller goes on.
     pub async fn export(&self, to: PathBuf) -> Result<(), ReadError> {
+        for _ in 0..EXPORT_RETRIES {
+            if self.export_once(to.clone()).await.is_ok() {
+                return Ok(());
+            }
+        }
+        self.export_once(to).await
+    }
+
+    async fn export_once(&self, to: PathBuf) -> Result<(), ReadError> {
         let (reply, reader) = oneshot::channel();
         _ = self.inbound.send(Inbound::Read(reply));
         let reader = reader.await.map_err(|_| ReadError::Stopped)??;

@@ -117,6 +117,37 @@ async fn the_journal_stays_within_its_size_and_what_is_left_replays() {
     assert_eq!(replay(&reader, None, |_| {}).unwrap().divergence, None);
 }
 
+#[test]
+fn an_export_outlives_the_dropping_of_a_span_that_it_had_yet_to_copy() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(1).build().unwrap();
+    let (dir, copy) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    runtime.block_on(async {
+        let retention = Retention { max_bytes: 16 << 20, ..Retention::default() };
+        let controller = start(Some(dir.path()), retention, || {}).await;
+        let mut serials = 0..;
+        let mut feed_until = async |span: &str, exists: bool| {
+            while dir.path().join(span).exists() != exists {
+                controller.facts().send(bulky_fact(serials.next().unwrap())).await.unwrap();
+                controller.handle().view().await;
+            }
+        };
+        feed_until("span-00000002", true).await;
+
+        // The export gets its list of spans at once, but no thread to copy them on.
+        let (release, gate) = std::sync::mpsc::channel::<()>();
+        tokio::task::spawn_blocking(move || gate.recv());
+        let handle = controller.handle();
+        let (exported, ()) = tokio::join!(handle.export(copy.path().into()), async {
+            feed_until("span-00000001", false).await;
+            drop(release);
+        });
+        exported.unwrap();
+        controller.shutdown().await;
+    });
+    let reader = tenon_journal::Reader::open(copy.path(), FORMAT_VERSION).unwrap();
+    assert_eq!(replay(&reader, None, |_| {}).unwrap().divergence, None);
+}
+
 struct Writable(AtomicBool);
 
 impl Observer for Writable {
