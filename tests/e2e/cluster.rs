@@ -105,13 +105,14 @@ impl Cluster {
         .await
     }
 
-    /// Waits for an event of Tenon's about a pod of this app, and gives its message.
-    pub async fn await_pod_event(&self, app: &str, reason: &str) -> String {
+    /// Waits for an event of Tenon's about a pod of this app, with all these words in its message.
+    pub async fn await_pod_event(&self, app: &str, reason: &str, words: &[&str]) {
         let path =
             format!("/api/v1/namespaces/default/events?fieldSelector=reportingComponent%3Dtenon,reason%3D{reason}");
-        wait_for(&format!("a pod of {app} has a {reason} event"), async || {
+        wait_until(&format!("a pod of {app} has a {reason} event with {words:?}"), async || {
             let about_app = |event: &&Value| text(&event["involvedObject"]["name"]).starts_with(&format!("{app}-"));
-            self.list(&path).await.iter().find(about_app).map(|event| text(&event["message"]).to_owned())
+            let has_words = |event: &Value| words.iter().all(|word| text(&event["message"]).contains(word));
+            self.list(&path).await.iter().filter(about_app).any(has_words)
         })
         .await
     }
@@ -121,7 +122,20 @@ impl Cluster {
     }
 
     /// Every watch event after a version, so that a test misses no state, however brief.
+    /// The API server is only sure to keep the last 100 of a kind.
     pub async fn history(&self, collection: &str, version: &str) -> Vec<Value> {
+        let number = |object: &Value| text(&object["metadata"]["resourceVersion"]).parse::<u64>().unwrap();
+        let newest = self.list(collection).await.iter().map(number).max();
+        // A busy server may end a watch before it has sent all that it has.
+        wait_for(&format!("the history of {collection} is whole"), async || {
+            let events = self.watch_for_a_second(collection, version).await;
+            let reached = events.last().map_or(version.parse().unwrap(), |event| number(&event["object"]));
+            (Some(reached) >= newest).then_some(events)
+        })
+        .await
+    }
+
+    async fn watch_for_a_second(&self, collection: &str, version: &str) -> Vec<Value> {
         let params = WatchParams::default().timeout(1).disable_bookmarks();
         let request = Request::new(collection).watch(&params, version).unwrap();
         let mut lines = String::new();

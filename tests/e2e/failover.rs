@@ -1,5 +1,6 @@
 //! Two replicas, and a leader that dies or hangs in the middle of its work. `--nocapture` shows each takeover's time.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use serde_json::{Value, json};
@@ -24,11 +25,27 @@ async fn take_over(leader: &mut Tenon, signal: &str, standby: &mut Tenon) {
     eprintln!("takeover after SIG{signal}: {:.1?}", start.elapsed());
 }
 
-/// Everything that was created since, also what is gone again.
-async fn created(cluster: &Cluster, collection: &str, version: &str) -> Vec<Value> {
-    let added = cluster.history(collection, version).await.into_iter().filter(|event| event["type"] == "ADDED");
-    let own = |object: &Value| collection != INSTANCE_MAPS || label(object, "tenon.sh/sim-instance") == "true";
-    added.map(|event| event["object"].clone()).filter(own).collect()
+/// Counts what is created from now on, also what is gone again.
+struct Creations {
+    collection: &'static str,
+    version: String,
+    uids: BTreeSet<String>,
+}
+
+impl Creations {
+    async fn of(cluster: &Cluster, collection: &'static str) -> Self {
+        Self { collection, version: cluster.version(collection).await, uids: BTreeSet::new() }
+    }
+
+    /// To be asked often, since the API server forgets its older history.
+    async fn count(&mut self, cluster: &Cluster) -> usize {
+        let since = std::mem::replace(&mut self.version, cluster.version(self.collection).await);
+        let history = cluster.history(self.collection, &since).await;
+        let added = history.iter().filter(|event| event["type"] == "ADDED").map(|event| &event["object"]);
+        let own = added.filter(|it| self.collection != INSTANCE_MAPS || label(it, "tenon.sh/sim-instance") == "true");
+        self.uids.extend(own.map(|object| text(&object["metadata"]["uid"]).to_owned()));
+        self.uids.len()
+    }
 }
 
 #[tokio::test]
@@ -39,12 +56,14 @@ async fn a_scale_up_outlives_a_killed_a_stopped_and_a_paused_leader() {
     let flags = ["--sim-no-kubelet", "--kube-client-qps=20", "--kube-client-burst=1"];
     let mut first = Tenon::start(&cluster, &flags).await;
     let mut second = standby(&cluster, "second", &flags[..1]).await;
-    let (claims, instances) = (cluster.version(CLAIMS).await, cluster.version(INSTANCE_MAPS).await);
+    let mut claims = Creations::of(&cluster, CLAIMS).await;
+    let mut instances = Creations::of(&cluster, INSTANCE_MAPS).await;
     cluster.put(&[class(), small_pool("general"), deployment("web", 6, "1500m")]);
     wait_until("an instance is launched", async || !cluster.list(INSTANCES).await.is_empty()).await;
     take_over(&mut first, "KILL", &mut second).await;
     cluster.await_running("web", 6).await;
     cluster.await_claims(6).await;
+    assert_eq!([claims.count(&cluster).await, instances.count(&cluster).await], [6, 6]);
 
     // A value of its own gives it an account of its own.
     let mut third = standby(&cluster, "third", &["--sim-no-kubelet", "--set=podLabels.replica=third"]).await;
@@ -54,23 +73,27 @@ async fn a_scale_up_outlives_a_killed_a_stopped_and_a_paused_leader() {
     assert_eq!(second.await_exit().await.code(), Some(0));
     cluster.await_running("web", 8).await;
     cluster.await_claims(8).await;
+    assert_eq!([claims.count(&cluster).await, instances.count(&cluster).await], [8, 8]);
 
     // It wakes with pods in a batch that is long overdue.
     let mut fourth = standby(&cluster, "fourth", &flags[..1]).await;
     cluster.scale("web", 10).await;
     cluster.await_pending(2).await;
     take_over(&mut third, "STOP", &mut fourth).await;
-    let writes = cluster.writes_by(&third.account);
+    // A renewal may have been half sent, and its version makes it fail.
+    let account = third.account.clone();
+    let writes_beyond_lease =
+        || Vec::from_iter(cluster.writes_by(&account).into_iter().filter(|it| !it.contains("/leases")));
+    let writes = writes_beyond_lease();
     assert!(!writes.is_empty());
     third.process.signal("CONT");
     assert_eq!(third.await_exit().await.code(), Some(1));
     third.await_log("leader election lost").await;
     cluster.await_running("web", 10).await;
     cluster.await_claims(10).await;
-    assert_eq!(cluster.writes_by(&third.account), writes);
+    assert_eq!(writes_beyond_lease(), writes);
 
-    assert_eq!(created(&cluster, CLAIMS, &claims).await.len(), 10);
-    assert_eq!(created(&cluster, INSTANCE_MAPS, &instances).await.len(), 10);
+    assert_eq!([claims.count(&cluster).await, instances.count(&cluster).await], [10, 10]);
     fourth.stop_and_replay().await;
     for earlier in [first, second, third] {
         assert_eq!(tenon::json(&["replay", earlier.journal.to_str().unwrap()])["diverged_at"], Value::Null);
@@ -91,7 +114,7 @@ async fn a_consolidation_outlives_its_leader() {
     let mut leader = Tenon::start(&cluster, &flags).await;
     let mut next = standby(&cluster, "second", &flags).await;
 
-    let (pods, instances) = (cluster.version(PODS).await, cluster.version(INSTANCE_MAPS).await);
+    let (pods, mut instances) = (cluster.version(PODS).await, Creations::of(&cluster, INSTANCE_MAPS).await);
     cluster.put(&[of_types(&["m5.4xlarge", "m5.large"])]);
     assert_eq!(leader.await_log("disrupting node(s)").await["decision"], "replace");
     wait_until("the replacement is launched", async || cluster.list(INSTANCES).await.len() == 2).await;
@@ -102,7 +125,7 @@ async fn a_consolidation_outlives_its_leader() {
     let new = cluster.await_claims(1).await.remove(0);
     assert_eq!(label(&new, INSTANCE_TYPE), "m5.large");
     assert!(cluster.await_running("web", 2).await.iter().all(|pod| new["status"]["nodeName"] == node_of(pod)));
-    assert_eq!(created(&cluster, INSTANCE_MAPS, &instances).await.len(), 1);
+    assert_eq!(instances.count(&cluster).await, 1);
     let history = cluster.history(PODS, &pods).await;
     assert_eq!(history.iter().filter(|event| event["type"] == "ADDED").count(), 2, "each pod moves once");
     assert!(!history.iter().any(|event| is_unschedulable(&event["object"])), "a pod was evicted with nowhere to go");

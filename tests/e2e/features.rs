@@ -32,8 +32,7 @@ async fn min_values_keeps_a_claim_flexible_or_says_why_it_cannot() {
     let families: BTreeSet<_> = type_options(&claim).iter().map(|it| it.split('.').next()).collect();
     assert!(families.len() >= 3, "{claim}");
 
-    let reason = cluster.await_pod_event("stuck", "FailedScheduling").await;
-    assert!(["narrow", "minValues", FAMILY, "3", "2"].iter().all(|part| reason.contains(part)), "{reason}");
+    cluster.await_pod_event("stuck", "FailedScheduling", &["narrow", "minValues", FAMILY, "3", "2"]).await;
     tenon.stop_and_replay().await;
 }
 
@@ -60,8 +59,7 @@ async fn block_lists_steer_launches_and_drift_running_nodes() {
     assert!(type_options(&late).iter().all(|it| ["m5.xlarge", "m5.2xlarge"].contains(it)), "{late}");
     assert!(condition(&late, "Drifted").is_null());
 
-    let reason = cluster.await_pod_event("huge", "FailedScheduling").await;
-    assert!(["general", "house-rules", "cpu"].iter().all(|part| reason.contains(part)), "{reason}");
+    cluster.await_pod_event("huge", "FailedScheduling", &["general", "house-rules", "cpu"]).await;
     tenon.stop_and_replay().await;
 }
 
@@ -82,8 +80,7 @@ async fn a_pool_stays_between_its_minimum_and_its_maximum() {
     assert_ne!(label(&floor[0], ZONE), label(&floor[1], ZONE));
 
     cluster.put(&[deployment("web", 5, "1500m")]);
-    let reason = cluster.await_pod_event("web", "FailedScheduling").await;
-    assert!(reason.contains("general") && reason.contains("max"), "{reason}");
+    cluster.await_pod_event("web", "FailedScheduling", &["general", "max"]).await;
     wait_until("three pods run", async || cluster.list(PODS).await.iter().filter(|it| is_running(it)).count() == 3)
         .await;
 
@@ -113,8 +110,7 @@ async fn hostname_affinity_launches_a_node_only_when_one_would_help() {
     let absent = needing("absent", json!({"matchExpressions": [one_of(HOSTNAME, &["no-such-node"])]}));
     cluster.put(&[class(), small_pool("general"), anywhere, absent]);
     let first = node_of(&cluster.await_running("anywhere", 1).await[0]).to_owned();
-    let reason = cluster.await_pod_event("absent", "FailedScheduling").await;
-    assert!(reason.contains("no-such-node"), "{reason}");
+    cluster.await_pod_event("absent", "FailedScheduling", &["no-such-node"]).await;
 
     let not_first = |key| json!([{"key": key, "operator": "NotIn", "values": [first]}]);
     let by_label = needing("label", json!({"matchExpressions": not_first(HOSTNAME)}));

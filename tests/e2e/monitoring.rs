@@ -72,7 +72,10 @@ async fn the_life_of_two_nodes_shows_in_karpenters_metrics_events_and_logs() {
     web["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = json!({"cpu": "3"});
     let barren = pool("barren", &[one_of(INSTANCE_TYPE, &["m5.none"])]);
     let pool = with(small_pool("general"), "spec.limits", json!({"cpu": "100"}));
-    cluster.put(&[class(), pool, barren, web, deployment("huge", 1, "900"), daemon_set("agent", "100m")]);
+    // A pool is checked for types as pods begin to wait, and only if it is ready by then.
+    cluster.put(&[class(), pool, barren]);
+    cluster.await_condition(&format!("{POOLS}/barren"), "NodeClassReady", "True").await;
+    cluster.put(&[web, deployment("huge", 1, "900"), daemon_set("agent", "100m")]);
     cluster.await_running("web", 2).await;
     cluster.await_claims(2).await;
     cluster.await_running("agent", 2).await;
@@ -155,7 +158,9 @@ async fn the_life_of_two_nodes_shows_in_karpenters_metrics_events_and_logs() {
     // The decision outlives the records around it, and only the admin port gives it away.
     wait_until("the first span is dropped", async || !tenon.journal.join("span-00000001").exists()).await;
     let copy = cluster.dir().join("copy");
-    fs::write(&copy, tenon::output(&["journal", "export", &tenon.admin_url(), "--to", "-"]).stdout).unwrap();
+    let export = tenon::output(&["journal", "export", &tenon.admin_url(), "--to", "-"]);
+    assert!(export.status.success(), "{}", String::from_utf8_lossy(&export.stderr));
+    fs::write(&copy, export.stdout).unwrap();
     assert_eq!(tenon::json(&["audit", copy.to_str().unwrap()])[0]["outcome"], "succeeded");
     assert_eq!(tenon::json(&["replay", &tenon.admin_url()])["diverged_at"], Value::Null);
     for server in ["metrics", "health-probe"] {

@@ -189,7 +189,7 @@ async fn a_missing_right_to_surge_is_reported_and_stops_nothing_else() {
     cluster.put(&[deployment("web", 1, "100m"), surge_policy(), class(), small_pool("general")]);
     let pod = cluster.await_running("web", 1).await.remove(0);
     cluster.kubectl(&["delete", "--wait=false", "node", node_of(&pod)]);
-    assert!(cluster.await_pod_event("web", "SurgeFailed").await.contains("cannot be patched"));
+    cluster.await_pod_event("web", "SurgeFailed", &["cannot be patched"]).await;
     tenon.stop().await;
     assert_eq!(name(&cluster.await_running("web", 1).await[0]), name(&pod));
 
@@ -201,6 +201,6 @@ async fn a_missing_right_to_surge_is_reported_and_stops_nothing_else() {
     cluster.patch(&role, json!({"rules": rules})).await;
     wait_until("the right is gone", async || !may(&cluster, &tenon.account, &["list", "deployments"])).await;
     let _tenon = Tenon::start(&cluster, &flags).await;
-    assert!(cluster.await_pod_event("web", "SurgeSkipped").await.contains("Deployment"));
+    cluster.await_pod_event("web", "SurgeSkipped", &["Deployment"]).await;
     wait_until("the node is gone", async || cluster.get(&format!("{NODES}/{}", node_of(&pod))).await.is_none()).await;
 }

@@ -11,10 +11,11 @@ use crate::tenon::{self, Tenon};
 async fn a_what_if_with_nothing_changed_gives_the_recorded_bill() {
     let cluster = Cluster::start().await;
     let mut tenon = Tenon::start(&cluster, &[]).await;
-    let pool = with(small_pool("quokka"), "spec.disruption.consolidateAfter", "25s".into());
+    let pool = with(small_pool("quokka"), "spec.disruption.consolidateAfter", "45s".into());
     cluster.put(&[class(), pool, deployment("wombat", 3, "1500m"), pdb("wombat", 1), daemon_set("numbat", "50m")]);
     cluster.await_running("wombat", 3).await;
     // The rounds take long enough for the first instances to be billed by the second, and not the shortest minute.
+    // They also make a busy machine's few seconds of delay a small part of the bill.
     for replicas in [2, 5, 4] {
         cluster.scale("wombat", replicas).await;
         cluster.await_running("wombat", replicas).await;

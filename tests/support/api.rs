@@ -2,12 +2,13 @@
 
 use std::io::{Seek, Write};
 use std::path::Path;
+use std::time::Instant;
 
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::core::Request;
 use serde_json::Value;
 
-use super::{ControlPlane, binaries};
+use super::{ControlPlane, PATIENCE, binaries, wait_for};
 
 impl ControlPlane {
     /// Gives stdout, or on failure stderr.
@@ -40,7 +41,12 @@ impl ControlPlane {
     }
 
     pub fn await_crds(&self) {
-        self.kubectl(&["wait", "--for=condition=Established", "--timeout=120s", "crd", "--all"]);
+        let wait = || self.try_kubectl(&["wait", "--for=condition=Established", "--timeout=120s", "crd", "--all"], "");
+        // kubectl gives up at once on a CRD that has no conditions yet.
+        let start = Instant::now();
+        while let Err(error) = wait() {
+            assert!(start.elapsed() < PATIENCE, "the CRDs are not established: {error}");
+        }
     }
 
     pub(super) async fn get_text(&self, path: &str) -> kube::Result<String> {
@@ -49,7 +55,9 @@ impl ControlPlane {
 
     /// Reads a path such as `/api/v1/nodes/a`.
     pub async fn get(&self, path: &str) -> Option<Value> {
-        match self.get_text(path).await {
+        // The first list of a custom resource is refused until its cache is filled.
+        let is_served = |it: &kube::Result<String>| !matches!(it, Err(kube::Error::Api(status)) if status.code == 429);
+        match wait_for(&format!("{path} is served"), async || Some(self.get_text(path).await).filter(is_served)).await {
             Ok(text) => Some(serde_json::from_str(&text).unwrap()),
             Err(kube::Error::Api(status)) if status.code == 404 => None,
             Err(error) => panic!("GET {path}: {error}"),
