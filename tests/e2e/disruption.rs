@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::*;
 use crate::manifests::*;
-use crate::support::wait_until;
+use crate::support::{wait_for, wait_until};
 use crate::tenon::{self, Tenon};
 
 #[tokio::test]
@@ -38,7 +38,11 @@ async fn of_two_empty_nodes_the_one_that_gets_a_pod_is_spared() {
     };
     let history = cluster.history(CLAIMS, &claims_before).await;
     assert!(versions_of(&history, name(spared)).iter().any(|it| condition(it, "Consolidatable").is_null()));
-    let history = cluster.history(NODES, &nodes_before).await;
+    let history = wait_for("the history reaches the emptied node's end", async || {
+        let history = cluster.history(NODES, &nodes_before).await;
+        history.iter().any(|event| event["type"] == "DELETED").then_some(history)
+    })
+    .await;
     let was_tainted = |claim: &Value| {
         let tainted = |it: &Value| items(&it["spec"]["taints"]).iter().any(|it| it["key"] == "karpenter.sh/disrupted");
         versions_of(&history, text(&claim["status"]["nodeName"])).iter().any(tainted)

@@ -207,7 +207,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn only_a_delete_that_rests_on_a_last_look_gives_up_waiting() {
+    async fn only_the_disruptors_delete_gives_up_waiting() {
         let crowd = crate::ports::MOST_CLUSTER_EFFECTS;
         let delete = |actor, number| (actor, ClusterEffect::DeleteClaim(claim(number)));
         let slow = std::iter::repeat_n(delete(ActorId::Disruptor, SLOW), crowd);

@@ -40,7 +40,7 @@ pub(super) struct Lanes {
     events: Lane,
     /// Narrow, since an API server that cannot answer the last look at a node from its cache reads every pod for it.
     inspections: Lane,
-    /// The deletes that rely on that look being fresh.
+    /// The disruptor's. They rely on that look being fresh, except for a static pool's surplus, which is just retried.
     confirmed_deletes: Lane,
     /// They share the turns of those, but wait as long as it takes.
     deletes: Lane,

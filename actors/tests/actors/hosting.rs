@@ -128,6 +128,8 @@ fn an_export_outlives_the_dropping_of_a_span_that_it_had_yet_to_copy() {
         let mut feed_until = async |span: &str, exists: bool| {
             while dir.path().join(span).exists() != exists {
                 controller.facts().send(bulky_fact(serials.next().unwrap())).await.unwrap();
+                // A backlog would go on dropping spans under every retry.
+                until(|| controller.facts().capacity() == controller.facts().max_capacity()).await;
                 controller.handle().view().await;
             }
         };
