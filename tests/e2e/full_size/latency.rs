@@ -1,5 +1,6 @@
 //! From a pod turning unschedulable to its NodeClaim, as two watches of the API server show them.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use futures::stream::LocalBoxStream;
@@ -16,6 +17,7 @@ use crate::support::{PATIENCE, now};
 
 pub struct Sample {
     pod: ObjectName,
+    claim: String,
     period: Range<Timestamp>,
     /// The calls that delete the pod and the claim, just afterwards. They show how slow the API server is for anyone.
     control: Range<Timestamp>,
@@ -64,6 +66,7 @@ pub async fn sample(cluster: &Cluster, series: &str, count: usize) -> Vec<Sample
         }
         samples.push(Sample {
             pod: ObjectName::new("default", probe),
+            claim: name(&claim).to_owned(),
             period: refused..created,
             control: created..now(),
         });
@@ -80,10 +83,21 @@ fn percentiles(periods: impl Iterator<Item = Range<Timestamp>>) -> Value {
     json!({"samples": times.len(), "min": at(0), "p50": at(50), "p90": at(90), "p99": at(99), "max": at(100)})
 }
 
-const PHASES: [&str; 4] = ["until_heard", "batch", "planning", "creation"];
+/// `until_sent` covers the journal's flush and the read of the pool.
+const PHASES: [&str; 5] = ["until_heard", "batch", "planning", "until_sent", "creation"];
+
+/// When the API server received the request that created each claim.
+fn receipts(cluster: &Cluster) -> BTreeMap<String, Timestamp> {
+    let log = std::fs::read_to_string(cluster.audit_log()).unwrap();
+    let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let creations = events.filter(|it| it["requestObject"]["kind"] == "NodeClaim" && it["verb"] == "create");
+    let receipt =
+        |it: Value| (name(&it["requestObject"]).to_owned(), text(&it["requestReceivedTimestamp"]).parse().unwrap());
+    creations.filter(|it| it["responseStatus"]["code"] == 201).map(receipt).collect()
+}
 
 /// The times before, between and after [`PHASES`]. The first phase is negative if Tenon's watch was the quicker one.
-fn milestones(sample: &Sample, records: &[Record]) -> [Timestamp; 5] {
+fn milestones(sample: &Sample, records: &[Record], received: Timestamp) -> [Timestamp; 6] {
     let mut records = records.iter();
     let heard = records.find(|record| {
         matches!(&record.message, Message::Fact(Fact::Observed(Change::Put(Object::Pod(pod))))
@@ -101,11 +115,11 @@ fn milestones(sample: &Sample, records: &[Record]) -> [Timestamp; 5] {
         _ => false,
     });
     let (heard, decided) = (heard.unwrap().time, decided.unwrap().time);
-    [sample.period.start, heard, closed.unwrap_or(decided), decided, sample.period.end]
+    [sample.period.start, heard, closed.unwrap_or(decided), decided, received, sample.period.end]
 }
 
-/// The phases as the journal has them, and the samples that a search overlapped.
-pub fn analyse(samples: &[Sample], records: &[Record]) -> Value {
+/// The phases as the journal and the audit log have them, and the samples that a search overlapped.
+pub fn analyse(cluster: &Cluster, samples: &[Sample], records: &[Record]) -> Value {
     let (mut searches, mut requested) = (Vec::new(), Timestamp::default());
     for record in records {
         match record.message {
@@ -117,11 +131,12 @@ pub fn analyse(samples: &[Sample], records: &[Record]) -> Value {
     let periods = || samples.iter().map(|sample| sample.period.clone());
     let overlaps =
         |it: &Range<Timestamp>| searches.iter().any(|search| search.start <= it.end && it.start <= search.end);
-    let mut times = Vec::from_iter(samples.iter().map(|sample| milestones(sample, records)));
-    times.sort_by_key(|times| times[0] - times[4]);
+    let receipts = receipts(cluster);
+    let mut times = Vec::from_iter(samples.iter().map(|sample| milestones(sample, records, receipts[&sample.claim])));
+    times.sort_by_key(|times| times[0] - times[5]);
     let phase =
         |(index, name): (usize, &str)| (name.to_owned(), percentiles(times.iter().map(|it| it[index]..it[index + 1])));
-    let lengths = |times: &[Timestamp; 5]| Vec::from_iter(times.windows(2).map(|pair| (pair[1] - pair[0]).0));
+    let lengths = |times: &[Timestamp; 6]| Vec::from_iter(times.windows(2).map(|pair| (pair[1] - pair[0]).0));
     json!({
         "during_a_search": percentiles(periods().filter(overlaps)),
         "two_calls_of_another_client": percentiles(samples.iter().map(|sample| sample.control.clone())),

@@ -45,7 +45,7 @@ async fn full_size() {
         tenon.stop().await;
         let records = tenon.records();
         report("records at rest", rest.journaled(&records));
-        report(&format!("latency in parts, {series}"), latency::analyse(&samples, &records));
+        report(&format!("latency in parts, {series}"), latency::analyse(&cluster, &samples, &records));
     }
     let replay = tenon::json(&["replay", cluster.dir().join("journal").to_str().unwrap()]);
     assert_eq!(replay["diverged_at"], Value::Null);
