@@ -140,6 +140,12 @@ impl ControlPlane {
         self.dir().join("audit.log")
     }
 
+    /// Its events so far, without a line that is still being written.
+    pub fn audit_events(&self) -> Vec<serde_json::Value> {
+        let log = fs::read_to_string(self.audit_log()).unwrap_or_default();
+        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
     /// A kubeconfig for a ServiceAccount of the namespace `default`.
     pub fn kubeconfig_of(&self, account: &str) -> PathBuf {
         let token = self.kubectl(&["create", "token", account, "--duration=24h"]);
@@ -152,8 +158,7 @@ impl ControlPlane {
 
     /// The verb and path of each write that a ServiceAccount of the namespace `default` has tried, allowed or not.
     pub fn writes_by(&self, account: &str) -> Vec<String> {
-        let log = fs::read_to_string(self.audit_log()).unwrap_or_default();
-        let events = log.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+        let events = self.audit_events().into_iter();
         let user = format!("system:serviceaccount:default:{account}");
         let own = events.filter(|event| event["user"]["username"] == user && event["stage"] == "RequestReceived");
         let path = |event: &serde_json::Value| event["requestURI"].as_str().unwrap().trim_end_matches('?').to_owned();

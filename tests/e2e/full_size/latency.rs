@@ -88,8 +88,7 @@ const PHASES: [&str; 5] = ["until_heard", "batch", "planning", "until_sent", "cr
 
 /// When the API server received the request that created each claim.
 fn receipts(cluster: &Cluster) -> BTreeMap<String, Timestamp> {
-    let log = std::fs::read_to_string(cluster.audit_log()).unwrap();
-    let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let events = cluster.audit_events().into_iter();
     let creations = events.filter(|it| it["requestObject"]["kind"] == "NodeClaim" && it["verb"] == "create");
     let receipt =
         |it: Value| (name(&it["requestObject"]).to_owned(), text(&it["requestReceivedTimestamp"]).parse().unwrap());
