@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tenon_model::{Name, keys};
 use tracing::{debug, error, info, warn};
 
-use crate::message::{ClusterEffect, Command, CommandOutcome, Decision, Effect, Message, NewClaim, Outcome, Record};
+use crate::message::{Command, CommandOutcome, Decision, Message, NewClaim, Outcome, Record};
 
 /// A few pods or types by name, for a log line that may be about thousands.
 fn some(pods: &[impl ToString]) -> String {
@@ -74,13 +74,6 @@ pub(crate) fn log(record: &Record) {
     }
     match &record.message {
         Message::EpochOpened { after_gap, .. } => info!(position = record.position, after_gap, "opened epoch"),
-        Message::Effect(_, effect) => {
-            if let Effect::Cluster(ClusterEffect::PatchNode(node, patch)) = &**effect
-                && patch.add_taints.iter().any(|taint| &*taint.key == keys::DISRUPTED_TAINT)
-            {
-                info!(Node = %named(&node.name.name), "taint.Key" = keys::DISRUPTED_TAINT, "tainted node");
-            }
-        }
         Message::Decision(decision) => log_decision(decision),
         Message::Rejected { conflict, .. } => debug!(%conflict, "rejected an overtaken decision"),
         Message::Outcome(_, Outcome::Failed(error)) => warn!(%error, effect = record.cause, "call failed"),
@@ -136,6 +129,7 @@ fn log_decision(decision: &Decision) {
         Decision::GaveUp { claim, reason } => {
             error!(NodeClaim = %named(claim), error = %reason, "failed launching nodeclaim");
         }
+        Decision::PatchRefused { kind, name, reason, .. } => error!(%kind, %name, error = %reason, "failed patching"),
         Decision::LeakFound { provider_id } => warn!(instance = %provider_id, "removing an instance with no nodeclaim"),
         Decision::ValidationStarted { node, reason } => {
             info!(Node = %named(node), reason = reason.as_str(), "validating node")

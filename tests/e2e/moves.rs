@@ -123,7 +123,14 @@ async fn a_node_that_cannot_be_tainted_is_not_deleted_under_the_pods_that_come()
     cluster.refuse("", "nodes", untainted).await;
     cluster.scale("web", 0).await;
     tenon.await_log("disrupting node(s)").await;
-    tenon.await_log("call refused").await;
+    let condition = cluster.await_condition(&format!("{POOLS}/general"), "PatchesAccepted", "False").await;
+    assert!(text(&condition["message"]).contains(&node), "{condition}");
+    wait_until("the Node has a warning", async || {
+        let events = cluster.list("/api/v1/events?fieldSelector=reason%3DPatchRefused,type%3DWarning").await;
+        events.iter().any(|event| event["involvedObject"]["name"] == node)
+    })
+    .await;
+    assert_eq!(tenon.logs("tainted node"), [] as [Value; 0]);
 
     let annotation = json!({"karpenter.sh/do-not-disrupt": "true"});
     cluster.put(&[with(deployment("job", 1, "100m"), "spec.template.metadata.annotations", annotation)]);

@@ -7,10 +7,13 @@ use serde::{Deserialize, Serialize};
 use tenon_model::{Duration, Timestamp};
 
 use super::Step;
+use super::refusals::{self, REPORT_INTERVAL};
 use crate::message::{ActorId, CloudEffect, ClusterEffect, Effect, Event, Message, Outcome, Ticket};
 
 const FIRST_RETRY: Duration = Duration::seconds(1);
 const LONGEST_RETRY: Duration = Duration::seconds(10);
+/// A patch that fails this often in a row counts as refused, as one does whose admission webhook is down.
+const MAX_QUIET_FAILURES: u32 = 3;
 /// After a call that worked, its watch event prompts the next visit. This covers one that never comes.
 const RECHECK: Duration = Duration::seconds(10);
 /// In a dry run no call has an effect, and each recheck would only journal it again.
@@ -25,6 +28,9 @@ struct Line {
     wanted: bool,
     failures: u32,
     not_before: Timestamp,
+    /// When a refused patch was last reported.
+    #[serde(default)]
+    reported: Option<Timestamp>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -121,13 +127,14 @@ impl<K: Ord + Clone> Desk<K> {
         self.serial
     }
 
-    pub fn close_call(&mut self, serial: u64, outcome: &Outcome, step: &Step) -> Option<(K, Arc<Effect>)> {
+    pub fn close_call(&mut self, serial: u64, outcome: &Outcome, step: &mut Step) -> Option<(K, Arc<Effect>)> {
         let (key, effect) = self.calls.remove(&serial)?;
-        let line = self.lines.remove(&key).unwrap_or_default();
+        let mut line = self.lines.remove(&key).unwrap_or_default();
+        self.report_refusal(&mut line, &effect, outcome, step);
         if matches!(outcome, Outcome::Failed(_) | Outcome::Refused(_)) {
             let not_before = step.now + Duration(FIRST_RETRY.0 << line.failures.min(8)).min(LONGEST_RETRY);
             let failures = line.failures.saturating_add(1);
-            self.lines.insert(key.clone(), Line { failures, not_before, ..Line::default() });
+            self.lines.insert(key.clone(), Line { failures, not_before, reported: line.reported, ..Line::default() });
             self.visit_at(key.clone(), not_before);
         } else if line.wanted {
             self.visit(key.clone());
@@ -136,6 +143,22 @@ impl<K: Ord + Clone> Desk<K> {
             self.visit_around(key.clone(), step.now + wait);
         }
         Some((key, effect))
+    }
+
+    /// Says that a patch of a claim or a Node is refused, again now and then while that lasts, and when it ends.
+    fn report_refusal(&mut self, line: &mut Line, effect: &Effect, outcome: &Outcome, step: &mut Step) {
+        let reason = match outcome {
+            Outcome::Refused(reason) => reason,
+            Outcome::Failed(reason) if line.failures >= MAX_QUIET_FAILURES - 1 => reason,
+            Outcome::Done if line.reported.is_some() => return refusals::accepted(effect, step),
+            _ => return,
+        };
+        if line.reported.is_none_or(|time| step.now >= time + REPORT_INTERVAL)
+            && let Some(event) = refusals::refused(effect, reason, step)
+        {
+            line.reported = Some(step.now);
+            self.publish(event, step);
+        }
     }
 
     pub fn wake(&mut self, now: Timestamp) {

@@ -7,6 +7,7 @@ mod desk;
 pub(crate) mod disruptor;
 mod launcher;
 mod patches;
+mod refusals;
 mod scheduler;
 mod seed;
 mod terminator;
@@ -67,7 +68,7 @@ fn drive<A: Actor>(actor: &mut A, delivery: &Delivery) -> Vec<Message> {
         Message::Fact(Fact::Observed(change)) => actor.observe(change, &mut step),
         Message::Wake(_) => actor.desk().wake(step.now),
         Message::Outcome(ticket, outcome) => {
-            if let Some((key, effect)) = actor.desk().close_call(ticket.serial, outcome, &step) {
+            if let Some((key, effect)) = actor.desk().close_call(ticket.serial, outcome, &mut step) {
                 actor.conclude(&key, &effect, outcome, &mut step);
             }
         }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tenon_model::{Claim, HostId, KeepCause, Machine, Money, Name, ObjectName, OfferingKey, Resources};
+use tenon_model::{Claim, HostId, KeepCause, Kind, Machine, Money, Name, ObjectName, OfferingKey, Resources};
 
 use super::{Command, Reason, Spared};
 
@@ -112,6 +112,19 @@ pub enum Decision {
     NodeGone {
         claim: Name,
         node: Option<Name>,
+    },
+
+    /// The API server refuses a patch of this claim or Node. It is written again now and then while that lasts.
+    PatchRefused {
+        kind: Kind,
+        name: Name,
+        pool: Option<Name>,
+        reason: Name,
+    },
+    /// Ends a [`Self::PatchRefused`].
+    PatchAccepted {
+        kind: Kind,
+        name: Name,
     },
 }
 

@@ -6,5 +6,6 @@ mod hosting;
 mod journal;
 mod lifecycle;
 mod provider;
+mod refusals;
 mod termination;
 mod world;

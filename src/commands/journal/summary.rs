@@ -142,6 +142,8 @@ fn of_decision(decision: &Decision) -> String {
         Decision::GaveUp { claim, reason } => format!("gave up on claim {claim}: {reason}"),
         Decision::OfferingsOut(offerings) => format!("out of capacity: {}", some(offerings)),
         Decision::OfferingsBack(offerings) => format!("to be tried again: {}", some(offerings)),
+        Decision::PatchRefused { kind, name, reason, .. } => format!("a patch of {kind} {name} is refused: {reason}"),
+        Decision::PatchAccepted { kind, name } => format!("a patch of {kind} {name} went through again"),
         Decision::LeakFound { provider_id } => format!("instance {provider_id} has no claim"),
         Decision::ValidationStarted { node, reason } => format!("validating node {node} as {}", reason.as_str()),
         Decision::NodeKept { node, reason, .. } => format!("node {node} kept: {reason}"),

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tenon_model::{Change, ClusterView, Duration, HostId, Kind, Name, ObjectName, Timestamp};
 
 use super::patches::changed_host;
+use super::refusals::Refusals;
 use super::{Actor, Desk, Seed, Step};
 use crate::message::{ActorId, ClusterEffect, Decision, Effect, Message, Outcome, Provision};
 
@@ -74,6 +75,8 @@ pub(crate) struct Scheduler {
     landings: BTreeMap<Timestamp, Timestamp>,
     /// Since when each stand-in has waited for its successor.
     stand_ins: BTreeMap<ObjectName, Timestamp>,
+    #[serde(default)]
+    refusals: Refusals,
     /// By held claim: the pods that a bind was tried for.
     binds: BTreeMap<Name, BTreeSet<ObjectName>>,
     /// By pool: its last few registrations, with the reason for each that failed.
@@ -123,6 +126,7 @@ impl Scheduler {
             last_landing: Timestamp::default(),
             landings: BTreeMap::new(),
             stand_ins: BTreeMap::new(),
+            refusals: Refusals::default(),
             binds: BTreeMap::new(),
             registrations: BTreeMap::new(),
         }
@@ -174,6 +178,7 @@ impl Scheduler {
 
     fn hear_decision(&mut self, decision: &Decision, step: &mut Step) {
         match decision {
+            Decision::PatchRefused { .. } | Decision::PatchAccepted { .. } => self.note_refusal(decision, step),
             Decision::BatchClosed => self.desk.visit(Key::Plan),
             Decision::Provisioned(provision) => {
                 self.create_claims(provision);

@@ -5,10 +5,10 @@ use tenon_model::keys::{self, condition};
 use tenon_model::{Buffer, Conditions, Duration, Kind, Labels, Name, ObjectName, Plan, Pool, PoolStatus, PoolUsage};
 
 use super::{Key, Scheduler};
-use crate::machine::Step;
 use crate::machine::launcher::LAUNCH_TIMEOUT;
 use crate::machine::patches::{Verdict, holds, restate};
-use crate::message::ClusterEffect;
+use crate::machine::{Step, refusals};
+use crate::message::{ClusterEffect, Decision};
 
 const REGISTRATIONS_REMEMBERED: usize = 4;
 const FAILURES_THAT_COUNT: usize = 2;
@@ -36,6 +36,9 @@ impl Scheduler {
         let view = step.view;
         let mut usage = view.pool_usage();
         self.registrations.retain(|pool, _| view.pools.contains_key(pool));
+        if let Some(next) = self.refusals.expire(step.now) {
+            self.desk.visit_at(Key::Statuses, next);
+        }
         for pool in view.pools.values().filter(|pool| pool.template.node_class.is_supported()) {
             self.write_pool(pool, usage.remove(&pool.meta.name).unwrap_or_default(), step);
         }
@@ -67,6 +70,13 @@ impl Scheduler {
             unless(condition::NODE_CLASS_READY, class),
             unless(condition::READY, invalid.or(class).map(|(_, message)| ("UnhealthyDependents", message))),
         ];
+
+        // A pool that has never met a refusal goes without this condition.
+        let refusal = self.refusals.of_pool(&pool.meta.name);
+        if refusal.is_some() || pool.status.conditions.get(condition::PATCHES_ACCEPTED).is_some() {
+            let fault = refusal.as_deref().map(|message| (refusals::REASON, message));
+            verdicts.push(unless(condition::PATCHES_ACCEPTED, fault));
+        }
 
         let healthy = condition::NODE_REGISTRATION_HEALTHY;
         if pool.status.observed_generation != pool.meta.generation {
@@ -147,6 +157,11 @@ impl Scheduler {
             ClusterEffect::SetStatus { kind, name, conditions, replicas },
             step,
         );
+    }
+
+    pub(super) fn note_refusal(&mut self, decision: &Decision, step: &Step) {
+        self.refusals.note(decision, step.now);
+        self.desk.visit_at(Key::Statuses, step.now + Duration::seconds(1));
     }
 
     pub(super) fn note_buffers(&mut self, plan: &Plan, step: &Step) {

@@ -11,11 +11,12 @@ use crate::live::raw::Resource;
 use crate::live::render;
 
 /// The conditions that Tenon writes on pools, policies, overlays and buffers. Any other is somebody else's.
-const OWN_CONDITIONS: [&str; 6] = [
+const OWN_CONDITIONS: [&str; 7] = [
     condition::READY,
     condition::VALIDATION_SUCCEEDED,
     condition::NODE_CLASS_READY,
     condition::NODE_REGISTRATION_HEALTHY,
+    condition::PATCHES_ACCEPTED,
     condition::READY_FOR_PROVISIONING,
     condition::PROVISIONING,
 ];
@@ -34,7 +35,13 @@ pub(super) async fn claim(api: &Api, target: &Target, patch: &ClaimPatch) -> Res
 pub(super) async fn node(api: &Api, target: &Target, patch: &NodePatch) -> Result<(), ApiError> {
     let resource = Resource::Of(Kind::Node);
     let node = api.get_exactly(resource, &target.name, &target.uid).await?;
-    api.edit(resource, node, Part::Main, |node| change_node(node, patch)).await.map(drop)
+    api.edit(resource, node, Part::Main, |node| change_node(node, patch)).await?;
+    // Only here is it known that the taint was written, and not merely asked for.
+    if patch.add_taints.iter().any(|taint| &*taint.key == keys::DISRUPTED_TAINT) {
+        let node = json!({"name": target.name.name});
+        tracing::info!(Node = %node, "taint.Key" = keys::DISRUPTED_TAINT, "tainted node");
+    }
+    Ok(())
 }
 
 pub(super) async fn pool(
