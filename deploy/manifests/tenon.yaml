@@ -124,7 +124,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: ["karpenter-leader-election"]
-    verbs: [get, patch]
+    verbs: [get, update]
   # Kubernetes cannot limit `create` by name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

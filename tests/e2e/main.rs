@@ -12,6 +12,7 @@ mod adapters;
 #[cfg(feature = "aws")]
 mod aws;
 mod chart;
+mod connection;
 mod crashes;
 mod disruption;
 mod failover;

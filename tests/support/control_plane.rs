@@ -161,7 +161,8 @@ impl ControlPlane {
         let events = self.audit_events().into_iter();
         let user = format!("system:serviceaccount:default:{account}");
         let own = events.filter(|event| event["user"]["username"] == user && event["stage"] == "RequestReceived");
-        let path = |event: &serde_json::Value| event["requestURI"].as_str().unwrap().trim_end_matches('?').to_owned();
+        let path =
+            |event: &serde_json::Value| event["requestURI"].as_str().unwrap().split('?').next().unwrap().to_owned();
         own.map(|event| format!("{} {}", event["verb"].as_str().unwrap(), path(&event))).collect()
     }
 

@@ -154,7 +154,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ quote .Values.leaderElection.name }}]
-    verbs: [get, patch]
+    verbs: [get, update]
   # Kubernetes cannot limit `create` by name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

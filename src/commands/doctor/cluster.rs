@@ -80,7 +80,7 @@ pub(super) async fn objects(api: &Api) -> Vec<Finding> {
         let objects = match api.objects(kind).await {
             Ok(objects) => objects,
             // A missing CRD has been reported.
-            Err(ApiError::NotFound) => continue,
+            Err(ApiError::NotServed) => continue,
             Err(error) => {
                 findings.push(Finding::failed(&kind.to_string(), error, "run this as a user who may list them"));
                 continue;

@@ -40,7 +40,7 @@ pub(super) async fn check(api: &Api, args: &Args) -> Finding {
     let rules = CLUSTER_WIDE.into_iter().chain([STORAGE]).chain(ON_AWS.into_iter().filter(|_| on_aws));
     let mut needed: Vec<_> = rules.flat_map(|rule| spelled_out(rule, &ObjectName::default())).collect();
     let lease = ObjectName::new(namespace, &*args.leader_election_name);
-    needed.extend(spelled_out(("coordination.k8s.io", "leases", "get patch"), &lease));
+    needed.extend(spelled_out(("coordination.k8s.io", "leases", "get update"), &lease));
     needed.extend(spelled_out(("coordination.k8s.io", "leases", "create"), &ObjectName::new(namespace, "")));
     if on_aws {
         needed.extend(spelled_out(("", "services", "get"), &ObjectName::new("kube-system", "kube-dns")));

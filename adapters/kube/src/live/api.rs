@@ -1,94 +1,28 @@
 //! Calls to the API server, bounded in time and in number.
 
-use std::error::Error;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
-use futures::stream::BoxStream;
+use kube::Client;
 use kube::api::{GetParams, ListParams, Patch, PatchParams, PostParams};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::core::{Request, Status};
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Client, Config};
+use kube::client::Body;
+use kube::core::Request;
 use serde_json::Value;
-use tenon_actors::message::Outcome;
 use tenon_model::ObjectName;
 use tokio::sync::Semaphore;
 
+use super::connect::{self, ConnectError};
+use super::error::ApiError;
 use super::fence::Fence;
 use super::pace::Pace;
-use super::raw::{Raw, Resource};
+use super::raw::{Resource, name_of, text, uid_of};
 
-const CALL_TIMEOUT: Duration = Duration::from_secs(20);
-/// The server ends a watch after this, and it resumes.
-const WATCH_SECONDS: u32 = 60;
-/// A watch that is silent for longer is broken. After 5 s more, kube would reconnect and tell nobody.
-const WATCH_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
-
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ConnectError {
-    #[error("{}: not a usable kubeconfig: {reason}", .path.display())]
-    Kubeconfig { path: PathBuf, reason: String },
-    #[error("found no cluster; name one with --kubeconfig: {0}")]
-    NoCluster(String),
-}
-
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ApiError {
-    /// Also when the name belongs to an object with another UID.
-    #[error("not found")]
-    NotFound,
-    #[error("{}", .0.message)]
-    Status(Box<Status>),
-    #[error("{0}")]
-    NoAnswer(String),
-}
-
-impl ApiError {
-    pub(super) fn is_conflict(&self) -> bool {
-        matches!(self, Self::Status(status) if status.code == 409)
-    }
-}
-
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) if status.code == 404 => Self::NotFound,
-            kube::Error::Api(status) => Self::Status(status),
-            other => Self::NoAnswer(with_root_cause(&other)),
-        }
-    }
-}
-
-impl From<kube::core::request::Error> for ApiError {
-    fn from(error: kube::core::request::Error) -> Self {
-        Self::Status(Status::failure(&error.to_string(), "BadRequest").with_code(400).boxed())
-    }
-}
-
-impl From<ApiError> for Outcome {
-    fn from(error: ApiError) -> Self {
-        match &error {
-            ApiError::NotFound => Self::Gone,
-            ApiError::Status(status) if matches!(status.code, 400 | 402..=407 | 410..=428) => {
-                Self::Refused(error.to_string().into())
-            }
-            _ => Self::Failed(error.to_string().into()),
-        }
-    }
-}
-
-/// kube's errors repeat their direct source, but leave out what is at the bottom, such as "connection refused".
-pub(super) fn with_root_cause(error: &(dyn Error + 'static)) -> String {
-    let root = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string();
-    let message = error.to_string();
-    if message.contains(&root) { message } else { format!("{message}: {root}") }
-}
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+/// How often a call is sent again after a 429. It is client-go's number.
+const MAX_THROTTLED_RETRIES: u32 = 10;
+const FIELD_MANAGER: &str = "tenon";
 
 /// A call that has ended.
 pub struct Call<'a> {
@@ -105,7 +39,7 @@ type Meter = dyn Fn(Call<'_>) + Send + Sync;
 #[derive(Clone)]
 pub struct Api {
     client: Client,
-    watches: Client,
+    throttled_retries: u32,
     calls: Arc<Semaphore>,
     fence: Fence,
     pace: Option<Arc<Pace>>,
@@ -115,28 +49,18 @@ pub struct Api {
 impl Api {
     /// With no file it uses `KUBECONFIG`, `~/.kube/config` or the pod's service account. Sends nothing yet.
     pub async fn connect(kubeconfig: Option<&Path>) -> Result<Self, ConnectError> {
-        let clients = async {
-            let mut config = match kubeconfig {
-                Some(path) => {
-                    Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default()).await?
-                }
-                None => Config::infer().await?,
-            };
-            // The actors own retries. The client's would sit for minutes on an eviction that a PDB refuses.
-            config.default_retry = false;
-            let mut of_watches = config.clone();
-            of_watches.read_timeout = Some(WATCH_SILENCE);
-            Ok::<_, Box<dyn Error + Send + Sync>>((Client::try_from(config)?, Client::try_from(of_watches)?))
-        };
-        let (client, watches) = clients.await.map_err(|error| match kubeconfig {
-            Some(path) => ConnectError::Kubeconfig { path: path.into(), reason: with_root_cause(&*error) },
-            None => ConnectError::NoCluster(with_root_cause(&*error)),
-        })?;
-        Ok(Self::over(client, watches))
+        connect::client(kubeconfig).await.map(Self::over)
     }
 
-    pub(super) fn over(client: Client, watches: Client) -> Self {
-        Self { client, watches, calls: Arc::new(Semaphore::new(32)), fence: Fence::default(), pace: None, meter: None }
+    pub(super) fn over(client: Client) -> Self {
+        let (calls, throttled_retries) = (Arc::new(Semaphore::new(32)), MAX_THROTTLED_RETRIES);
+        Self { client, throttled_retries, calls, fence: Fence::default(), pace: None, meter: None }
+    }
+
+    /// A throttled call waits as long as the server asks, and then fails. This is for a caller who must decide again
+    /// before it acts, since a delete that has waited would rest on an old look at the node.
+    pub(super) fn without_retries(self) -> Self {
+        Self { throttled_retries: 0, ..self }
     }
 
     /// Its calls stop, those under way too, when this process no longer leads.
@@ -160,8 +84,10 @@ impl Api {
 
     /// Such as `1.34`, which EKS spells `1.34+`.
     pub async fn version(&self) -> Result<String, ApiError> {
-        let info = within(CALL_TIMEOUT, async { Ok(self.client.apiserver_version().await?) }).await?;
-        Ok(format!("{}.{}", info.major, info.minor.trim_end_matches('+')))
+        let mut request = http::Request::new(Vec::new());
+        *request.uri_mut() = http::Uri::from_static("/version");
+        let info = self.call_about("Version", request).await?;
+        Ok(format!("{}.{}", text(&info["major"]), text(&info["minor"]).trim_end_matches('+')))
     }
 
     /// The same connection with a queue of its own, so that a burst elsewhere cannot hold these calls up.
@@ -191,8 +117,15 @@ impl Api {
     pub(super) async fn create(&self, resource: Resource, mut object: Value) -> Result<Value, ApiError> {
         object["apiVersion"] = resource.api_version().into();
         object["kind"] = resource.kind().into();
-        let collection = collection(resource, &super::raw::name_of(&object));
-        let request = collection.create(&PostParams::default(), object.to_string().into())?;
+        let collection = collection(resource, &name_of(&object));
+        let request = collection.create(&post_params(), object.to_string().into())?;
+        self.call(resource, request).await
+    }
+
+    /// Replaces an object, on the condition that its `resourceVersion` is still the latest.
+    pub(super) async fn put(&self, resource: Resource, object: &Value) -> Result<Value, ApiError> {
+        let name = name_of(object);
+        let request = collection(resource, &name).replace(&name.name, &post_params(), object.to_string().into())?;
         self.call(resource, request).await
     }
 
@@ -211,7 +144,7 @@ impl Api {
         subresource: &str,
         body: &Value,
     ) -> Result<Value, ApiError> {
-        let (params, body) = (PostParams::default(), body.to_string().into());
+        let (params, body) = (post_params(), body.to_string().into());
         let request = collection(resource, name).create_subresource(subresource, &name.name, &params, body)?;
         self.call(resource, request).await
     }
@@ -223,7 +156,8 @@ impl Api {
         part: Part,
         patch: &Patch<Value>,
     ) -> Result<Value, ApiError> {
-        let (collection, params) = (collection(resource, name), PatchParams::default());
+        let collection = collection(resource, name);
+        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
         let request = match part {
             Part::Main => collection.patch(&name.name, &params, patch)?,
             Part::Status => collection.patch_subresource("status", &name.name, &params, patch)?,
@@ -257,41 +191,55 @@ impl Api {
         name: &ObjectName,
         uid: &str,
     ) -> Result<Value, ApiError> {
-        Some(self.get(resource, name).await?).filter(|it| super::raw::uid_of(it) == uid).ok_or(ApiError::NotFound)
+        Some(self.get(resource, name).await?).filter(|it| uid_of(it) == uid).ok_or(ApiError::NotFound)
     }
 
-    /// Never ends, and backs off after an error.
-    pub(super) fn watch(
-        &self,
-        resource: Resource,
-        namespace: Option<&str>,
-        config: watcher::Config,
-    ) -> BoxStream<'static, watcher::Result<watcher::Event<Raw>>> {
-        let api = match namespace {
-            Some(namespace) => kube::Api::namespaced_with(self.watches.clone(), namespace, &resource),
-            None => kube::Api::all_with(self.watches.clone(), &resource),
-        };
-        watcher(api, config.timeout(WATCH_SECONDS)).default_backoff().boxed()
+    /// One request as it is, with no queue, limit or retry. Gives the body of a success, unread.
+    pub(super) async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Body, ApiError> {
+        let response = self.client.send(request.map(Body::from)).await.map_err(ApiError::no_answer)?;
+        if response.status().is_success() {
+            Ok(response.into_body())
+        } else {
+            Err(ApiError::of_response(response).await)
+        }
     }
 
     async fn call(&self, resource: Resource, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
+        self.call_about(&resource.kind(), request).await
+    }
+
+    async fn call_about(&self, kind: &str, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
+        // The turn is kept while a throttled call waits, so that the calls behind it slow down too.
         let _turn = self.calls.acquire().await;
+        let mut retries = 0;
+        loop {
+            let answer = self.attempt(kind, request.clone()).await;
+            let Some(wait) = answer.as_ref().err().and_then(ApiError::retry_after) else { return answer };
+            tokio::time::sleep(wait).await;
+            // Any other answer leaves it open whether the call took effect.
+            if retries == self.throttled_retries || answer.as_ref().is_err_and(|error| error.code() != Some(429)) {
+                return answer;
+            }
+            retries += 1;
+        }
+    }
+
+    async fn attempt(&self, kind: &str, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
         if let Some(pace) = &self.pace {
             tokio::time::sleep(pace.book(Instant::now())).await;
         }
         let (method, started) = (request.method().clone(), Instant::now());
-        let call = within(CALL_TIMEOUT, async { Ok(self.client.request_text(request).await?) });
-        let answer = self.fence.guard(call).await.ok_or_else(|| ApiError::NoAnswer("no longer the leader".into()))?;
+        let call = async { self.send(request).await?.collect_bytes().await.map_err(ApiError::no_answer) };
+        let answer = self.fence.guard(within(CALL_TIMEOUT, call)).await;
+        let answer = answer.ok_or_else(|| ApiError::NoAnswer("no longer the leader".into()))?;
         if let Some(meter) = &self.meter {
             let code = match &answer {
                 Ok(_) => Some(if method == http::Method::POST { 201 } else { 200 }),
-                Err(ApiError::NotFound) => Some(404),
-                Err(ApiError::Status(status)) => Some(status.code),
-                Err(ApiError::NoAnswer(_)) => None,
+                Err(error) => error.code(),
             };
-            meter(Call { method: method.as_str(), kind: &resource.kind(), code, took: started.elapsed() });
+            meter(Call { method: method.as_str(), kind, code, took: started.elapsed() });
         }
-        serde_json::from_str(&answer?).map_err(|error| ApiError::NoAnswer(format!("the answer is not JSON: {error}")))
+        serde_json::from_slice(&answer?).map_err(|error| ApiError::NoAnswer(format!("the answer is not JSON: {error}")))
     }
 }
 
@@ -308,4 +256,8 @@ pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = Result
 
 fn collection(resource: Resource, name: &ObjectName) -> Request {
     Request::new(resource.path(&name.namespace))
+}
+
+fn post_params() -> PostParams {
+    PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() }
 }

@@ -3,7 +3,8 @@
 use kube::api::Patch;
 use serde_json::{Map, Value};
 
-use super::api::{Api, ApiError, Part};
+use super::api::{Api, Part};
+use super::error::ApiError;
 use super::raw::{Resource, name_of, uid_of};
 
 const CONFLICT_RETRIES: u32 = 10;

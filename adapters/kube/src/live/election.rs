@@ -2,12 +2,13 @@
 
 use std::time::{Duration, SystemTime};
 
-use kube::api::Patch;
 use serde_json::{Value, json};
 use tenon_model::ObjectName;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::api::{Api, ApiError, Part};
+use super::api::Api;
+use super::edit::field;
+use super::error::ApiError;
 use super::fence::Fence;
 use super::raw::{Resource, text};
 use super::{now, render};
@@ -91,13 +92,18 @@ impl Election {
     pub async fn release(self) {
         self.fence.close();
         let release = async {
-            let lease = self.api.get(Resource::Lease, &self.lease).await?;
-            let give_up = |lease: &mut Value| {
-                if lease["spec"]["holderIdentity"] == self.identity {
-                    lease["spec"]["holderIdentity"] = "".into();
+            loop {
+                let mut lease = self.api.get(Resource::Lease, &self.lease).await?;
+                if lease["spec"]["holderIdentity"] != self.identity {
+                    return Ok(());
                 }
-            };
-            self.api.edit(Resource::Lease, lease, Part::Main, give_up).await
+                lease["spec"]["holderIdentity"] = "".into();
+                match self.api.put(Resource::Lease, &lease).await {
+                    // The last renewal was still under way.
+                    Err(error) if error.is_conflict() => {}
+                    other => return other.map(drop),
+                }
+            }
         };
         if let Err(error) = super::api::within(ATTEMPT_TIMEOUT, release).await {
             tracing::error!(lease = %self.lease, %error, "failed releasing lease");
@@ -125,7 +131,7 @@ impl Election {
         let time = render::micro_time(now());
         let mut spec =
             json!({"holderIdentity": self.identity, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": time});
-        let lease = match self.api.get(Resource::Lease, &self.lease).await {
+        let mut lease = match self.api.get(Resource::Lease, &self.lease).await {
             Err(ApiError::NotFound) => {
                 spec["acquireTime"] = time;
                 let metadata = json!({"namespace": self.lease.namespace, "name": self.lease.name});
@@ -143,8 +149,11 @@ impl Election {
             spec["leaseTransitions"] =
                 lease["spec"]["leaseTransitions"].as_i64().map_or(1, |n| n.saturating_add(1)).into();
         }
-        let patch = json!({"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": spec});
-        self.api.patch(Resource::Lease, &self.lease, Part::Main, &Patch::Merge(patch)).await?;
+        for (key, value) in spec.as_object().into_iter().flatten() {
+            *field(&mut lease, &["spec", key]) = value.clone();
+        }
+        // The API server gives its priority for leader election to get, create and update, and not to patch.
+        self.api.put(Resource::Lease, &lease).await?;
         Ok(Attempt::Won)
     }
 
@@ -169,19 +178,18 @@ mod tests {
     async fn loss_after(unanswered: usize) -> Option<(LeadershipLost, Duration)> {
         let writes = Arc::new(AtomicUsize::new(0));
         let server = tower::service_fn(move |request: http::Request<Body>| {
-            let hangs = request.method() == http::Method::PATCH
+            let hangs = request.method() == http::Method::PUT
                 && (1..=unanswered).contains(&writes.fetch_add(1, Ordering::SeqCst));
             async move {
                 if hangs {
                     std::future::pending::<()>().await;
                 }
                 sleep(Duration::from_millis(750)).await;
-                let lease = json!({"spec": {"holderIdentity": "me"}}).to_string();
+                let lease = json!({"metadata": {"name": "lease"}, "spec": {"holderIdentity": "me"}}).to_string();
                 Ok::<_, Infallible>(http::Response::new(Body::from(lease.into_bytes())))
             }
         });
-        let client = kube::Client::new(server, "default");
-        let api = Api::over(client.clone(), client);
+        let api = Api::over(kube::Client::new(server, "default"));
         let mut election = Election::new(&api, ObjectName::new("default", "lease"), "me".into(), Fence::default());
         let asked = Instant::now();
         election.acquire(None, || {}).await;

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use futures::StreamExt;
-use kube::runtime::watcher::{self, Event};
 use serde_json::Value;
 use tenon_model::{Conditions, Kind, Meta, Name, Object, ObjectName};
 use tokio::sync::watch;
 
-use super::api::{Api, ApiError, Part};
+use super::api::{Api, Part};
 use super::edit::{field, set_finalizer};
+use super::error::ApiError;
+use super::list_watch::{Event, Selection};
 use super::raw::{Resource, name_of, text};
 use super::render;
 use crate::reduce::reduce;
@@ -36,25 +36,26 @@ impl ProviderApi {
         keep: fn(Object, Value) -> Option<Arc<T>>,
     ) -> watch::Receiver<Option<BTreeMap<Name, Arc<T>>>> {
         let (sender, mirror) = watch::channel(None::<BTreeMap<_, _>>);
-        let mut events = self.api.watch(Resource::Of(kind), None, watcher::Config::default());
+        let mut events = self.api.watch(Resource::Of(kind), Selection::default());
         let read = move |json: Value| Some((name_of(&json).name, keep(reduce(kind, &json).ok()?, json)?));
         tokio::spawn(async move {
             let mut listed = BTreeMap::new();
             while let Some(event) = events.next().await.filter(|_| !sender.is_closed()) {
                 match event {
-                    Ok(Event::Init) => listed.clear(),
-                    Ok(Event::InitApply(object)) => listed.extend(read(object.json)),
-                    Ok(Event::InitDone) => _ = sender.send_replace(Some(std::mem::take(&mut listed))),
-                    Ok(Event::Apply(object)) => {
-                        let entry = read(object.json);
+                    Event::ListBegan => listed.clear(),
+                    Event::Listed(object) => listed.extend(read(object)),
+                    Event::ListEnded => _ = sender.send_replace(Some(std::mem::take(&mut listed))),
+                    Event::Put(object) => {
+                        let entry = read(object);
                         sender.send_modify(|objects| objects.iter_mut().for_each(|it| it.extend(entry.clone())));
                     }
-                    Ok(Event::Delete(object)) => {
-                        let name = name_of(&object.json).name;
+                    Event::Deleted(object) => {
+                        let name = name_of(&object).name;
                         sender.send_modify(|objects| objects.iter_mut().for_each(|it| _ = it.remove(&name)));
                     }
                     // The controller's own watch of this kind reports it.
-                    Err(error) => tracing::debug!(%kind, %error, "failed watching for the provider"),
+                    Event::Failed(error) => tracing::debug!(%kind, %error, "failed watching for the provider"),
+                    Event::Behind | Event::CaughtUp => {}
                 }
             }
         });

@@ -1,9 +1,5 @@
 //! Objects as plain JSON. Typed structs would drop unknown fields, and one odd object would fail a whole list.
 
-use std::borrow::Cow;
-
-use kube::core::{DynamicResourceScope, ObjectMeta};
-use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use tenon_model::{Kind, ObjectName};
 
@@ -45,59 +41,18 @@ impl Resource {
     }
 
     pub fn api_version(self) -> String {
-        <Raw as kube::Resource>::api_version(&self).into_owned()
+        match self.group_version_plural() {
+            ("", version, _) => version.to_owned(),
+            (group, version, _) => format!("{group}/{version}"),
+        }
     }
 
     /// An empty namespace stands for all of them, or for none.
     pub fn path(self, namespace: &str) -> String {
-        <Raw as kube::Resource>::url_path(&self, Some(namespace).filter(|it| !it.is_empty()))
-    }
-}
-
-/// What kube's watcher yields.
-#[derive(Clone, Debug)]
-pub(super) struct Raw {
-    pub json: Value,
-    meta: ObjectMeta,
-}
-
-impl<'de> Deserialize<'de> for Raw {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut json = Value::deserialize(deserializer)?;
-        // It is half of a typical object, and a list holds a whole page of objects at once.
-        json.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("managedFields"));
-        let field = |name| json["metadata"][name].as_str().map(str::to_owned);
-        let meta = ObjectMeta { name: field("name"), resource_version: field("resourceVersion"), ..Default::default() };
-        Ok(Self { json, meta })
-    }
-}
-
-impl kube::Resource for Raw {
-    type DynamicType = Resource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &Resource) -> Cow<'_, str> {
-        resource.kind().into()
-    }
-
-    fn group(resource: &Resource) -> Cow<'_, str> {
-        resource.group_version_plural().0.into()
-    }
-
-    fn version(resource: &Resource) -> Cow<'_, str> {
-        resource.group_version_plural().1.into()
-    }
-
-    fn plural(resource: &Resource) -> Cow<'_, str> {
-        resource.group_version_plural().2.into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.meta
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.meta
+        let (group, _, plural) = self.group_version_plural();
+        let root = if group.is_empty() { "api" } else { "apis" };
+        let scope = if namespace.is_empty() { String::new() } else { format!("namespaces/{namespace}/") };
+        format!("/{root}/{}/{scope}{plural}", self.api_version())
     }
 }
 

@@ -4,7 +4,8 @@ use kube::api::ListParams;
 use serde_json::{Value, json};
 use tenon_model::{Kind, ObjectName};
 
-use super::api::{Api, ApiError};
+use super::api::Api;
+use super::error::ApiError;
 use super::raw::Resource;
 use crate::reduce::KindInfo;
 

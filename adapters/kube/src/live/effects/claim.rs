@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 use tenon_actors::message::Target;
 use tenon_model::{Claim, Duration, Kind, Requirement, Taint, keys};
 
-use crate::live::api::{Api, ApiError};
+use crate::live::api::Api;
 use crate::live::edit::field;
+use crate::live::error::ApiError;
 use crate::live::raw::{Resource, items, text};
 use crate::live::render;
 

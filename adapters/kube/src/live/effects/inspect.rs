@@ -7,7 +7,8 @@ use serde_json::Value;
 use tenon_actors::message::{Inspection, Target};
 use tenon_model::{Kind, Object};
 
-use crate::live::api::{Api, ApiError};
+use crate::live::api::Api;
+use crate::live::error::ApiError;
 use crate::live::raw::{Resource, name_of};
 use crate::reduce::reduce;
 

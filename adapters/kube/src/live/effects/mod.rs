@@ -5,6 +5,8 @@ mod inspect;
 mod patch;
 mod pod;
 mod surge;
+#[cfg(test)]
+mod tests;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -15,7 +17,8 @@ use tenon_actors::message::{ClusterEffect, Event, Outcome, Target};
 use tenon_actors::ports::{Cluster, MOST_CLUSTER_EFFECTS};
 use tenon_model::Kind;
 
-use super::api::{Api, ApiError, within};
+use super::api::{Api, within};
+use super::error::ApiError;
 use super::raw::Resource;
 use super::{now, render};
 
@@ -29,7 +32,7 @@ pub struct KubeCluster {
 
 impl KubeCluster {
     pub fn new(api: &Api) -> Self {
-        Self { api: api.lane(MOST_CLUSTER_EFFECTS), events_published: AtomicU32::new(0) }
+        Self { api: api.lane(MOST_CLUSTER_EFFECTS).without_retries(), events_published: AtomicU32::new(0) }
     }
 
     async fn attempt(&self, effect: &ClusterEffect) -> Result<Outcome, ApiError> {

@@ -5,8 +5,9 @@ use tenon_actors::message::{ClaimPatch, MetaPatch, NodePatch, Target};
 use tenon_model::keys::{self, condition};
 use tenon_model::{Conditions, Kind, Labels, ObjectName, Pool, PoolStatus, Resources};
 
-use crate::live::api::{Api, ApiError, Part};
+use crate::live::api::{Api, Part};
 use crate::live::edit::{edit_list, field, set_finalizer};
+use crate::live::error::ApiError;
 use crate::live::raw::Resource;
 use crate::live::render;
 

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use tenon_actors::message::{Outcome, Target};
 use tenon_model::Kind;
 
-use crate::live::api::{Api, ApiError};
+use crate::live::api::Api;
+use crate::live::error::{ApiError, budget_refusal};
 use crate::live::raw::Resource;
 
 pub(super) async fn evict(api: &Api, pod: &Target) -> Result<Outcome, ApiError> {
@@ -17,8 +18,7 @@ pub(super) async fn evict(api: &Api, pod: &Target) -> Result<Outcome, ApiError> 
     match post(api, pod, "eviction", &eviction).await {
         Err(ApiError::Status(status)) => {
             // A budget's refusal shares 429 with throttling, and that of overlapping budgets shares 500 with faults.
-            let mut causes = status.details.iter().flat_map(|details| &details.causes);
-            let budget = causes.find(|cause| cause.reason == "DisruptionBudget").map(|cause| &cause.message);
+            let budget = budget_refusal(&status);
             let overlap = Some(&status.message).filter(|it| it.contains("more than one PodDisruptionBudget"));
             match budget.or(overlap) {
                 Some(reason) => Ok(Outcome::Refused(reason.as_str().into())),

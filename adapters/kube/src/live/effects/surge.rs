@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 use tenon_actors::message::Target;
 use tenon_model::{Kind, keys};
 
-use crate::live::api::{Api, ApiError, Part};
+use crate::live::api::{Api, Part};
 use crate::live::edit::{edit_list, field};
+use crate::live::error::ApiError;
 use crate::live::raw::{Resource, items};
 
 const LABEL: [&str; 3] = ["metadata", "labels", keys::POD_TEMPLATE_HASH];

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use kube::runtime::watcher;
 use serde_json::{Value, json};
 use tenon_model::keys::condition::READY;
 use tenon_model::{Catalog, Condition, ConditionStatus, Kind};
@@ -10,6 +9,7 @@ use tenon_model::{Catalog, Condition, ConditionStatus, Kind};
 use super::supervise::{persist, supervise};
 use crate::live::api::{Api, Part};
 use crate::live::edit::field;
+use crate::live::list_watch::Selection;
 use crate::live::raw::{Resource, items};
 use crate::live::{now, render};
 
@@ -30,7 +30,7 @@ pub(super) async fn resolve_all(api: &Api, catalog: Arc<Catalog>) {
             persist("resolving a node class", || api.edit(classes, class.clone(), Part::Status, resolve)).await;
         }
     };
-    supervise(api.watch(classes, None, watcher::Config::default()), unresolved, work).await;
+    supervise(api.watch(classes, Selection::default()), unresolved, work).await;
 }
 
 fn is_ready(class: &Value) -> bool {

@@ -10,7 +10,8 @@ use tenon_sim::ec2::{Ec2, Phase, SHUTDOWN, SimInstance};
 use tokio::sync::Mutex;
 
 use super::store;
-use crate::live::api::{Api, ApiError, within};
+use crate::live::api::{Api, within};
+use crate::live::error::ApiError;
 use crate::live::now;
 
 /// Every process must derive the same instance id from a client token.

@@ -9,22 +9,32 @@ mod supervise;
 
 use std::sync::Arc;
 
-use kube::api::ListParams;
 use tenon_model::{Catalog, Kind, keys};
 
 use super::api::Api;
+use super::error::ApiError;
+use super::list_watch::{Event, Selection};
 use super::raw::{Resource, name_of, text};
 use super::watch::AccessError;
 pub use cloud::SimCloud;
 
 /// The simulated cloud would take a real machine's instance for gone, and so drain its node and leave it running.
 pub async fn refuse_real_machines(api: &Api) -> Result<(), AccessError> {
-    let of_pools = ListParams::default().labels(keys::NODE_POOL);
-    let nodes = api.list(Resource::Of(Kind::Node), "", &of_pools).await;
-    let nodes = nodes.map_err(|error| AccessError::Unlisted(Kind::Node, error))?;
-    // Only a kubelet on a machine has a boot to report.
-    let real = nodes.iter().find(|node| !text(&node["status"]["nodeInfo"]["bootID"]).is_empty());
-    real.map_or(Ok(()), |node| Err(AccessError::RealMachine(name_of(node).name)))
+    let mut nodes = api.watch(Resource::Of(Kind::Node), Selection { labels: keys::NODE_POOL, ..Selection::default() });
+    loop {
+        match nodes.next().await {
+            // Only a kubelet on a machine has a boot to report.
+            Some(Event::Listed(node)) if !text(&node["status"]["nodeInfo"]["bootID"]).is_empty() => {
+                return Err(AccessError::RealMachine(name_of(&node).name));
+            }
+            Some(Event::ListEnded) => return Ok(()),
+            Some(Event::Failed(error)) if error.code() != Some(429) => {
+                return Err(AccessError::Unlisted(Kind::Node, error));
+            }
+            Some(_) => {}
+            None => return Err(AccessError::Unlisted(Kind::Node, ApiError::NoAnswer("the list stopped".into()))),
+        }
+    }
 }
 
 /// Plays the kubelet of every simulated instance, and writes the status of EC2NodeClasses. Never returns.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::api::Patch;
-use kube::runtime::watcher;
 use serde_json::{Value, json};
 use tenon_model::{Kind, Name, ObjectName, Timestamp, keys};
 use tenon_sim::ec2::{Phase, SimInstance};
@@ -14,8 +13,10 @@ use tokio::time::sleep;
 
 use super::store;
 use super::supervise::{persist, supervise};
-use crate::live::api::{Api, ApiError, Part};
+use crate::live::api::{Api, Part};
 use crate::live::edit::{edit_list, field};
+use crate::live::error::ApiError;
+use crate::live::list_watch::Selection;
 use crate::live::raw::{Resource, text, uid_of};
 use crate::live::{now, render};
 
@@ -47,8 +48,8 @@ impl Drop for Membership {
 }
 
 pub(super) async fn run_all(api: &Api, running: &Running) {
-    let events =
-        api.watch(Resource::ConfigMap, Some(store::NAMESPACE), watcher::Config::default().labels(store::SELECTOR));
+    let instances = Selection { namespace: store::NAMESPACE, labels: store::SELECTOR, ..Selection::default() };
+    let events = api.watch(Resource::ConfigMap, instances);
     let api = api.lane(16);
     let live = |instance: Arc<SimInstance>| {
         let name = ObjectName::cluster(instance.id().clone());

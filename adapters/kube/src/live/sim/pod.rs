@@ -2,13 +2,14 @@
 
 use futures::FutureExt;
 use kube::api::Patch;
-use kube::runtime::watcher;
 use serde_json::{Value, json};
 use tenon_model::{Kind, Name, ObjectName};
 
 use super::node::Running;
 use super::supervise::{persist, supervise};
-use crate::live::api::{Api, ApiError, Part};
+use crate::live::api::{Api, Part};
+use crate::live::error::ApiError;
+use crate::live::list_watch::Selection;
 use crate::live::raw::{Resource, items, name_of, text, uid_of};
 use crate::live::{now, render};
 
@@ -32,7 +33,7 @@ enum Action {
 }
 
 pub(super) async fn run_all(api: &Api, running: &Running) {
-    let events = api.watch(Resource::Of(Kind::Pod), None, watcher::Config::default().fields("spec.nodeName!="));
+    let events = api.watch(Resource::Of(Kind::Pod), Selection { fields: "spec.nodeName!=", ..Selection::default() });
     let api = api.lane(8);
     let work = |job: Job| {
         let (api, running) = (api.clone(), running.clone());

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 use tenon_model::{Kind, ObjectName};
 use tenon_sim::ec2::SimInstance;
 
-use crate::live::api::{Api, ApiError, Part};
+use crate::live::api::{Api, Part};
 use crate::live::edit::field;
+use crate::live::error::ApiError;
 use crate::live::raw::{Resource, name_of, text, uid_of};
 
 pub(super) const NAMESPACE: &str = "tenon-sim";

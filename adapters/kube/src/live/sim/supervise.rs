@@ -3,14 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream::BoxStream;
-use kube::runtime::watcher::{self, Event};
 use serde_json::Value;
 use tokio::task::JoinHandle;
 
-use crate::live::api::{ApiError, with_root_cause};
-use crate::live::raw::{Raw, uid_of};
+use crate::live::error::ApiError;
+use crate::live::list_watch::{Event, Events};
+use crate::live::raw::uid_of;
 
 struct Task(JoinHandle<()>);
 
@@ -22,7 +20,7 @@ impl Drop for Task {
 
 /// `job_of` says what an object needs. A task is cancelled when that changes, or when the object goes.
 pub(super) async fn supervise<Job: Clone + PartialEq, Work: Future<Output = ()> + Send + 'static>(
-    mut events: BoxStream<'static, watcher::Result<Event<Raw>>>,
+    mut events: Events,
     job_of: impl Fn(&Value) -> Option<Job>,
     work: impl Fn(Job) -> Work,
 ) {
@@ -30,25 +28,26 @@ pub(super) async fn supervise<Job: Clone + PartialEq, Work: Future<Output = ()> 
     let mut unlisted = HashSet::new();
     while let Some(event) = events.next().await {
         match event {
-            Ok(Event::Init) => {
+            Event::ListBegan => {
                 // What was done may have been undone unseen.
                 tasks.retain(|_, (_, task)| !task.0.is_finished());
                 unlisted = tasks.keys().cloned().collect();
             }
-            Ok(Event::InitDone) => tasks.retain(|uid, _| !unlisted.remove(uid)),
-            Ok(Event::Apply(object) | Event::InitApply(object)) => {
-                let uid = uid_of(&object.json);
+            Event::ListEnded => tasks.retain(|uid, _| !unlisted.remove(uid)),
+            Event::Put(object) | Event::Listed(object) => {
+                let uid = uid_of(&object);
                 unlisted.remove(uid);
-                match job_of(&object.json) {
+                match job_of(&object) {
                     Some(job) if tasks.get(uid).is_some_and(|(present, _)| *present == job) => {}
                     Some(job) => drop(tasks.insert(uid.into(), (job.clone(), Task(tokio::spawn(work(job)))))),
                     None => drop(tasks.remove(uid)),
                 }
             }
-            Ok(Event::Delete(object)) => drop(tasks.remove(uid_of(&object.json))),
-            // The watch fell too far behind, and lists again by itself.
-            Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
-            Err(error) => tracing::error!(error = with_root_cause(&error), "the simulator failed watching"),
+            Event::Deleted(object) => drop(tasks.remove(uid_of(&object))),
+            // The watch fell too far behind or was throttled, and goes on by itself.
+            Event::Failed(error) if matches!(error.code(), Some(410 | 429)) => {}
+            Event::Failed(error) => tracing::error!(%error, "the simulator failed watching"),
+            Event::Behind | Event::CaughtUp => {}
         }
     }
 }

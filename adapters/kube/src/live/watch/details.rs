@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use kube::runtime::watcher::Event;
 use serde_json::Value;
 use tenon_model::{ObjectName, Resources};
 
-use crate::live::raw::{Raw, items, name_of, text};
+use crate::live::list_watch::Event;
+use crate::live::raw::{items, name_of, text};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodDetail {
@@ -28,11 +28,11 @@ impl PodDetails {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn follow(&self, event: &Event<Raw>) {
+    pub(super) fn follow(&self, event: &Event) {
         match event {
-            Event::Init => self.table().clear(),
-            Event::InitApply(pod) | Event::Apply(pod) => {
-                let (name, pod) = (name_of(&pod.json), &pod.json);
+            Event::ListBegan => self.table().clear(),
+            Event::Listed(pod) | Event::Put(pod) => {
+                let name = name_of(pod);
                 let detail = PodDetail { limits: limits(&pod["spec"]), failed: pod["status"]["phase"] == "Failed" };
                 if detail == PodDetail::default() {
                     self.table().remove(&name);
@@ -40,8 +40,8 @@ impl PodDetails {
                     self.table().insert(name, detail);
                 }
             }
-            Event::Delete(pod) => _ = self.table().remove(&name_of(&pod.json)),
-            Event::InitDone => {}
+            Event::Deleted(pod) => _ = self.table().remove(&name_of(pod)),
+            _ => {}
         }
     }
 }

@@ -1,63 +1,34 @@
 //! The watch of one kind.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use futures::StreamExt;
-use kube::runtime::watcher::{self, Event};
 use tenon_actors::message::Fact;
 use tenon_model::{Change, Kind};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::mirror::Mirror;
 use super::{AccessError, PodDetails, is_optional};
-use crate::live::api::{Api, with_root_cause};
+use crate::live::api::Api;
+use crate::live::error::ApiError;
+use crate::live::list_watch::{Event, Selection};
 use crate::live::raw::Resource;
 
-/// How often a CRD that is not installed is looked for.
-const CRD_POLL: Duration = Duration::from_secs(3);
 const RIGHTS_POLL: Duration = Duration::from_secs(30);
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LONGEST_RETRY: Duration = Duration::from_secs(10);
-/// A watch that lasted this long was healthy, and its next retry is quick again.
-const HEALTHY_FOR: Duration = Duration::from_secs(60);
-/// A page is held as parsed JSON, at about 50 kB a pod.
-const PAGE_SIZE: u32 = 250;
-const PAGE_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long the first sync waits for a watch to catch up. After that the kind is stale, and launches can begin.
+const MAX_FIRST_CATCH_UP: Duration = Duration::from_secs(10);
 
 pub(super) struct Follower {
     kind: Kind,
     mirror: Mirror,
     facts: mpsc::Sender<Fact>,
     details: Option<PodDetails>,
-    first_list: Option<oneshot::Sender<()>>,
+    first_sync: Option<oneshot::Sender<()>>,
+    /// From the end of the first list until the first sync.
+    sync_deadline: Option<Instant>,
     stale: bool,
     /// False while its CRD is absent, or the optional right to it.
     served: bool,
-}
-
-enum Break {
-    NoCrd,
-    Expired,
-    Forbidden(String),
-    Failed(String),
-}
-
-impl From<watcher::Error> for Break {
-    fn from(error: watcher::Error) -> Self {
-        let code = match &error {
-            watcher::Error::InitialListFailed(kube::Error::Api(status))
-            | watcher::Error::WatchStartFailed(kube::Error::Api(status))
-            | watcher::Error::WatchError(status) => Some(status.code),
-            _ => None,
-        };
-        match code {
-            Some(404) => Self::NoCrd,
-            Some(403) => Self::Forbidden(with_root_cause(&error)),
-            Some(410) => Self::Expired,
-            _ => Self::Failed(with_root_cause(&error)),
-        }
-    }
 }
 
 impl Follower {
@@ -65,82 +36,95 @@ impl Follower {
         kind: Kind,
         facts: mpsc::Sender<Fact>,
         details: Option<PodDetails>,
-        first_list: oneshot::Sender<()>,
+        first_sync: oneshot::Sender<()>,
     ) -> Self {
-        let (mirror, first_list) = (Mirror::new(kind), Some(first_list));
-        Self { kind, mirror, facts, details, first_list, stale: false, served: true }
+        let (mirror, first_sync) = (Mirror::new(kind), Some(first_sync));
+        Self { kind, mirror, facts, details, first_sync, sync_deadline: None, stale: false, served: true }
     }
 
-    /// Ends when nobody takes facts any more. Every break leads to a new list, because a watch that merely resumes
-    /// never says when it has caught up.
+    /// Ends when nobody takes facts any more.
     pub async fn run(mut self, api: Api, may_be_forbidden: bool) -> Option<()> {
-        let (kind, mut retry) = (self.kind, FIRST_RETRY);
         loop {
-            let began = Instant::now();
-            let cause = self.follow(&api).await?;
-            if may_be_forbidden && matches!(cause, Break::Forbidden(_)) {
-                if std::mem::replace(&mut self.served, false) {
-                    tracing::info!(%kind, "may not watch this kind, so surgeSingleReplicas has no effect");
-                    self.mirror.begin_list();
-                    self.end_list().await?;
-                }
-                self.set_stale(false).await?;
-                sleep(RIGHTS_POLL).await;
-                continue;
-            }
-            // An API server that is starting may not serve a CRD yet. Only a list that succeeds removes objects.
-            let absent = matches!(cause, Break::NoCrd) && is_optional(kind) && self.mirror.is_empty();
-            if absent && self.first_list.is_some() {
+            self.follow(&api, may_be_forbidden).await?;
+            if std::mem::replace(&mut self.served, false) {
+                tracing::info!(kind = %self.kind, "may not watch this kind, so surgeSingleReplicas has no effect");
                 self.mirror.begin_list();
                 self.end_list().await?;
             }
-            self.set_stale(!absent && self.first_list.is_none()).await?;
-            retry = if began.elapsed() > HEALTHY_FOR { FIRST_RETRY } else { LONGEST_RETRY.min(retry * 2) };
-            match &cause {
-                Break::Expired => tracing::info!(%kind, "watch expired"),
-                Break::Failed(error) | Break::Forbidden(error) => tracing::error!(%kind, error, "failed watching"),
-                Break::NoCrd if self.served && !absent => {
-                    tracing::error!(%kind, error = %AccessError::MissingCrd(kind), "failed watching");
-                }
-                Break::NoCrd => {}
-            }
-            self.served = !matches!(cause, Break::NoCrd);
-            sleep(if self.served { retry } else { CRD_POLL }).await;
+            self.sync(false).await?;
+            sleep(RIGHTS_POLL).await;
         }
     }
 
-    async fn follow(&mut self, api: &Api) -> Option<Break> {
-        let config = watcher::Config::default().page_size(PAGE_SIZE);
-        let mut events = api.watch(Resource::Of(self.kind), None, config);
-        let mut patience = PAGE_TIMEOUT;
+    /// Returns if the kind may be forbidden, and is.
+    async fn follow(&mut self, api: &Api, may_be_forbidden: bool) -> Option<()> {
+        let mut events = api.watch(Resource::Of(self.kind), Selection::default());
         loop {
-            let event = match timeout(patience, events.next()).await {
-                Ok(event) => event?,
-                Err(_) => return Some(Break::Failed(format!("the list did not go on within {PAGE_TIMEOUT:?}"))),
+            let event = match self.sync_deadline {
+                Some(deadline) => timeout_at(deadline, events.next()).await.ok(),
+                None => Some(events.next().await),
             };
-            if let (Some(details), Ok(event)) = (&self.details, &event) {
-                details.follow(event);
-            }
+            let Some(event) = event else {
+                self.sync(true).await?;
+                continue;
+            };
+            let event = event?;
+            self.details.iter().for_each(|details| details.follow(&event));
             match event {
-                Ok(Event::Init) => self.mirror.begin_list(),
-                Ok(Event::InitApply(object)) => self.mirror.list(&object.json),
-                Ok(Event::InitDone) => {
-                    (patience, self.served) = (Duration::MAX, true);
+                Event::ListBegan => self.mirror.begin_list(),
+                Event::Listed(object) => self.mirror.list(&object),
+                Event::ListEnded => {
+                    self.served = true;
                     self.end_list().await?;
-                    self.set_stale(false).await?;
+                    if self.first_sync.is_some() {
+                        self.sync_deadline.get_or_insert(Instant::now() + MAX_FIRST_CATCH_UP);
+                    }
                 }
-                Ok(Event::Apply(object)) => report(&self.facts, self.mirror.put(&object.json)).await?,
-                Ok(Event::Delete(object)) => report(&self.facts, self.mirror.remove(&object.json)).await?,
-                Err(error) => return Some(error.into()),
+                Event::Put(object) => report(&self.facts, self.mirror.put(&object)).await?,
+                Event::Deleted(object) => report(&self.facts, self.mirror.remove(&object)).await?,
+                Event::Behind => self.set_stale(self.first_sync.is_none()).await?,
+                Event::CaughtUp => self.sync(false).await?,
+                Event::Failed(error) if may_be_forbidden && error.code() == Some(403) => return Some(()),
+                Event::Failed(error) => self.fail(&error).await?,
             }
         }
+    }
+
+    async fn fail(&mut self, error: &ApiError) -> Option<()> {
+        let (kind, no_crd) = (self.kind, error.code() == Some(404));
+        let was_served = std::mem::replace(&mut self.served, !no_crd);
+        // An API server that is starting may not serve a CRD yet. Only a list that succeeds removes objects.
+        if no_crd && is_optional(kind) && self.mirror.is_empty() {
+            if self.first_sync.is_some() {
+                self.mirror.begin_list();
+                self.end_list().await?;
+            }
+            return self.sync(false).await;
+        }
+        self.set_stale(self.first_sync.is_none()).await?;
+        match error.code() {
+            Some(410) => tracing::info!(%kind, "watch expired"),
+            Some(429) => tracing::info!(%kind, %error, "watch throttled"),
+            Some(404) if was_served => {
+                tracing::error!(%kind, error = %AccessError::MissingCrd(kind), "failed watching")
+            }
+            Some(404) => {}
+            _ => tracing::error!(%kind, %error, "failed watching"),
+        }
+        Some(())
+    }
+
+    /// Says how the kind stands, and stops holding up the first sync.
+    async fn sync(&mut self, stale: bool) -> Option<()> {
+        self.set_stale(stale).await?;
+        self.sync_deadline = None;
+        self.first_sync.take().map(|synced| synced.send(()));
+        Some(())
     }
 
     async fn end_list(&mut self) -> Option<()> {
         report(&self.facts, self.mirror.end_list()).await?;
-        self.facts.send(Fact::Listed(self.kind)).await.ok()?;
-        self.first_list.take().map(|listed| listed.send(()));
-        Some(())
+        self.facts.send(Fact::Listed(self.kind)).await.ok()
     }
 
     async fn set_stale(&mut self, stale: bool) -> Option<()> {

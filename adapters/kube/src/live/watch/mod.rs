@@ -4,6 +4,8 @@ mod details;
 mod follow;
 mod mirror;
 mod sharing;
+#[cfg(test)]
+mod tests;
 
 use futures::future::join_all;
 use kube::api::ListParams;
@@ -12,7 +14,8 @@ use tenon_model::{Kind, Name, Settings};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use super::api::{Api, ApiError};
+use super::api::Api;
+use super::error::ApiError;
 use super::raw::Resource;
 pub use details::PodDetails;
 use follow::Follower;
@@ -56,9 +59,9 @@ pub async fn check_access(api: &Api, settings: &Settings) -> Result<(), AccessEr
     for kind in watched_kinds(settings) {
         match api.list(Resource::Of(kind), "", &ListParams::default().limit(1)).await {
             Ok(_) => {}
-            Err(ApiError::NotFound) if is_optional(kind) => {}
+            Err(ApiError::NotServed) if is_optional(kind) => {}
             Err(ApiError::Status(status)) if status.code == 403 && may_be_forbidden(kind, settings) => {}
-            Err(ApiError::NotFound) => return Err(AccessError::MissingCrd(kind)),
+            Err(ApiError::NotServed) => return Err(AccessError::MissingCrd(kind)),
             Err(error) => return Err(AccessError::Unlisted(kind, error)),
         }
     }
