@@ -4,6 +4,7 @@ mod class;
 mod cloud;
 mod node;
 mod pod;
+mod pod_timing;
 mod store;
 mod supervise;
 

@@ -158,7 +158,7 @@ impl Kubelet {
     }
 }
 
-fn time_until(time: Timestamp) -> Duration {
+pub(super) fn time_until(time: Timestamp) -> Duration {
     Duration::from_millis(u64::try_from((time - now()).0).unwrap_or(0))
 }
 

@@ -1,11 +1,13 @@
-//! Starts and stops the pods of simulated nodes, at once and without running anything.
+//! Starts and stops the pods of simulated nodes, without running anything.
 
 use futures::FutureExt;
 use kube::api::Patch;
 use serde_json::{Value, json};
-use tenon_model::{Kind, Name, ObjectName};
+use tenon_model::{Duration, Kind, Name, ObjectName, Timestamp};
+use tokio::time::sleep;
 
-use super::node::Running;
+use super::node::{Running, time_until};
+use super::pod_timing::{ready_after, stopped_at};
 use super::supervise::{persist, supervise};
 use crate::live::api::{Api, Part};
 use crate::live::error::ApiError;
@@ -19,15 +21,19 @@ struct Job {
     uid: Name,
     node: Name,
     action: Action,
+    /// With each container's name and image.
+    containers: Vec<(Name, Name)>,
     /// One of its readiness gates is not met.
     gated: bool,
+    not_before: Timestamp,
 }
 
 #[derive(Clone, PartialEq)]
 enum Action {
-    /// With each container's name and image.
-    Start(Vec<(Name, Name)>),
-    /// A pod is marked unready when its node misses heartbeats.
+    Start {
+        ready: bool,
+    },
+    /// For one that was not ready at its start, or was marked unready when its node missed heartbeats.
     MarkReady,
     FinishDeletion,
 }
@@ -38,6 +44,7 @@ pub(super) async fn run_all(api: &Api, running: &Running) {
     let work = |job: Job| {
         let (api, running) = (api.clone(), running.clone());
         async move {
+            sleep(time_until(job.not_before)).await;
             running.wait_for(&job.node).await;
             // A call's own watch event cancels this task. Hanging up then would cost a connection each time, and the
             // API server would leave a deletion half done.
@@ -54,33 +61,36 @@ fn job_of(pod: &Value) -> Option<Job> {
         |kind: &Value| items(&status["conditions"]).iter().any(|it| it["type"] == *kind && it["status"] == "True");
     let gated = !items(&pod["spec"]["readinessGates"]).iter().all(|gate| holds(&gate["conditionType"]));
     let container = |container: &Value| (text(&container["name"]).into(), text(&container["image"]).into());
-    let action = match text(&status["phase"]) {
+    let (action, not_before) = match text(&status["phase"]) {
         _ if metadata["deletionGracePeriodSeconds"] == 0 && !items(&metadata["finalizers"]).is_empty() => return None,
-        _ if !metadata["deletionTimestamp"].is_null() => Action::FinishDeletion,
-        "Pending" => Action::Start(items(&pod["spec"]["containers"]).iter().map(container).collect()),
-        "Running" if !gated && !holds(&"Ready".into()) => Action::MarkReady,
+        _ if !metadata["deletionTimestamp"].is_null() => (Action::FinishDeletion, stopped_at(pod)),
+        "Pending" => (Action::Start { ready: ready_after(pod) == Some(Duration::ZERO) }, Timestamp::default()),
+        "Running" if !(holds(&"ContainersReady".into()) && (gated || holds(&"Ready".into()))) => {
+            let started: Timestamp = text(&status["startTime"]).parse().unwrap_or_default();
+            (Action::MarkReady, started + ready_after(pod)?)
+        }
         _ => return None,
     };
-    Some(Job { pod: name_of(pod), uid: uid_of(pod).into(), node: text(&pod["spec"]["nodeName"]).into(), action, gated })
+    let containers = items(&pod["spec"]["containers"]).iter().map(container).collect();
+    let node = text(&pod["spec"]["nodeName"]).into();
+    Some(Job { pod: name_of(pod), uid: uid_of(pod).into(), node, action, containers, gated, not_before })
 }
 
 async fn perform(api: Api, job: Job) -> Result<(), ApiError> {
     let (pods, time) = (Resource::Of(Kind::Pod), render::time(now()));
-    let ready = if job.gated { "False" } else { "True" };
-    let conditions = [("Initialized", "True"), ("ContainersReady", "True"), ("Ready", ready)]
-        .map(|(kind, status)| json!({"type": kind, "status": status, "lastTransitionTime": time}));
-    let status = match &job.action {
+    let (mut status, ready) = match job.action {
         Action::FinishDeletion => return api.delete(pods, &job.pod, &job.uid, Some(0)).await,
-        Action::MarkReady => json!({"conditions": conditions}),
-        Action::Start(containers) => {
-            let running = |(name, image): &(Name, Name)| {
-                let state = json!({"running": {"startedAt": time}});
-                json!({"name": name, "image": image, "ready": true, "started": true, "state": state})
-            };
-            let containers: Value = containers.iter().map(running).collect();
-            json!({"phase": "Running", "startTime": time, "conditions": conditions, "containerStatuses": containers})
-        }
+        Action::Start { ready } => (json!({"phase": "Running", "startTime": time}), ready),
+        Action::MarkReady => (json!({}), true),
     };
+    let condition = |(kind, holds): (&str, bool)| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": time});
+    let running = |(name, image): &(Name, Name)| {
+        let state = json!({"running": {"startedAt": time}});
+        json!({"name": name, "image": image, "ready": ready, "started": true, "state": state})
+    };
+    let conditions = [("Initialized", true), ("ContainersReady", ready), ("Ready", ready && !job.gated)];
+    status["conditions"] = conditions.into_iter().map(condition).collect();
+    status["containerStatuses"] = job.containers.iter().map(running).collect();
     let patch = Patch::Strategic(json!({"metadata": {"uid": job.uid}, "status": status}));
     api.patch(pods, &job.pod, Part::Status, &patch).await.map(drop)
 }
