@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Duration, Name, Pool, Timestamp};
 
-/// A pool's budgets can name the first three, and a NodePolicy all.
+/// A pool's budgets can name the first three and the last, and a NodePolicy all but the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum BudgetReason {
     Underutilized,
@@ -14,6 +14,7 @@ pub enum BudgetReason {
     Drifted,
     Expired,
     OverMax,
+    Unhealthy,
 }
 
 impl BudgetReason {
@@ -43,6 +44,17 @@ pub struct Budget {
     pub schedule: Option<BudgetSchedule>,
     /// Empty for all.
     pub reasons: Vec<BudgetReason>,
+}
+
+impl Budget {
+    /// Karpenter 1.16 takes omitted reasons for its first three, which leaves out only repair. So those three together
+    /// also cover the reasons that Karpenter does not have, and only a budget that names repair covers it.
+    fn covers(&self, reason: BudgetReason) -> bool {
+        use BudgetReason::{Drifted, Empty, Underutilized, Unhealthy};
+        let names = |reason| self.reasons.contains(&reason);
+        let names_all = self.reasons.is_empty() || [Underutilized, Empty, Drifted].into_iter().all(names);
+        names(reason) || (names_all && reason != Unhealthy)
+    }
 }
 
 impl Default for Budget {
@@ -103,7 +115,7 @@ impl Pool {
     pub fn tightest_budget(&self, reason: BudgetReason, nodes: u32, now: Timestamp) -> Option<(usize, u32)> {
         let allowance = |budget: &Budget| match budget.schedule.as_ref().map_or(Ok(true), |it| it.is_active(now)) {
             Err(_) => 0,
-            Ok(true) if reason.is_among(&budget.reasons) => match budget.size {
+            Ok(true) if budget.covers(reason) => match budget.size {
                 BudgetSize::Nodes(count) => count,
                 BudgetSize::Percent(percent) => nodes.saturating_mul(percent).div_ceil(100),
             },
@@ -140,6 +152,20 @@ mod tests {
         assert!(frozen("0 9 * * sat-sun", "2026-01-04T09:30:00Z"));
         assert!(!frozen("0 9 * * sat-sun", "2026-01-05T09:30:00Z"));
         assert!(frozen("0 9 * * 1-7", "2026-01-04T09:30:00Z"));
+    }
+
+    #[test]
+    fn karpenters_default_reasons_cover_all_but_repair() {
+        use BudgetReason::*;
+        let frozen = |reasons: &[BudgetReason]| {
+            let budgets = vec![Budget { size: BudgetSize::Nodes(0), schedule: None, reasons: reasons.to_vec() }];
+            let pool = Pool { budgets, ..Pool::default() };
+            [Empty, Expired, OverMax, Unhealthy].map(|reason| pool.budget(reason, 10, Timestamp(0)) == 0)
+        };
+        assert_eq!(frozen(&[]), [true, true, true, false]);
+        assert_eq!(frozen(&[Empty, Drifted, Underutilized]), [true, true, true, false]);
+        assert_eq!(frozen(&[Empty, Drifted]), [true, false, false, false]);
+        assert_eq!(frozen(&[Unhealthy]), [false, false, false, true]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Timestamp;
+use crate::{Timestamp, keys};
 
 /// Text that is cheap to clone.
 pub type Name = Arc<str>;
@@ -44,7 +44,7 @@ pub struct Meta {
     pub created: Timestamp,
     pub deleted: Option<Timestamp>,
     pub labels: Labels,
-    /// Only those under `karpenter.sh/` and `tenon.sh/`. A claim keeps all but kubectl's, since its Node gets them.
+    /// Only those that [`Meta::keeps_annotation`].
     pub annotations: Labels,
     /// Whether it carries [`crate::keys::FINALIZER`].
     pub finalizer: bool,
@@ -53,6 +53,23 @@ pub struct Meta {
 impl Meta {
     pub fn named(name: impl Into<Name>) -> Self {
         Self { name: name.into(), ..Self::default() }
+    }
+
+    /// Whether Tenon reads or writes this annotation. Any other may hold a secret, such as a webhook's URL, so it stays
+    /// out of the model and the journal. The adapter copies those from a pool's template to its claims and Nodes.
+    pub fn keeps_annotation(key: &str) -> bool {
+        const OF_KARPENTER: [&str; 9] = [
+            keys::DO_NOT_DISRUPT,
+            keys::POOL_HASH,
+            keys::POOL_HASH_VERSION,
+            keys::KARPENTER_CLASS_HASH,
+            keys::KARPENTER_CLASS_HASH_VERSION,
+            keys::TERMINATION_TIMESTAMP,
+            keys::MIN_VALUES_RELAXED,
+            keys::PRICE_OVERLAY_APPLIED,
+            keys::CAPACITY_OVERLAY_APPLIED,
+        ];
+        key.starts_with("tenon.sh/") || OF_KARPENTER.contains(&key)
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {

@@ -28,6 +28,7 @@ pub struct PoolStatus {
 pub struct Pool {
     pub meta: Meta,
     pub template_labels: Labels,
+    /// Only those that [`Meta::keeps_annotation`].
     pub template_annotations: Labels,
     pub template: ClaimSpec,
     /// Karpenter's hash of the template. Adapters compute it, since decisions may not hash users' text.
@@ -43,6 +44,9 @@ pub struct Pool {
     pub replicas: Option<u32>,
     /// The field that is wrong, and how. An invalid pool launches and disrupts nothing.
     pub invalid: Option<Name>,
+    /// A value that may come from a newer Karpenter, and what is made of it. The pool launches as usual.
+    #[serde(default)]
+    pub unknown_value: Option<Name>,
     pub status: PoolStatus,
 }
 

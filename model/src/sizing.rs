@@ -84,7 +84,7 @@ fn monthly_cost(volume: &VolumeSpec) -> Money {
     let above = |amount: Option<i64>, included: i64| amount.unwrap_or(0).saturating_sub(included).max(0);
     let (per_gibibyte, performance) = match volume.volume_type.as_deref() {
         Some("gp2") => (100_000, 0),
-        Some("io1" | "io2") => (125_000, above(volume.iops, 0).saturating_mul(65_000)),
+        Some("io1" | "io2" | "io2a") => (125_000, above(volume.iops, 0).saturating_mul(65_000)),
         Some("st1") => (45_000, 0),
         Some("sc1") => (15_000, 0),
         Some("standard") => (50_000, 0),

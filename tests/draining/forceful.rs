@@ -75,6 +75,23 @@ fn an_unhealthy_node_is_repaired_after_its_toleration_and_only_behind_the_gate()
 }
 
 #[test]
+fn a_budget_that_names_unhealthy_holds_repairs() {
+    let steps = json!([{"at": "5m", "unhealthy": {"condition": "KernelReady", "count": 2}}]);
+    let run = |nodes: &str| {
+        let budgets = json!([{"nodes": "0"}, {"nodes": nodes, "reasons": ["Unhealthy"]}]);
+        Run::of(
+            &[with(frozen_pool(), "spec.disruption.budgets", budgets), deployment("web", 6)],
+            steps.clone(),
+            &REPAIR,
+        )
+    };
+    assert_eq!(run("0").report["terminations"], 0);
+    let one_at_a_time = run("1");
+    assert_eq!(one_at_a_time.reasons(), ["unhealthy"; 2]);
+    assert!(one_at_a_time.deletions("web")[1] >= one_at_a_time.removals(Kind::NodeClaim)[0]);
+}
+
+#[test]
 fn repair_stops_while_more_than_a_fifth_of_the_pool_is_unhealthy() {
     let steps = json!([
         {"at": "5m", "unhealthy": {"condition": "KernelReady", "count": 2}},

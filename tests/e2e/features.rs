@@ -184,3 +184,43 @@ async fn overlays_buffers_and_static_pools_work_behind_their_gates() {
     assert_eq!(claims[1]["status"]["nodeName"], node_of(&cluster.await_running("web", 1).await[0]));
     tenon.stop_and_replay().await;
 }
+
+#[tokio::test]
+async fn a_templates_annotations_reach_the_claim_and_the_node_and_stay_out_of_the_journal() {
+    const URL: &str = "https://hooks.example.com/T000/s3cr3t";
+    let cluster = Cluster::start().await;
+    let mut tenon = Tenon::start(&cluster, &[]).await;
+    let pool = with(small_pool("general"), "spec.template.metadata.annotations", json!({"example.com/hook": URL}));
+    // A reason of Karpenter 1.15, which the CRD takes and which stops no launch.
+    let pool = with(pool, "spec.disruption.budgets", json!([{"nodes": "0", "reasons": ["Unhealthy"]}]));
+    cluster.put(&[class(), pool, deployment("web", 1, "100m")]);
+    for object in [cluster.await_claims(1).await.remove(0), cluster.list(NODES).await.remove(0)] {
+        assert_eq!(object["metadata"]["annotations"]["example.com/hook"], URL);
+    }
+    tenon.stop_and_replay().await;
+    let records = format!("{:?}", tenon.records());
+    assert!(records.contains("karpenter.sh/nodepool-hash") && !records.contains("s3cr3t"));
+}
+
+#[tokio::test]
+async fn simulated_pods_take_their_grace_period_and_become_ready_when_their_manifests_say() {
+    let cluster = Cluster::start().await;
+    let _tenon = Tenon::start(&cluster, &["--disruption", "off"]).await;
+    let ready_after = |app, time: &str| {
+        let annotations = json!({"tenon.sh/sim-ready-after": time});
+        with(deployment(app, 1, "100m"), "spec.template.metadata.annotations", annotations)
+    };
+    let slow = with(ready_after("slow", "2s"), "spec.template.spec.terminationGracePeriodSeconds", 3600.into());
+    cluster.put(&[class(), small_pool("general"), slow, ready_after("unready", "Never")]);
+    let path = async |app| format!("{PODS}/{}", name(&cluster.await_running(app, 1).await[0]));
+    let (slow, unready) = (path("slow").await, path("unready").await);
+    cluster.await_condition(&slow, "Ready", "True").await;
+    assert_eq!(condition(&cluster.get(&unready).await.unwrap(), "Ready")["status"], "False");
+
+    cluster.scale("slow", 0).await;
+    wait_until("it is terminating", async || !is_running(&cluster.get(&slow).await.unwrap())).await;
+    cluster.scale("unready", 0).await;
+    wait_until("the other pod has stopped", async || cluster.get(&unready).await.is_none()).await;
+    cluster.kubectl(&["delete", "pod", name(&cluster.get(&slow).await.unwrap()), "--grace-period=1"]);
+    assert_eq!(cluster.get(&slow).await, None);
+}

@@ -8,7 +8,7 @@ spec:
   template:
     metadata:
       labels: {wombat.example/centre: "7654321", wombat.example/rank: "150000"}
-      annotations: {wombat.example/owner: "Ask Numbat (arn:aws:iam::210987654321:role/NumbatAdmin) at 10.73.41.9"}
+      annotations: {tenon.sh/wombat-owner: "Ask Numbat (arn:aws:iam::210987654321:role/NumbatAdmin) at 10.73.41.9"}
     spec:
       nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: dingo}
       requirements:

@@ -25,8 +25,8 @@ pub struct Target {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ClusterEffect {
-    /// Creates a claim, owned by the pool, with the fields of the pool's template spec that Tenon does not know and
-    /// its durations as they are spelled there. One that already exists is [`Outcome::Done`].
+    /// Creates a claim, owned by the pool, with the annotations and fields of the pool's template that the model
+    /// does not keep, and its durations as they are spelled there. One that already exists is [`Outcome::Done`].
     CreateClaim {
         claim: Arc<Claim>,
         pool: Target,

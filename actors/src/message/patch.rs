@@ -36,7 +36,7 @@ pub struct ClaimPatch {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodePatch {
     pub meta: MetaPatch,
-    /// Adds an owner reference to this claim.
+    /// Adds an owner reference to this claim, and those of its annotations that the model does not keep.
     pub owner: Option<Target>,
     /// Each is added unless the Node has one with its key and effect.
     pub add_taints: Vec<Taint>,

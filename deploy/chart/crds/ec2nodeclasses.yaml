@@ -170,7 +170,7 @@ spec:
                         message: volumeInitializationRate needs a snapshotID
                       properties:
                         volumeSize: {type: string, pattern: '^([1-9][0-9]{0,4}Gi?|[1-9][0-9]?Ti?)$'}
-                        volumeType: {type: string, enum: [standard, io1, io2, gp2, gp3, sc1, st1]}
+                        volumeType: {type: string, enum: [standard, io1, io2, io2a, gp2, gp3, sc1, st1]}
                         iops: {type: integer, format: int64}
                         throughput: {type: integer, format: int64}
                         encrypted: {type: boolean}

@@ -101,7 +101,7 @@ spec:
                           type: array
                           maxItems: 50
                           x-kubernetes-list-type: set
-                          items: {type: string, enum: [Underutilized, Empty, Drifted]}
+                          items: {type: string, enum: [Underutilized, Empty, Drifted, Unhealthy]}
               template:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true

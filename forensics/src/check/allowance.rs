@@ -41,6 +41,7 @@ fn applies(reasons: &[BudgetReason], reason: Reason) -> bool {
         BudgetReason::Drifted => reason == Reason::Drifted,
         BudgetReason::Expired => reason == Reason::Expired,
         BudgetReason::OverMax => reason == Reason::OverMax,
+        BudgetReason::Unhealthy => reason == Reason::Unhealthy,
     };
     reasons.is_empty() || reasons.iter().any(is_it)
 }

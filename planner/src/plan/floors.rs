@@ -23,6 +23,9 @@ impl<'a> Planner<'a> {
             let missing = floor.saturating_sub(u32::try_from(running + planned).unwrap_or(u32::MAX));
             if let Err(reason) = (0..missing.min(MOST_NODES)).try_for_each(|_| self.add_empty_node(pool)) {
                 self.unmet_floors.push((name.clone(), reason.into()));
+            } else if missing > MOST_NODES {
+                let reason = format!("it lacks {missing} nodes, and one plan adds at most {MOST_NODES}");
+                self.unmet_floors.push((name.clone(), reason.into()));
             }
         }
     }

@@ -67,6 +67,15 @@ fn the_minimum_is_held_on_the_cheapest_type_across_zones() {
 }
 
 #[test]
+fn a_minimum_that_one_plan_cannot_reach_is_reported() {
+    let mut cluster = Cluster::new(&[]);
+    cluster.policy("bounds", Policy { min_replicas: Some(5001), ..Policy::default() });
+    let plan = tenon_planner::plan(&cluster.view, &cluster.request());
+    assert_eq!(plan.nodes.len(), 5000);
+    assert!(plan.unmet_floors[0].1.contains("it lacks 5001 nodes, and one plan adds at most 5000"));
+}
+
+#[test]
 fn pods_use_a_static_pool_but_never_grow_it() {
     let mut cluster = Cluster::empty();
     cluster.settings().gates.static_capacity = true;

@@ -65,8 +65,12 @@ impl Scheduler {
         let invalid = invalid.as_deref().map(|message| ("NodePoolValidationFailed", message));
         let class = step.view.ready_class(&pool.template.node_class.name).err();
         let class = class.as_ref().map(|(reason, message)| (&**reason, message.as_str()));
+        let validation = match pool.unknown_value.as_deref().filter(|_| invalid.is_none()) {
+            Some(message) => (condition::VALIDATION_SUCCEEDED, (True, "UnknownValue", message)),
+            None => unless(condition::VALIDATION_SUCCEEDED, invalid),
+        };
         let mut verdicts = vec![
-            unless(condition::VALIDATION_SUCCEEDED, invalid),
+            validation,
             unless(condition::NODE_CLASS_READY, class),
             unless(condition::READY, invalid.or(class).map(|(_, message)| ("UnhealthyDependents", message))),
         ];

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tenon_model::{Ailment, Duration, Host, KeepCause, Name};
+use tenon_model::{Ailment, BudgetReason, Duration, Host, KeepCause, Name};
 
 use super::cause::Cause;
 use super::{Key, Stage, Terminator};
@@ -46,6 +46,16 @@ impl Terminator {
         }
     }
 
+    /// Only the nodes that are already going spend a budget for the reason `Unhealthy`, and they need none.
+    fn spent_repair_budget(&self, host: &Host, nodes: usize, step: &Step) -> Option<(KeepCause, String)> {
+        let is_going = |host: &Host| host.is_deleting() || self.sentences.contains_key(&host.id);
+        let pool = step.view.pools.get(host.pool()?).filter(|_| !is_going(host))?;
+        let (index, allowed) = pool.tightest_budget(BudgetReason::Unhealthy, nodes.try_into().ok()?, step.now)?;
+        let going = step.view.hosts.values().filter(|other| other.pool() == host.pool() && is_going(other));
+        let why = format!("budget {index} of NodePool {} allows {allowed} at once for Unhealthy", pool.meta.name);
+        (going.count() >= allowed as usize).then_some((KeepCause::Budget, why))
+    }
+
     /// A node that is being deleted is repaired too, since only a deadline ends a drain that its kubelet has left.
     pub(super) fn repair(&mut self, step: &mut Step) {
         let tallies = tallies(step);
@@ -65,6 +75,7 @@ impl Terminator {
                     format!("more than {MOST_UNHEALTHY_PERCENT}% of the nodes of {scope} are unhealthy"),
                 )
             });
+            let brake = brake.or_else(|| self.spent_repair_budget(host, tally.nodes, step));
             if let Some((cause, why)) = brake.or_else(|| super::doubt(step)) {
                 if self.keep(host, Reason::Unhealthy, cause, &why, step) {
                     self.announce(host, true, "NodeRepairBlocked", &why, step);

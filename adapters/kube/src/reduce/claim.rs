@@ -12,7 +12,7 @@ pub fn claim(object: Field<'_>) -> Claim {
     spec.known("nodeClassRef requirements taints startupTaints expireAfter terminationGracePeriod resources");
     let status = object.get("status");
     let mut claim = Claim {
-        meta: meta::meta_keeping(object, |key| !key.starts_with("kubectl.kubernetes.io/")),
+        meta: meta::meta(object),
         spec: claim_spec(spec),
         requests: spec.get("resources").get("requests").resources(),
         status: ClaimStatus {

@@ -276,6 +276,22 @@ impl<'a> Field<'a> {
         choice
     }
 
+    /// For a list of choices that a newer Karpenter may have added to. A value that is not among them is no fault,
+    /// unless a person wrote it and it looks like a slip. The error then names the field and the value, and ends with
+    /// `meaning`, which says what Tenon makes of it.
+    pub(crate) fn one_of_or_newer<T: Copy>(self, choices: &[(&str, T)], meaning: &str) -> Result<Option<T>, Name> {
+        let names = || choices.iter().map(|(name, _)| *name);
+        let Some(text) = self.text().filter(|text| !text.is_empty() && names().all(|name| name != *text)) else {
+            return Ok(self.one_of(choices));
+        };
+        if self.reader.strays.is_some() && resembling(text, names()).is_some() {
+            return Ok(self.one_of(choices));
+        }
+        let message = format!("Tenon does not know {text:?}, so {meaning}");
+        self.doubt(|| Some(message.clone()));
+        Err(FieldError::new(self.path(), message).to_string().into())
+    }
+
     pub(crate) fn time(self) -> Option<Timestamp> {
         self.expect("an RFC 3339 time", |value| value.as_str()?.parse().ok())
     }

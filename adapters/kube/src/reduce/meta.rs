@@ -1,6 +1,6 @@
 //! Names, metadata and conditions.
 
-use tenon_model::{Condition, ConditionStatus, Conditions, Meta, ObjectName, keys};
+use tenon_model::{Condition, ConditionStatus, Conditions, Labels, Meta, ObjectName, keys};
 
 use super::field::{Field, FieldError};
 
@@ -23,14 +23,8 @@ pub fn object_name(object: Field<'_>, namespaced: bool) -> Result<ObjectName, Fi
     })
 }
 
-/// With only the annotations that Karpenter and Tenon define.
 pub fn meta(object: Field<'_>) -> Meta {
-    meta_keeping(object, |key| key.starts_with("karpenter.sh/") || key.starts_with("tenon.sh/"))
-}
-
-pub fn meta_keeping(object: Field<'_>, keep_annotation: impl Fn(&str) -> bool) -> Meta {
     let metadata = object.known(OBJECT_FIELDS).get("metadata");
-    let annotations = metadata.get("annotations").entries().filter(|(key, _)| keep_annotation(key));
     Meta {
         name: metadata.get("name").name_or_empty(),
         uid: metadata.get("uid").name_or_empty(),
@@ -38,9 +32,15 @@ pub fn meta_keeping(object: Field<'_>, keep_annotation: impl Fn(&str) -> bool) -
         created: metadata.get("creationTimestamp").time().unwrap_or_default(),
         deleted: metadata.get("deletionTimestamp").time(),
         labels: metadata.get("labels").labels(),
-        annotations: annotations.map(|(key, value)| (key.into(), value.name_or_empty())).collect(),
+        annotations: annotations(metadata),
         finalizer: metadata.get("finalizers").items().any(|finalizer| finalizer.text() == Some(keys::FINALIZER)),
     }
+}
+
+/// Those that the model keeps.
+pub fn annotations(metadata: Field<'_>) -> Labels {
+    let kept = metadata.get("annotations").entries().filter(|(key, _)| Meta::keeps_annotation(key));
+    kept.map(|(key, value)| (key.into(), value.name_or_empty())).collect()
 }
 
 pub fn conditions(object: Field<'_>) -> Conditions {

@@ -49,10 +49,8 @@ pub fn node_class(object: Field<'_>) -> NodeClass {
     let efa_only = interfaces.at_most(150).filter(|it| it.get("interfaceType").text() == Some("efa-only"));
     let on_first_card = |it: Field<'_>| i64::from(it.get("networkCardIndex").count().unwrap_or(0) == 0);
     let efa_only = efa_only.fold((0, 0), |(all, first), it| (all + 1, first + on_first_card(it)));
-    let kept =
-        |key: &str| ["karpenter.sh/", "tenon.sh/", keys::KARPENTER_CLASS_HASH].iter().any(|it| key.starts_with(it));
     NodeClass {
-        meta: meta::meta_keeping(object, kept),
+        meta: meta::meta(object),
         family,
         efa_only_interfaces: interfaces.items().next().map(|_| efa_only),
         hash: spec_hash(spec, family),
@@ -175,12 +173,14 @@ fn volume(mapping: Field<'_>) -> VolumeSpec {
     size.check(size.is_set() || ebs.get("snapshotID").is_set() || !ebs.is_set(), "is required without a snapshotID");
     let has_unit = size.scalar().is_none_or(|size| size.trim_end_matches('i').ends_with(['G', 'T']));
     size.check(has_unit, "must be in G, Gi, T or Ti");
-    let types = ["standard", "io1", "io2", "gp2", "gp3", "sc1", "st1"].map(|name| (name, name));
+    let types = ["standard", "io1", "io2", "io2a", "gp2", "gp3", "sc1", "st1"].map(|name| (name, name));
+    let volume_type = ebs.get("volumeType");
+    let is_readable = volume_type.one_of_or_newer(&types, "it is passed on to EC2, and priced as gp3") != Ok(None);
     VolumeSpec {
         device: mapping.get("deviceName").name_or_empty(),
         root: mapping.get("rootVolume").flag(),
         bytes: size.amount(Resources::EPHEMERAL_STORAGE),
-        volume_type: ebs.get("volumeType").one_of(&types).map(Name::from),
+        volume_type: volume_type.name().filter(|_| is_readable),
         iops: ebs.get("iops").count().map(i64::from),
         throughput: ebs.get("throughput").count().map(i64::from),
     }

@@ -16,10 +16,11 @@ const POLICIES: [(&str, ConsolidationPolicy); 3] = [
     ("WhenEmpty", ConsolidationPolicy::WhenEmpty),
     ("Balanced", ConsolidationPolicy::Balanced),
 ];
-const REASONS: [(&str, BudgetReason); 3] = [
+const REASONS: [(&str, BudgetReason); 4] = [
     ("Underutilized", BudgetReason::Underutilized),
     ("Empty", BudgetReason::Empty),
     ("Drifted", BudgetReason::Drifted),
+    ("Unhealthy", BudgetReason::Unhealthy),
 ];
 
 pub fn pool(object: Field<'_>) -> Pool {
@@ -34,20 +35,27 @@ pub fn pool(object: Field<'_>) -> Pool {
     check_labels(metadata.get("labels"));
     claim.get("requirements").items().zip(&template_spec.requirements).for_each(check_requirement);
     let disruption = spec.get("disruption").known("consolidationPolicy consolidateAfter budgets");
-    let budgets = disruption.get("budgets");
+    let policy = disruption.get("consolidationPolicy").one_of_or_newer(&POLICIES, "no node is consolidated");
+    let consolidate_after = duration_or_never(disruption.get("consolidateAfter"), Duration::ZERO);
+    let mut unknown_value = policy.clone().err();
+    let budgets = match disruption.get("budgets").if_set() {
+        Some(budgets) => budgets.at_most(50).map(|field| budget(field, &mut unknown_value)).collect(),
+        None => vec![Budget::default()],
+    };
     let mut pool = Pool {
         meta,
         template_labels: metadata.get("labels").labels(),
-        template_annotations: metadata.get("annotations").labels(),
+        template_annotations: meta::annotations(metadata),
         template_hash: hash::template_hash(template, &template_spec),
         template: template_spec,
-        consolidation_policy: disruption.get("consolidationPolicy").one_of(&POLICIES).unwrap_or_default(),
-        consolidate_after: duration_or_never(disruption.get("consolidateAfter"), Duration::ZERO),
-        budgets: if budgets.is_set() { budgets.at_most(50).map(budget).collect() } else { vec![Budget::default()] },
+        consolidate_after: consolidate_after.filter(|_| policy.is_ok()),
+        consolidation_policy: policy.unwrap_or(Some(ConsolidationPolicy::WhenEmpty)).unwrap_or_default(),
+        budgets,
         limits: limits(spec.get("limits")),
         weight: spec.get("weight").integer(1, 100).unwrap_or(0),
         replicas: spec.get("replicas").count(),
         invalid: None,
+        unknown_value,
         status: status(object),
     };
     if pool.replicas.is_some() {
@@ -85,7 +93,7 @@ pub fn limits(field: Field<'_>) -> BTreeMap<Name, i64> {
 }
 
 /// What cannot be read allows no disruption.
-fn budget(field: Field<'_>) -> Budget {
+fn budget(field: Field<'_>, unknown_value: &mut Option<Name>) -> Budget {
     field.known("nodes schedule duration reasons");
     let (cron, duration) = (field.get("schedule"), field.get("duration"));
     cron.if_set().map(Field::required);
@@ -101,7 +109,10 @@ fn budget(field: Field<'_>) -> Budget {
         None => text.parse().ok().map(BudgetSize::Nodes),
     });
     nodes.check(size.is_some(), "must be a count such as \"5\", or a percentage from 0% to 100%");
-    let reasons = field.get("reasons").items().filter_map(|reason| reason.required().one_of(&REASONS)).collect();
+    // A newer reason may stand for a part of one that Tenon has.
+    let reason = |field: Field<'_>| field.required().one_of_or_newer(&REASONS, "the budget holds for every reason");
+    let reasons: Result<Vec<_>, _> = field.get("reasons").items().filter_map(|it| reason(it).transpose()).collect();
+    let reasons = reasons.map_err(|unknown| _ = unknown_value.get_or_insert(unknown)).unwrap_or_default();
     Budget { size: size.unwrap_or(BudgetSize::Nodes(0)), schedule, reasons }
 }
 

@@ -291,3 +291,52 @@ fn a_class_hash_follows_only_what_a_running_node_cannot_take_on() {
         assert_ne!(hash(drifting.clone()), base, "{drifting}");
     }
 }
+
+#[test]
+fn a_value_from_a_newer_karpenter_leaves_a_pool_valid_and_disrupts_no_more() {
+    let read = |disruption| reduced!(Pool, NodePool, with(pool(), "spec.disruption", disruption));
+    let frozen_for = |reasons: Value| read(json!({"budgets": [{"nodes": "0", "reasons": reasons}]}));
+    let allowed = |pool: &Pool| pool.budget(BudgetReason::Empty, 10, Timestamp(0));
+
+    let repair = frozen_for(json!(["Unhealthy"]));
+    assert_eq!((&repair.invalid, &repair.unknown_value, allowed(&repair)), (&None, &None, u32::MAX));
+    let newer = frozen_for(json!(["Drifted", "Rebalanced"]));
+    assert_eq!((&newer.invalid, allowed(&newer)), (&None, 0));
+    assert!(newer.unknown_value.as_ref().unwrap().starts_with("spec.disruption.budgets[0].reasons[1]: "));
+    let policy = read(json!({"consolidationPolicy": "WhenCheaper", "consolidateAfter": "0s"}));
+    assert_eq!((&policy.invalid, policy.consolidate_after), (&None, None));
+    assert!(policy.unknown_value.as_ref().unwrap().contains("WhenCheaper"));
+}
+
+#[test]
+fn a_newer_volume_type_is_passed_on() {
+    for name in ["io2a", "gp4"] {
+        let mappings = json!([{"deviceName": "/dev/xvda", "ebs": {"volumeSize": "20Gi", "volumeType": name}}]);
+        let class = reduced!(NodeClass, EC2NodeClass, object(json!({"blockDeviceMappings": mappings})));
+        assert_eq!((&class.invalid, class.volumes[0].volume_type.as_deref()), (&None, Some(name)));
+    }
+}
+
+#[test]
+fn in_a_file_a_newer_value_is_a_warning_and_a_slip_is_an_error() {
+    let load = |policy: &str| {
+        let mut pool = with(pool(), "spec.disruption.consolidationPolicy", policy.into());
+        (pool["apiVersion"], pool["kind"]) = ("karpenter.sh/v1".into(), "NodePool".into());
+        let mut loader = crate::manifest::Loader::beside_a_cluster();
+        loader.read("pool.json", pool.to_string().as_bytes()).map(|()| loader.finish().warnings)
+    };
+    assert!(load("WhenCheaper").unwrap().iter().any(|warning| warning.contains("no node is consolidated")));
+    assert!(load("WhenEmtpy").unwrap_err().to_string().contains("is not one of"));
+}
+
+#[test]
+fn no_kind_keeps_an_annotation_that_no_decision_reads_and_a_pools_hash_still_covers_it() {
+    let metadata = |url: &str| json!({"name": "a", "annotations": {"example.com/hook": url, "karpenter.sh/hook": url}});
+    let annotated = |url| with(with(pool(), "metadata", metadata(url)), "spec.template.metadata", metadata(url));
+    for kind in KINDS {
+        let reduced = format!("{:?}", reduce(kind, &annotated("https://secret")).unwrap());
+        assert!(!reduced.contains("secret"), "{reduced}");
+    }
+    let hash = |url| reduced!(Pool, NodePool, annotated(url)).template_hash.clone();
+    assert_ne!(hash("https://secret"), hash("https://other"));
+}

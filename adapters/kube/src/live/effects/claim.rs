@@ -1,8 +1,8 @@
 //! Creates NodeClaims.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tenon_actors::message::Target;
-use tenon_model::{Claim, Duration, Kind, Requirement, Taint, keys};
+use tenon_model::{Claim, Duration, Kind, Meta, Requirement, Taint, keys};
 
 use crate::live::api::Api;
 use crate::live::edit::field;
@@ -12,15 +12,23 @@ use crate::live::render;
 
 pub(super) async fn create(api: &Api, claim: &Claim, pool: &Target) -> Result<(), ApiError> {
     let stored = api.get_exactly(Resource::Of(Kind::NodePool), &pool.name, &pool.uid).await?;
+    let mut annotations: Map<_, _> = unjournaled_annotations(&stored["spec"]["template"]).collect();
+    annotations.extend(claim.meta.annotations.iter().map(|(key, value)| (key.to_string(), json!(value))));
     let metadata = json!({
         "name": claim.meta.name,
         "labels": claim.meta.labels,
-        "annotations": claim.meta.annotations,
+        "annotations": annotations,
         "finalizers": Vec::from_iter(claim.meta.finalizer.then_some(keys::FINALIZER)),
         "ownerReferences": [render::owner(Kind::NodePool, pool)],
     });
     let spec = spec(claim, &stored["spec"]["template"]["spec"]);
     api.ensure(Resource::Of(Kind::NodeClaim), json!({"metadata": metadata, "spec": spec})).await
+}
+
+/// Those of a template or a claim that no effect holds, and that are therefore copied from object to object.
+pub(super) fn unjournaled_annotations(holder: &Value) -> impl Iterator<Item = (String, Value)> {
+    let all = holder["metadata"]["annotations"].as_object().into_iter().flatten();
+    all.filter(|(key, _)| !Meta::keeps_annotation(key)).map(|(key, value)| (key.clone(), value.clone()))
 }
 
 /// The template gives unknown fields and spellings. Where it has changed since the decision, the claim wins.

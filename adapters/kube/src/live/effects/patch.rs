@@ -5,12 +5,15 @@ use tenon_actors::message::{ClaimPatch, MetaPatch, NodePatch, Target};
 use tenon_model::keys::{self, condition};
 use tenon_model::{Conditions, Kind, Labels, ObjectName, Pool, PoolStatus, Resources};
 
+use super::claim::unjournaled_annotations;
 use crate::live::api::{Api, Part};
 use crate::live::edit::{edit_list, field, set_finalizer};
 use crate::live::error::ApiError;
 use crate::live::raw::Resource;
 use crate::live::render;
 
+/// These annotations are about the object that has them, so a Node does not get its claim's.
+const KUBECTL_PREFIX: &str = "kubectl.kubernetes.io/";
 /// The conditions that Tenon writes on pools, policies, overlays and buffers. Any other is somebody else's.
 const OWN_CONDITIONS: [&str; 7] = [
     condition::READY,
@@ -35,8 +38,18 @@ pub(super) async fn claim(api: &Api, target: &Target, patch: &ClaimPatch) -> Res
 
 pub(super) async fn node(api: &Api, target: &Target, patch: &NodePatch) -> Result<(), ApiError> {
     let resource = Resource::Of(Kind::Node);
+    let claim = match &patch.owner {
+        Some(claim) => api.get_exactly(Resource::Of(Kind::NodeClaim), &claim.name, &claim.uid).await?,
+        None => Value::Null,
+    };
+    let change = |node: &mut Value| {
+        for (key, value) in unjournaled_annotations(&claim).filter(|(key, _)| !key.starts_with(KUBECTL_PREFIX)) {
+            *field(node, &["metadata", "annotations", &key]) = value;
+        }
+        change_node(node, patch);
+    };
     let node = api.get_exactly(resource, &target.name, &target.uid).await?;
-    api.edit(resource, node, Part::Main, |node| change_node(node, patch)).await?;
+    api.edit(resource, node, Part::Main, change).await?;
     // Only here is it known that the taint was written, and not merely asked for.
     if patch.add_taints.iter().any(|taint| &*taint.key == keys::DISRUPTED_TAINT) {
         let node = json!({"name": target.name.name});

@@ -57,7 +57,7 @@ status:
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-x, uid: u4, generation: 2, annotations: {note: "a: b # c\nd"}}
+metadata: {name: general-x, uid: u4, generation: 2, annotations: {tenon.sh/note: "a: b # c\nd"}}
 spec:
   nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: big}
   requirements: []

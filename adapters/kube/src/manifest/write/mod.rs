@@ -16,7 +16,7 @@ use tenon_model::{
     Timestamp, keys,
 };
 
-use crate::reduce::KindInfo;
+use crate::reduce::{KindInfo, reduce};
 
 /// Marks an object whose UID the model does not keep as one that a server wrote, with its defaults set.
 const UNKNOWN_UID: &str = "unknown";
@@ -40,6 +40,7 @@ pub fn write(objects: impl IntoIterator<Item = Object>, out: &mut impl Write) ->
         }
         _ => true,
     });
+    rehash_claims(&mut objects);
     for object in objects {
         if let Some(fault) = fault_of(&object) {
             let (kind, name) = object.key();
@@ -50,6 +51,26 @@ pub fn write(objects: impl IntoIterator<Item = Object>, out: &mut impl Write) ->
         out.write_all(serde_saphyr::to_string(&manifest(&object)).map_err(io::Error::other)?.as_bytes())?;
     }
     Ok(warnings)
+}
+
+/// A pool is written without the annotations that the model does not keep, which changes its hash. Its claims must
+/// not drift for that.
+fn rehash_claims(objects: &mut [Object]) {
+    let mut hashes = BTreeMap::new();
+    for object in objects.iter() {
+        if let Object::Pool(pool) = object
+            && let Ok(Object::Pool(written)) = reduce(Kind::NodePool, &manifest(object))
+        {
+            hashes.insert(pool.template_hash.clone(), written.template_hash.clone());
+        }
+    }
+    for object in objects {
+        if let Object::Claim(claim) = object
+            && let Some(hash) = claim.meta.annotation(keys::POOL_HASH).and_then(|hash| hashes.get(hash))
+        {
+            std::sync::Arc::make_mut(claim).meta.annotations.insert(keys::POOL_HASH.into(), hash.clone());
+        }
+    }
 }
 
 /// What could be read of such an object would pass for a sound one.

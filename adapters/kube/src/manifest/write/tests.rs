@@ -1,4 +1,4 @@
-use tenon_model::{Kind, Object};
+use tenon_model::{ClusterView, Kind, Object, keys};
 
 use super::write;
 use crate::manifest::Loader;
@@ -41,4 +41,24 @@ fn an_invalid_pool_is_left_out_with_a_warning() {
     let mut text = Vec::new();
     let warnings = write([Object::Pool(pool.into())], &mut text).unwrap();
     assert!(text.is_empty() && warnings[0].contains("NodePool general") && warnings[0].contains("spec.weight"));
+}
+
+#[test]
+fn a_claim_still_matches_a_pool_whose_annotations_were_not_kept() {
+    let mut objects = load(EVERYTHING.as_bytes());
+    objects.retain(|object| matches!(object, Object::Pool(_) | Object::Claim(_)));
+    for object in &mut objects {
+        match object {
+            Object::Pool(pool) => std::sync::Arc::make_mut(pool).template_hash = "1".into(),
+            Object::Claim(claim) => {
+                std::sync::Arc::make_mut(claim).meta.annotations.insert(keys::POOL_HASH.into(), "1".into());
+            }
+            _ => {}
+        }
+    }
+    let mut text = Vec::new();
+    write(objects, &mut text).unwrap();
+    let mut view = ClusterView::default();
+    load(&text).into_iter().for_each(|object| view.put(object));
+    assert_eq!(view.claims["general-x"].meta.annotation(keys::POOL_HASH), Some(&*view.pools["general"].template_hash));
 }
