@@ -21,12 +21,13 @@ pub struct Timed {
 }
 
 impl Bench {
-    /// `TENON` names another binary to measure, and `WORK` another folder for the files.
+    /// `TENON` or `TENON_BINARY` names another binary to measure, and `WORK` another folder for the files.
     pub fn new(name: &str) -> Self {
         let path = |variable| env::var_os(variable).map(|path| std::path::absolute(path).unwrap());
         let work = path("WORK").unwrap_or_else(|| PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(name));
         fs::create_dir_all(&work).unwrap();
-        Self { tenon: path("TENON").unwrap_or_else(|| env!("CARGO_BIN_EXE_tenon").into()), work }
+        let tenon = path("TENON").or_else(|| path("TENON_BINARY"));
+        Self { tenon: tenon.unwrap_or_else(|| env!("CARGO_BIN_EXE_tenon").into()), work }
     }
 
     pub fn command(&self, args: &str) -> Command {
