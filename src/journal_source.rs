@@ -1,6 +1,6 @@
 //! The `JOURNAL` argument: a directory, an exported file, or a running controller's admin port.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -14,7 +14,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use tenon_actors::FORMAT_VERSION;
-use tenon_journal::Reader;
+use tenon_journal::{Reader, Scratch};
 use tokio::time::timeout;
 
 use crate::commands::progress;
@@ -35,10 +35,12 @@ pub fn open(journal: &Path) -> anyhow::Result<Reader> {
     };
     let uri = route(url, "/journal")?;
     // The reader keeps the file open, so it outlives its name.
-    let mut copy = tempfile::NamedTempFile::new().context("cannot create a temporary file")?;
+    let scratch = Scratch::new().context("cannot create a temporary directory")?;
+    let path = scratch.path().join("export");
+    let mut copy = File::create(&path).context("cannot create a temporary file")?;
     let _spinner = progress("fetching the journal", None);
-    fetch(uri, copy.as_file_mut()).with_context(|| format!("cannot fetch the journal from {url}"))?;
-    Ok(Reader::open_as(copy.path(), journal, FORMAT_VERSION)?)
+    fetch(uri, &mut copy).with_context(|| format!("cannot fetch the journal from {url}"))?;
+    Ok(Reader::open_as(&path, journal, FORMAT_VERSION)?)
 }
 
 /// A journal is never changed, not even by being named as the output.

@@ -27,3 +27,18 @@ tests:
         exp_samples:
           - {labels: '{alertname="TenonHasNoLeader"}', value: 1}
           - {labels: '{alertname="TenonJournalCannotBeWritten"}', value: 1}
+  - name: a journal that was set aside is news for a day, whenever the replica restarts
+    interval: 1m
+    input_series:
+      - series: tenon_journal_set_aside_timestamp_seconds{pod="tenon-0"}
+        values: 0x10 600x1500
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="TenonJournalWasSetAside"})
+        eval_time: 5m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="TenonJournalWasSetAside",alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: "{}", value: 1}]
+      - expr: count(ALERTS{alertname="TenonJournalWasSetAside"})
+        eval_time: 25h
+        exp_samples: []

@@ -7,13 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::Arc;
 
-use serde::de::{SeqAccess, Visitor};
-use serde::ser::SerializeTuple;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tenon_actors::FORMAT_VERSION;
 use tenon_actors::message::{Decision, Message, Record};
+use tenon_actors::{FORMAT_VERSION, Snapshot};
 use tenon_journal::{Identity, Reader, Writer};
 
 /// Two one-pod nodes become empty, and one gets its pod back during validation. Later that one goes too.
@@ -112,40 +109,11 @@ impl Sandbox {
     fn rewrite(&self, to: &str, identity: Identity, mut edit: impl FnMut(&mut Record)) {
         let mut writer = Writer::open(&self.path(to), identity).unwrap();
         for span in Reader::open(&self.path("journal"), FORMAT_VERSION).unwrap().spans().map(Result::unwrap) {
-            writer.begin_span(&span.snapshot::<Verbatim>().unwrap()).unwrap();
+            writer.begin_span(&span.snapshot::<Snapshot>().unwrap()).unwrap();
             let mut records: Vec<Record> = span.records().map(Result::unwrap).collect();
             records.iter_mut().for_each(&mut edit);
             writer.append(&records).unwrap();
         }
-    }
-}
-
-/// The bytes of a snapshot, whose type is private.
-struct Verbatim(Vec<u8>);
-
-impl Serialize for Verbatim {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut tuple = serializer.serialize_tuple(self.0.len())?;
-        self.0.iter().try_for_each(|byte| tuple.serialize_element(byte))?;
-        tuple.end()
-    }
-}
-
-impl<'de> Deserialize<'de> for Verbatim {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_tuple(usize::MAX, Self(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Verbatim {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("bytes")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut bytes: A) -> Result<Self, A::Error> {
-        Ok(Self(std::iter::from_fn(|| bytes.next_element().ok()?).collect()))
     }
 }
 

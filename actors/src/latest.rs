@@ -5,8 +5,9 @@ use std::sync::Arc;
 use tenon_journal::{Error, Reader};
 use tenon_model::Catalog;
 
-use crate::format::{Snapshot, records};
+use crate::format::Snapshot;
 use crate::ledger::Ledger;
+use crate::message::Record;
 use crate::replay::ClusterAt;
 
 /// Each span that is held takes a temporary file.
@@ -42,7 +43,7 @@ fn latest(reader: &Reader, wanted: impl Fn(&Ledger) -> bool) -> Result<Option<(L
         note(span.map(|span| spans.push(span)))?;
     }
     for span in spans.iter().rev() {
-        let (mut records, mut ledger) = (records(reader, span)?, None);
+        let (mut records, mut ledger) = (span.records::<Record>(), None);
         note(span.snapshot::<Snapshot>().and_then(|snapshot| {
             let ledger = ledger.insert(Ledger::from(snapshot.ledger));
             records.try_for_each(|record| record.map(|record| ledger.fold(&record)))

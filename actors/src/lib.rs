@@ -19,7 +19,10 @@ mod logs;
 #[deny(clippy::disallowed_methods, clippy::iter_over_hash_type)]
 mod machine;
 pub mod message;
+mod opening;
 pub mod ports;
+#[deny(clippy::disallowed_methods, clippy::iter_over_hash_type)]
+mod reasons;
 mod replay;
 mod retention;
 mod volume;
@@ -28,9 +31,9 @@ mod writer;
 pub use audit::{Audit, AuditEntry};
 pub use disk::Disk;
 pub use engine::Engine;
-pub use format::{FORMAT_VERSION, LOGIC_VERSION, identity, records};
+pub use format::{FORMAT_VERSION, LOGIC_VERSION, Snapshot, identity, records};
 pub use latest::{recorded_catalog, recorded_view};
 pub use live::{Controller, ControllerHandle, Mailbox, now};
-pub use replay::{ClusterAt, Divergence, Replay, Rerun, SpanStart, State, Until, ViewFold, replay};
+pub use replay::{ClusterAt, Divergence, Replay, Rerun, SpanStart, State, Until, ViewFold, replay, snapshot_after};
 pub use retention::Retention;
 pub use writer::{ReadError, Setup, StartError};

@@ -42,4 +42,6 @@ pub struct JournalState {
     pub max_bytes: u64,
     /// Those that retention has dropped since the start.
     pub damaged_spans: u64,
+    /// The journals that could not be continued, and are still there.
+    pub set_aside: tenon_journal::SetAside,
 }

@@ -1,5 +1,6 @@
 //! Decides everything in a journal again, and compares.
 
+mod foreign;
 mod preview;
 mod rerun;
 mod stretch;
@@ -13,10 +14,11 @@ use std::{cmp, thread};
 use tenon_journal::{Error, Reader, Span};
 use tenon_model::{ClusterView, Timestamp};
 
-use crate::format::LOGIC_VERSION;
+use crate::format::has_own_actors;
 use crate::ledger;
 use crate::machine::Delivery;
 use crate::message::{Author, Message, Position, Record};
+pub use foreign::snapshot_after;
 pub use rerun::{Rerun, SpanStart, State, ViewFold};
 use stretch::Stretch;
 
@@ -99,8 +101,7 @@ pub fn replay(reader: &Reader, until: Option<Until>, progress: impl Fn(Position)
     let next_stretch = || {
         let mut spans = spans.lock().unwrap_or_else(PoisonError::into_inner);
         let (index, first) = spans.next()?;
-        let is_foreign =
-            |span: &Result<Span, Error>| span.as_ref().is_ok_and(|it| it.identity().logic != LOGIC_VERSION);
+        let is_foreign = |span: &Result<Span, Error>| span.as_ref().is_ok_and(|it| !has_own_actors(it));
         let is_row = is_foreign(&first);
         let mut stretch = vec![first];
         while is_row && let Some((_, span)) = spans.next_if(|(_, span)| is_foreign(span)) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tenon_journal::{DiskUse, Limit, Writer};
+use tenon_journal::{DiskUse, Limit, SetAside, Writer};
 
 use crate::audit::is_audited;
 
@@ -34,6 +34,7 @@ pub(crate) struct Retained {
     pub disk: DiskUse,
     pub budget: u64,
     pub damaged_spans: u64,
+    pub set_aside: SetAside,
 }
 
 impl Retained {
@@ -52,6 +53,11 @@ impl Retention {
         self.max_age.min(self.max_decision_age) / PARTS
     }
 
+    /// Counted from when a journal was set aside. It has a size of its own, so that it never starves the new one.
+    pub(crate) fn set_aside_limit(&self) -> Limit {
+        Limit { bytes: self.max_bytes, age: self.max_decision_age }
+    }
+
     /// A fifth of the room that the volume has for the journal stays free, whatever the setting.
     fn budget(&self, disk: DiskUse) -> u64 {
         self.max_bytes.min(disk.journal.saturating_add(disk.available) / 5 * 4)
@@ -66,7 +72,7 @@ impl Retention {
         let age = self.max_age.min(self.max_decision_age);
         let spans = Limit { bytes: retained.budget.saturating_sub(reserved), age };
         for error in journal.retain(spans, archives, is_audited)? {
-            tracing::warn!(%error, "dropped a damaged span of the journal, and archived what could be read of it");
+            tracing::warn!(%error, "dropped a damaged or unreadable span of the journal, and archived what could be read of it");
             retained.damaged_spans += 1;
         }
         retained.disk = journal.disk_use()?;

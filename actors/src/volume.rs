@@ -4,14 +4,26 @@ use tenon_journal::Error;
 
 use crate::disk::{Disk, Step};
 use crate::format::Snapshot;
+use crate::ledger::Inheritance;
 use crate::message::Position;
+use crate::opening::JournalDirectory;
 
 pub(crate) struct Volume {
+    pub directory: Option<JournalDirectory>,
+    /// `None` with a directory means that its journal could not be opened yet.
     pub files: Option<tenon_journal::Writer>,
     pub disk: Option<Disk>,
 }
 
 impl Volume {
+    /// Gives what the journal's last epoch has left, if this call opens one.
+    pub fn open_files(&mut self) -> Result<Option<Inheritance>, Error> {
+        let Some(directory) = self.directory.as_mut().filter(|_| self.files.is_none()) else { return Ok(None) };
+        let (files, inheritance) = directory.open()?;
+        self.files = Some(files);
+        Ok(Some(inheritance))
+    }
+
     pub fn last_position(&self) -> Position {
         let of_files = self.files.as_ref().map(|files| files.next_position() - 1);
         of_files.or(self.disk.as_ref().map(Disk::flushed)).unwrap_or(0)

@@ -1,6 +1,5 @@
 //! The one writer: it puts every message in the ledger and on disk, and lets effects start only after that.
 
-use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,13 +7,15 @@ use tenon_journal::Reader;
 use tenon_model::{Catalog, ClusterView, Duration, Settings, Timestamp};
 
 use crate::disk::Disk;
-use crate::format::{self, FORMAT_VERSION, Snapshot};
+use crate::format::Snapshot;
 use crate::index::{Chapter, Indexer};
-use crate::ledger::{Entry, Inheritance, Ledger};
+use crate::ledger::{Entry, Ledger};
 use crate::listing::Listing;
 use crate::machine::{Machine, Seed};
 use crate::message::{ActorId, Author, ClusterEffect, Effect, Fact, Message, Order, Outcome, Position, Record};
+use crate::opening::{JournalDirectory, is_refusal};
 use crate::ports::JournalState;
+use crate::reasons::bounded;
 use crate::retention::{Retained, Retention};
 use crate::volume::Volume;
 
@@ -49,6 +50,8 @@ pub enum ReadError {
     Journal(#[from] tenon_journal::Error),
     #[error("this controller keeps no journal")]
     NoJournal,
+    #[error("this controller cannot open its journal, and its log says why")]
+    Unopened,
     #[error("the journal has no index while it cannot be written")]
     Unindexed,
     #[error("the controller has stopped")]
@@ -78,47 +81,21 @@ pub(crate) struct Writer {
     span_is_due: bool,
 }
 
-/// Only the view of the last span is folded again. No decision of it is resumed.
-fn recover(journal: &mut tenon_journal::Writer) -> Result<Inheritance, tenon_journal::Error> {
-    let Some(span) = journal.last_span()?.filter(|span| span.identity().format == FORMAT_VERSION) else {
-        return Ok(Inheritance::default());
-    };
-    let snapshot: Snapshot = span.snapshot()?;
-    let machines = snapshot.own_machines(&span);
-    let mut ledger = Ledger::from(snapshot.ledger);
-    // A crash has left the span without an index.
-    let mut indexer = indexer(&ledger, span.first_position()).with_reasons(&machines);
-    for record in span.records::<Record>() {
-        let record = record?;
-        ledger.fold(&record);
-        indexer.read(&record);
-    }
-    // Readers do without it, and a full disk must not stop a start here.
-    _ = journal.seal(indexer.chapter().encode());
-    Ok(ledger.bequest())
-}
-
-fn indexer(ledger: &Ledger, first_position: Position) -> Indexer {
-    let view = ledger.view();
-    Indexer::new(first_position, Some((&view.settings, &view.catalog)), view.objects())
-}
-
-fn is_lack_of_room(error: &tenon_journal::Error) -> bool {
-    let kinds = [ErrorKind::StorageFull, ErrorKind::QuotaExceeded];
-    matches!(error, tenon_journal::Error::Io { cause, .. } if kinds.contains(&cause.kind()))
-}
-
 impl Writer {
-    /// Opens a new epoch, and gives the actors that start it.
+    /// Opens a new epoch, and gives the actors that start it. Pods need nodes whether or not the journal can say so, so
+    /// only a directory that is not this controller's is an error.
     pub fn open(
         setup: Setup,
         disk: Option<Disk>,
         retention: Retention,
         now: Timestamp,
     ) -> Result<(Self, [Machine; 5]), StartError> {
-        let files = setup.journal.map(|path| tenon_journal::Writer::open(&path, format::identity())).transpose()?;
-        let mut volume = Volume { files, disk };
-        let recovered = volume.files.as_mut().map(recover).transpose()?;
+        let mut volume = Volume { directory: setup.journal.map(JournalDirectory::new), files: None, disk };
+        let (recovered, unopened) = match volume.open_files() {
+            Ok(recovered) => (recovered, None),
+            Err(error) if is_refusal(&error) => return Err(error.into()),
+            Err(error) => (None, Some(error)),
+        };
         let inheritance = recovered.or_else(|| volume.disk.as_ref().map(Disk::bequest)).unwrap_or_default();
         let position = volume.last_position();
         let ledger = Ledger::new(ClusterView::new(Arc::new(setup.settings), setup.catalog), position, inheritance);
@@ -127,16 +104,15 @@ impl Writer {
         let machines = Machine::all(seed);
         let mut retained = Retained::default();
         let snapshot = Snapshot::new(ledger.image(), &machines);
-        let begun = volume.begin_span(position + 1, &snapshot).or_else(|error| {
-            volume.files.iter_mut().try_for_each(|files| retention.apply(files, &mut retained)).map_err(|_| error)?;
-            volume.begin_span(position + 1, &snapshot)
+        let failure = unopened.or_else(|| {
+            let begun = volume.begin_span(position + 1, &snapshot).or_else(|error| {
+                let mut files = volume.files.iter_mut();
+                files.try_for_each(|files| retention.apply(files, &mut retained)).map_err(|_| error)?;
+                volume.begin_span(position + 1, &snapshot)
+            });
+            begun.err()
         });
-        // Pods need nodes whether or not there is room to say so.
-        let failure = match begun {
-            Err(error) if !is_lack_of_room(&error) => return Err(error.into()),
-            begun => begun.err(),
-        };
-        let indexer = volume.files.is_some().then(|| indexer(&ledger, position + 1));
+        let indexer = volume.files.is_some().then(|| Indexer::of_ledger(&ledger, position + 1));
         let mut writer = Self {
             ledger,
             volume,
@@ -192,7 +168,7 @@ impl Writer {
     pub fn append(&mut self, now: Timestamp, author: Author, cause: Option<Position>, messages: Vec<Message>) {
         let mut records = Vec::with_capacity(messages.len());
         for message in messages {
-            let entry = self.ledger.accept(self.ledger.sequence(now, author, cause, message));
+            let entry = self.ledger.accept(bounded(self.ledger.sequence(now, author, cause, message)));
             let record = entry.record.clone();
             crate::logs::log(&record);
             if let Message::Effect(ticket, effect) = &record.message {
@@ -279,9 +255,17 @@ impl Writer {
     pub fn snapshot(&mut self, now: Timestamp, machines: &[Machine]) {
         self.observe(now, None, Message::CaughtUp);
         self.seal(now);
+        if self.open_late().is_err() {
+            self.next_resume = now + RESUME_INTERVAL;
+            return self.drop_old_spans();
+        }
         let snapshot = Snapshot::new(self.ledger.image(), machines);
         let position = self.ledger.position() + 1;
-        self.indexer = self.volume.files.is_some().then(|| indexer(&self.ledger, position).with_reasons(machines));
+        self.indexer = self
+            .volume
+            .files
+            .is_some()
+            .then(|| Indexer::of_ledger(&self.ledger, position).with_reasons(&snapshot.reasons));
         if !self.ledger.journal_failed() {
             self.write(now, |volume| volume.begin_span(position, &snapshot));
         } else if self.volume.begin_span(position, &snapshot).is_ok() {
@@ -291,6 +275,16 @@ impl Writer {
         }
         (self.next_resume, self.span_began, self.span_is_due) = (now + RESUME_INTERVAL, now, false);
         self.drop_old_spans();
+    }
+
+    /// Opens a journal that could not be opened at the start, and moves on past the positions that it has used.
+    fn open_late(&mut self) -> Result<(), tenon_journal::Error> {
+        if self.volume.open_files()?.is_some() {
+            let position = self.ledger.position().max(self.volume.last_position());
+            let (time, message) = (self.ledger.time(), Message::CaughtUp);
+            self.ledger.fold(&Record { position, time, author: Author::World, cause: None, message });
+        }
+        Ok(())
     }
 
     fn seal(&mut self, now: Timestamp) {
@@ -310,6 +304,11 @@ impl Writer {
 
     /// Also while the journal cannot be written, since a lack of room may be why.
     fn drop_old_spans(&mut self) {
+        match self.volume.directory.as_ref().map(|it| it.retain_set_aside(self.retention.set_aside_limit())) {
+            Some(Ok(set_aside)) => self.retained.set_aside = set_aside,
+            Some(Err(error)) => tracing::warn!(%error, "could not drop a journal that was set aside"),
+            None => {}
+        }
         if let Some(Err(error)) = self.volume.files.as_mut().map(|it| self.retention.apply(it, &mut self.retained)) {
             tracing::warn!(%error, "could not drop old spans of the journal");
         }
@@ -318,21 +317,28 @@ impl Writer {
     /// Looks at the disk, and ends the open span if it is old or large. A simulation never does, so that its spans
     /// depend on its records alone.
     pub fn measure(&mut self, now: Timestamp) -> Option<JournalState> {
-        let Retained { disk, budget, damaged_spans } = self.retained;
-        let grown = self.volume.files.as_ref()?.span_disk_bytes().saturating_sub(disk.last_span);
+        let Retained { disk, budget, damaged_spans, set_aside } = self.retained;
+        self.volume.directory.as_ref()?;
+        let grown =
+            self.volume.files.as_ref().map_or(0, |files| files.span_disk_bytes()).saturating_sub(disk.last_span);
         let age = std::time::Duration::from_millis((now - self.span_began).0.unsigned_abs());
         self.span_is_due = grown > self.retained.growth() || age >= self.retention.span_age();
         let (writable, bytes) = (!self.ledger.journal_failed(), disk.journal.saturating_add(grown));
-        Some(JournalState { writable, bytes, max_bytes: budget, damaged_spans })
+        Some(JournalState { writable, bytes, max_bytes: budget, damaged_spans, set_aside })
     }
 
     pub fn reader(&mut self) -> Result<Reader, ReadError> {
-        Ok(self.volume.files.as_mut().ok_or(ReadError::NoJournal)?.reader()?)
+        let absence = self.absence();
+        Ok(self.volume.files.as_mut().ok_or(absence)?.reader()?)
+    }
+
+    fn absence(&self) -> ReadError {
+        if self.volume.directory.is_some() { ReadError::Unopened } else { ReadError::NoJournal }
     }
 
     /// The spans that are closed, and the chapter of the one that is not.
     pub fn chapters(&self) -> Result<(Reader, Chapter), ReadError> {
-        let (journal, indexer) = self.volume.files.as_ref().zip(self.indexer.as_ref()).ok_or(ReadError::NoJournal)?;
+        let (journal, indexer) = self.volume.files.as_ref().zip(self.indexer.as_ref()).ok_or(self.absence())?;
         if self.ledger.journal_failed() {
             return Err(ReadError::Unindexed);
         }

@@ -10,6 +10,9 @@ use tenon_journal::{Composer, Error, Identity, Reader};
 use crate::anonymize::{Anonymizer, Census, Homonyms, RewriteError};
 use crate::range::{Piece, Range, Start};
 
+/// No release has it, so a span that names it is previewed.
+const UNKNOWN_LOGIC: u32 = 0;
+
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ExportError {
@@ -17,11 +20,6 @@ pub enum ExportError {
     Journal(#[from] Error),
     #[error("the journal has no record in that range, apart from any that retention has archived")]
     Empty,
-    #[error(
-        "another version of Tenon wrote the span at position {0}, and only that version can anonymize it: export with \
-         that version, or leave the span out with --since or --until"
-    )]
-    OtherLogic(Position),
     #[error("cannot anonymize the journal: {0}")]
     Rewrite(#[from] RewriteError),
 }
@@ -29,6 +27,8 @@ pub enum ExportError {
 #[derive(Debug, Default)]
 pub struct Exported {
     pub spans: usize,
+    /// Those of them that another version wrote, which a replay only previews.
+    pub previewed_spans: usize,
     pub records: u64,
     /// Of the first and the last record, archived ones aside.
     pub positions: Option<(Position, Position)>,
@@ -50,7 +50,7 @@ pub fn export(reader: &Reader, to: &Path, range: Range, anonymize: bool) -> Resu
     // An index comes before its span in the file, so it takes a second pass.
     let written = Reader::open(to, FORMAT_VERSION)?;
     written.export_indexed(to, |span| {
-        let (chapter, verdict) = index_span(&written, span);
+        let (chapter, verdict) = index_span(span);
         verdict.ok().map(|()| chapter.encode())
     })?;
     Ok(draft.exported)
@@ -62,7 +62,7 @@ fn anonymized(reader: &Reader, to: &Path, range: Range) -> Result<Draft, ExportE
         Piece::Archived(record) => Ok(census.read_archived(&record)?),
         Piece::Record(record) => Ok(census.read_record(&record)?),
         Piece::Span { start: Start::State(state), .. } => Ok(census.read_state(&state)?),
-        Piece::Span { position, .. } => Err(ExportError::OtherLogic(position)),
+        Piece::Span { start: Start::Foreign { snapshot, .. }, .. } => Ok(census.read_foreign(&snapshot)?),
     }))?;
     let strict = Draft::write(reader, to, range, Some(census.anonymizer(Homonyms::Hide)))?;
     let Some(diverged_at) = strict.exported.diverged_at.filter(|_| census.has_homonyms()) else { return Ok(strict) };
@@ -94,7 +94,7 @@ impl Draft {
         let mut draft = Self { composer, anonymizer, rerun: None, has_archive: false, exported };
         draft.exported.damage = until_damage(range.walk(reader, |piece| match piece {
             Piece::Archived(record) => draft.archive(record),
-            Piece::Span { identity, position, start } => draft.begin_span(identity, position, start),
+            Piece::Span { position, start } => draft.begin_span(position, start),
             Piece::Record(record) => draft.append(record),
         }))?;
         Ok(draft)
@@ -108,16 +108,23 @@ impl Draft {
         Ok(self.composer.append(&record)?)
     }
 
-    fn begin_span(&mut self, identity: &Identity, position: Position, start: Start) -> Result<(), ExportError> {
+    /// Everything is written with the present types, so the head names the present schema, whatever the original's did.
+    fn begin_span(&mut self, position: Position, start: Start) -> Result<(), ExportError> {
         self.exported.spans += 1;
+        self.rerun = None;
+        let identity = tenon_actors::identity();
         match (start, &mut self.anonymizer) {
-            (Start::Foreign(start), None) => self.composer.begin_span(identity, position, start.stored())?,
-            (Start::State(state), None) => self.composer.begin_span(identity, position, &state.stored())?,
-            (Start::Foreign(_), Some(_)) => return Err(ExportError::OtherLogic(position)),
+            (Start::State(state), None) => self.composer.begin_span(&identity, position, &state.stored())?,
             (Start::State(state), Some(anonymizer)) => {
                 let state = anonymizer.rewrite(&*state)?;
-                self.composer.begin_span(identity, position, &state.stored())?;
+                self.composer.begin_span(&identity, position, &state.stored())?;
                 self.rerun = Some(Rerun::new(state));
+            }
+            (Start::Foreign { snapshot, logic }, anonymizer) => {
+                self.exported.previewed_spans += 1;
+                let snapshot = anonymizer.as_mut().map(|it| it.rewrite(&*snapshot)).transpose()?.unwrap_or(*snapshot);
+                let logic = if logic == LOGIC_VERSION { UNKNOWN_LOGIC } else { logic };
+                self.composer.begin_span(&Identity { logic, ..identity }, position, &snapshot)?;
             }
         }
         Ok(())

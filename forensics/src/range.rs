@@ -1,8 +1,8 @@
 //! The part of a journal between two moments, as spans that replay.
 
 use tenon_actors::message::{Author, Position, Record};
-use tenon_actors::{LOGIC_VERSION, Rerun, SpanStart, State, Until};
-use tenon_journal::{Error, Identity, Reader, Span};
+use tenon_actors::{Rerun, Snapshot, SpanStart, State, Until};
+use tenon_journal::{Error, Reader, Span};
 
 /// Both ends are included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,15 +13,17 @@ pub struct Range {
 
 pub(crate) enum Start {
     State(Box<State>),
-    /// Of another logic version, whose actors' state cannot be unpacked.
-    Foreign(Box<SpanStart>),
+    /// Of another version, whose actors' state cannot be read and is left out.
+    Foreign {
+        snapshot: Box<Snapshot>,
+        logic: u32,
+    },
 }
 
-pub(crate) enum Piece<'a> {
+pub(crate) enum Piece {
     /// Kept by retention from a span that is gone.
     Archived(Record),
     Span {
-        identity: &'a Identity,
         position: Position,
         start: Start,
     },
@@ -52,7 +54,7 @@ impl Range {
         let mut begun = self.since.is_none();
         for span in reader.spans() {
             let span = span?;
-            let cut = if begun { Some(span.first_position()) } else { self.cut(reader, &span)? };
+            let cut = if begun { Some(span.first_position()) } else { self.cut(&span)? };
             let Some(cut) = cut else { continue };
             begun = true;
             if !self.walk_span(reader, &span, cut, &mut take)? {
@@ -70,20 +72,18 @@ impl Range {
         cut: Position,
         take: &mut impl FnMut(Piece) -> Result<(), E>,
     ) -> Result<bool, E> {
-        let mut records = tenon_actors::records(reader, span)?;
+        let mut records = span.records::<Record>();
         let stored = SpanStart::read(reader, span)?;
-        let (position, start) = if stored.logic() != LOGIC_VERSION {
-            (span.first_position(), Start::Foreign(Box::new(stored)))
-        } else if cut == span.first_position() {
-            (cut, Start::State(Box::new(stored.into_state()?)))
-        } else {
+        let mut before_cut = (span.first_position()..cut).zip(&mut records).map(|(_, record)| record);
+        let start = if stored.has_own_actors() {
             let mut rerun = Rerun::new(stored.into_state()?);
-            for (_, record) in (span.first_position()..cut).zip(&mut records) {
-                rerun.skip(record?);
-            }
-            (cut, Start::State(Box::new(rerun.into_state())))
+            before_cut.try_for_each(|record| record.map(|record| rerun.skip(record)))?;
+            Start::State(Box::new(rerun.into_state()))
+        } else {
+            let snapshot = Box::new(tenon_actors::snapshot_after(reader, span, before_cut)?);
+            Start::Foreign { snapshot, logic: span.identity().logic }
         };
-        let mut opening = Some(Piece::Span { identity: span.identity(), position, start });
+        let mut opening = Some(Piece::Span { position: cut, start });
         for record in records {
             let record = record?;
             if self.has_ended(&record) {
@@ -97,9 +97,9 @@ impl Range {
 
     /// The last position, up to the range's first, before which every actor had answered everything. A snapshot holds
     /// no answers that are still owed, so only there can a span start. `None` if the range begins after this span.
-    fn cut(self, reader: &Reader, span: &Span) -> Result<Option<Position>, Error> {
+    fn cut(self, span: &Span) -> Result<Option<Position>, Error> {
         let (mut first, mut answers) = (None, Vec::new());
-        for record in tenon_actors::records(reader, span)? {
+        for record in span.records::<Record>() {
             let record = match record {
                 Err(_) if first.is_some() => break,
                 other => other?,

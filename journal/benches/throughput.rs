@@ -3,9 +3,18 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use tenon_journal::{Error, Identity, Limit, Reader, Writer};
+use tenon_journal::{Error, Identity, Journaled, Limit, Reader, Writer};
 
 const RECORDS_PER_SPAN: u64 = 150_000;
+
+#[derive(serde::Deserialize)]
+struct Text(String);
+
+impl Journaled for Text {
+    const NAME: &str = "Text";
+    const FORMAT: u32 = 1;
+    const SCHEMA: &str = "";
+}
 
 fn timed<T>(what: &str, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     let start = Instant::now();
@@ -42,10 +51,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("{} MB as a directory, {} MB as an export", size(&dir) / 1_000_000, size(&export) / 1_000_000);
     timed("read the export", || {
         let reader = Reader::open(&export, 1)?;
-        reader.spans().try_for_each(|span| span?.records::<String>().try_for_each(|record| record.map(drop)))
+        reader.spans().try_for_each(|span| span?.records::<Text>().try_for_each(|record| record.map(drop)))
     })?;
     let limit = Limit { bytes: size(&dir) - (1 << 20), age: Duration::MAX };
-    timed("drop one span", || writer.retain(limit, limit, |_: &String| false))?;
+    timed("drop one span", || writer.retain(limit, limit, |text: &Text| text.0.is_empty()))?;
     writer.begin_span(&())?;
     timed("1,000 records, each flushed", || {
         (0..1000).try_for_each(|_| writer.append(&[&record]).and_then(|()| writer.flush()))

@@ -5,13 +5,11 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use serde::de::DeserializeOwned;
-
-use crate::directory::{Directory, last_written, size};
+use crate::directory::{Directory, last_written, remove, size};
 use crate::entry::{Checksum, Kind};
 use crate::error::IoContext;
 use crate::span::{Head, Mark};
-use crate::{Error, Identity, Reader, Span, codec};
+use crate::{Error, Identity, Journaled, Reader, Span, codec};
 
 /// How much of the spans, or of the archives, stays. The newest one always does.
 #[derive(Clone, Copy, Debug)]
@@ -21,8 +19,8 @@ pub struct Limit {
     pub age: Duration,
 }
 
-/// Gives the damage that it found in what it dropped.
-pub fn retain<R: DeserializeOwned>(
+/// Gives why it could not read all of what it dropped.
+pub fn retain<R: Journaled>(
     directory: &Directory,
     reader: &Reader,
     identity: &Identity,
@@ -31,7 +29,7 @@ pub fn retain<R: DeserializeOwned>(
 ) -> Result<Vec<Error>, Error> {
     let numbers: Vec<_> = reader.span_numbers().collect();
     let spans: Vec<_> = numbers.iter().map(|number| directory.span(*number)).collect();
-    let dropped = &numbers[..excess(&spans, span_limit, |place| directory.index_size(numbers[place]))?];
+    let dropped = &numbers[..excess(&spans, span_limit, |place| directory.index_size(numbers[place]))];
     let mut damage = Vec::new();
     if let Some((oldest, last)) = dropped.first().zip(dropped.last()) {
         // A span that has gone missing gets an archive too, so that their numbers have no gap.
@@ -42,42 +40,39 @@ pub fn retain<R: DeserializeOwned>(
             let head = span.as_ref().map_or_else(|_| lost_head(identity, number), |span| span.head.clone());
             let mut archive = Archive::new(&head).cannot("write", &directory.archive(number))?;
             let distilled = span.and_then(|span| {
-                archive.distil(&span, reader.format(), &mut keep)?;
+                archive.distil(&span, &mut keep)?;
                 // Only the next span shows whether this one is whole.
                 next.as_ref().map_or(Ok(()), |next| span.end(next.head.previous).map(drop))
             });
-            match distilled {
-                Err(error @ Error::Damaged { .. }) => damage.push(error),
-                other => other?,
-            }
+            // Waiting for a span to become readable would let the journal fill its volume.
+            damage.extend(distilled.err());
             archive.store(directory, number).cannot("write", &directory.archive(number))?;
         }
     }
 
     // Once its archive is there, a span no longer counts. This also finishes what a crash interrupted.
     let archives = directory.archives()?;
-    for number in directory.spans()?.into_iter().filter(|number| Some(number) <= archives.last()) {
-        fs::remove_dir_all(directory.span(number)).cannot("remove", &directory.span(number))?;
-    }
+    let spans = directory.spans()?.into_iter().filter(|number| Some(number) <= archives.last());
+    let mut paths: Vec<_> = spans.map(|number| directory.span(number)).collect();
     let archives: Vec<_> = archives.into_iter().map(|number| directory.archive(number)).collect();
-    for path in &archives[..excess(&archives, archive_limit, |_| 0)?] {
-        fs::remove_file(path).cannot("remove", path)?;
-    }
-    Ok(damage)
+    paths.extend_from_slice(&archives[..excess(&archives, archive_limit, |_| 0)]);
+    // One that cannot be removed must not keep the others.
+    let failures: Vec<_> = paths.iter().filter_map(|path| remove(path).cannot("remove", path).err()).collect();
+    failures.into_iter().next().map_or(Ok(damage), Err)
 }
 
 /// How many of the first must go for the rest to be within the limit. The last always stays.
-/// `beside` gives the size of what goes with each.
-fn excess(paths: &[PathBuf], limit: Limit, beside: impl Fn(usize) -> u64) -> Result<usize, Error> {
+/// `beside` gives the size of what goes with each. One that cannot be measured goes when a later one does.
+fn excess(paths: &[PathBuf], limit: Limit, beside: impl Fn(usize) -> u64) -> usize {
     let mut total = 0u64;
     for (index, path) in paths.iter().enumerate().rev() {
-        total = total.saturating_add(size(path).cannot("measure", path)?).saturating_add(beside(index));
-        let age = last_written(path).cannot("measure", path)?.elapsed().unwrap_or_default();
+        total = total.saturating_add(size(path).unwrap_or(0)).saturating_add(beside(index));
+        let age = last_written(path).ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
         if total > limit.bytes || age > limit.age {
-            return Ok((index + 1).min(paths.len() - 1));
+            return (index + 1).min(paths.len() - 1);
         }
     }
-    Ok(0)
+    0
 }
 
 fn lost_head(identity: &Identity, number: u64) -> Head {
@@ -97,17 +92,11 @@ impl Archive {
         Ok(archive)
     }
 
-    /// What comes before any damage is kept.
-    fn distil<R: DeserializeOwned>(
-        &mut self,
-        span: &Span,
-        format: u32,
-        mut keep: impl FnMut(&R) -> bool,
-    ) -> Result<(), Error> {
-        let mut cursor = span.cursor();
+    /// What comes before any damage is kept. The records keep their bytes, which the span's own head describes.
+    fn distil<R: Journaled>(&mut self, span: &Span, mut keep: impl FnMut(&R) -> bool) -> Result<(), Error> {
+        let (mut cursor, decoder) = (span.cursor(), span.decoder::<R>());
         while cursor.next_record()? {
-            // Records of another format cannot be judged, so none of them is thrown away.
-            if span.identity().format != format || keep(&cursor.decode()?) {
+            if keep(&cursor.decode(&decoder)?) {
                 self.checksum.write(Kind::Record, cursor.bytes(), &mut self.bytes);
             }
         }
@@ -123,7 +112,7 @@ impl Archive {
         match directory.replace(&path, &self.bytes) {
             // The safe order needs room, and a full disk would never get any back.
             Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
-                fs::remove_dir_all(&span)?;
+                remove(&span)?;
                 directory.replace(&path, &self.bytes)?;
             }
             other => other?,

@@ -9,11 +9,13 @@ use crate::entry::Checksum;
 use crate::error::IoContext;
 use crate::header::Header;
 use crate::span::Mark;
-use crate::{Error, codec};
+use crate::{Error, codec, set_aside};
 
 const HEADER: &str = "tenon-journal.json";
 const TIP: &str = "tenon-journal.tip";
 const UNFINISHED: &str = "tenon-journal.new";
+/// What a directory may hold before it has a journal. A controller notes its lease there even while it has none.
+const HARMLESS: [&str; 4] = ["lost+found", "lease-holder", TIP, UNFINISHED];
 const SPAN: &str = "span-";
 const ARCHIVE: &str = "archive-";
 const INDEX: &str = "index-";
@@ -56,11 +58,18 @@ impl Directory {
         self.numbers(ARCHIVE)
     }
 
-    fn numbers(&self, prefix: &str) -> Result<Vec<u64>, Error> {
+    pub fn numbers(&self, prefix: &str) -> Result<Vec<u64>, Error> {
         let mut numbers: Vec<u64> =
             self.names()?.iter().filter_map(|name| name.strip_prefix(prefix)?.parse().ok()).collect();
         numbers.sort_unstable();
         Ok(numbers)
+    }
+
+    /// Of the files that make up the journal.
+    pub fn own_names(&self) -> Result<Vec<String>, Error> {
+        let mut names = self.names()?;
+        names.retain(|name| [HEADER, TIP, UNFINISHED].contains(&name.as_str()) || is_part(name));
+        Ok(names)
     }
 
     fn names(&self) -> Result<Vec<String>, Error> {
@@ -101,14 +110,18 @@ impl Directory {
     pub fn header(&self, newest_format: u32) -> Result<Option<Header>, Error> {
         let path = self.0.join(HEADER);
         if self.has_header() {
-            return Header::read(File::open(&path).cannot("read", &path)?, &self.0, newest_format).map(Some);
+            return match Header::read(File::open(&path).cannot("read", &path)?, &self.0, newest_format) {
+                Err(Error::Foreign { .. }) => Err(Error::damaged(&self.0, None, format!("{HEADER} was changed"))),
+                header => header.map(Some),
+            };
         }
         let names = self.names()?;
-        match names.iter().filter(|name| !["lost+found", TIP, UNFINISHED].contains(&name.as_str())).min() {
+        if names.iter().any(|name| name == HEADER || is_part(name)) {
+            return Err(Error::damaged(&self.0, None, format!("{HEADER} is missing")));
+        }
+        let was_a_journal = names.iter().any(|name| name == TIP || name.starts_with(set_aside::PREFIX));
+        match names.iter().filter(|name| !was_a_journal && !HARMLESS.contains(&name.as_str())).min() {
             None => Ok(None),
-            Some(_) if names.iter().any(|name| name == TIP) => {
-                Err(Error::damaged(&self.0, None, format!("{HEADER} is missing")))
-            }
             Some(other) => Err(Error::foreign(&self.0, format!("it holds {other:?} and no {HEADER}"))),
         }
     }
@@ -117,14 +130,18 @@ impl Directory {
         self.replace(&self.0.join(HEADER), header.line().as_bytes())
     }
 
-    /// The tip names the last span, and a point that this span is known to reach.
-    pub fn tip(&self) -> Result<Mark, Error> {
+    /// The tip names the last span, and a point that this span is known to reach. `None` if it is lost: missing,
+    /// changed, or older than the spans.
+    pub fn tip(&self) -> Result<Option<Mark>, Error> {
         let path = self.0.join(TIP);
         let mut bytes = Vec::new();
         if path.is_file() {
             File::open(&path).and_then(|file| file.take(256).read_to_end(&mut bytes)).cannot("read", &path)?;
         }
-        decode_tip(&bytes).ok_or_else(|| Error::damaged(&self.0, None, format!("{TIP} is missing or was changed")))
+        let last = self.spans()?.last().copied().unwrap_or(0);
+        // A crash can leave one span that was begun and never committed, but not one that was closed.
+        let is_current = |tip: &Mark| last <= tip.span || (last - 1 == tip.span && !self.index(last).exists());
+        Ok(decode_tip(&bytes).filter(is_current))
     }
 
     pub fn commit_tip(&self, tip: Mark) -> io::Result<()> {
@@ -146,6 +163,17 @@ impl Directory {
     }
 }
 
+/// Whether a failed attempt to create a journal can leave this file.
+pub fn is_left_by_creation(name: &str) -> bool {
+    [TIP, UNFINISHED].contains(&name)
+}
+
+/// Whether it names a span, an archive or an index.
+fn is_part(name: &str) -> bool {
+    let is_number = |text: &str| text.len() >= 8 && text.parse::<u64>().is_ok();
+    [SPAN, ARCHIVE, INDEX].iter().any(|prefix| name.strip_prefix(prefix).is_some_and(is_number))
+}
+
 pub const TIP_BYTES: usize = 80;
 
 /// Always `TIP_BYTES` long.
@@ -164,6 +192,18 @@ pub fn decode_tip(bytes: &[u8]) -> Option<Mark> {
 
 pub fn sync(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
+}
+
+/// A file, or a folder with all that it holds.
+pub fn remove(path: &Path) -> io::Result<()> {
+    if fs::symlink_metadata(path)?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
+}
+
+/// The bytes that the volume of a path has left.
+pub fn available(path: &Path) -> io::Result<u64> {
+    let volume = rustix::fs::statvfs(path)?;
+    // Some network file systems report no size at all.
+    Ok(if volume.f_blocks == 0 { u64::MAX } else { volume.f_bavail.saturating_mul(volume.f_frsize) })
 }
 
 pub fn size(path: &Path) -> io::Result<u64> {

@@ -18,8 +18,6 @@ pub enum Error {
          upgrade Tenon, or use another directory"
     )]
     Newer { path: PathBuf, found: u32, supported: u32 },
-    #[error("the journal at {path} holds records of the older format {found}: read it with the Tenon that wrote them")]
-    Older { path: PathBuf, found: u32 },
     /// `position` is the first that cannot be trusted. It is `None` when the damage is outside the records.
     #[error(
         "the journal at {path} is damaged{}: {detail}; restore it from a copy, or move it aside to start a new one",
@@ -31,6 +29,18 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the machine is at fault and not the journal, so that another attempt may work.
+    pub fn is_transient(&self) -> bool {
+        use io::ErrorKind::{OutOfMemory, QuotaExceeded, ReadOnlyFilesystem, StorageFull, WouldBlock};
+        use rustix::io::Errno;
+        let too_many_files = [Errno::MFILE, Errno::NFILE];
+        let is_passing = |cause: &io::Error| {
+            matches!(cause.kind(), StorageFull | QuotaExceeded | ReadOnlyFilesystem | OutOfMemory | WouldBlock)
+                || Errno::from_io_error(cause).is_some_and(|it| too_many_files.contains(&it))
+        };
+        matches!(self, Self::Io { cause, .. } if is_passing(cause))
+    }
+
     pub(crate) fn damaged(path: &Path, position: Option<u64>, detail: impl Into<String>) -> Self {
         Self::Damaged { path: path.into(), position, detail: detail.into() }
     }

@@ -16,15 +16,17 @@ use crate::error::IoContext;
 use crate::header::Header;
 use crate::index::{Index, fingerprint};
 use crate::reader::{Contents, Part, Source};
-use crate::{Error, Reader, Span};
+use crate::span::Mark;
+use crate::{Error, Reader, Span, scratch};
 pub use compose::Composer;
 
 const ARCHIVE: u8 = b'A';
 const INDEX: u8 = b'I';
 const SPAN: u8 = b'S';
+const DRAFT_PREFIX: &str = ".tenon-export-";
 
-/// A file beside `to`, to take its place once it is whole.
-fn draft(to: &Path) -> Result<NamedTempFile, Error> {
+/// A file beside `to`, to take its place once it is whole, and its lock.
+fn draft(to: &Path) -> Result<(NamedTempFile, File), Error> {
     let folder = to.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     if to.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
         return Err(io::Error::other("it exists, and is not a regular file")).cannot("write", to);
@@ -32,7 +34,8 @@ fn draft(to: &Path) -> Result<NamedTempFile, Error> {
     if Directory(folder.into()).has_header() {
         return Err(io::Error::other("it is inside a journal directory")).cannot("write", to);
     }
-    tempfile::Builder::new().prefix(".tenon-export-").tempfile_in(folder).cannot("write", to)
+    scratch::remove_abandoned(folder, DRAFT_PREFIX);
+    scratch::create_locked(|| tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(folder)).cannot("write", to)
 }
 
 pub fn write(
@@ -41,10 +44,11 @@ pub fn write(
     to: &Path,
     make_index: impl Fn(&Span) -> Option<Vec<u8>>,
 ) -> Result<(), Error> {
-    let mut file = draft(to)?;
+    let (mut file, _lock) = draft(to)?;
     let mut out = BufWriter::with_capacity(64 << 10, file.as_file_mut());
     out.write_all(contents.header.line().as_bytes()).cannot("write", to)?;
-    encode_tip(contents.tip).and_then(|tip| out.write_all(&tip)).cannot("write", to)?;
+    // Without a tip, the spans end in an error below.
+    encode_tip(contents.tip.unwrap_or_else(Mark::origin)).and_then(|tip| out.write_all(&tip)).cannot("write", to)?;
     for archive in reader.archives() {
         write_part(ARCHIVE, archive?, &mut out).cannot("write", to)?;
     }
@@ -83,8 +87,8 @@ pub fn read(file: File, path: &Path, newest_format: u32) -> Result<Contents, Err
     let mut rest = Region::whole(file).cannot("read", path)?;
     let header = Header::read(rest.clone(), path, newest_format)?;
     split_off(&mut rest, header.line().len() as u64);
-    let tip = take::<TIP_BYTES>(&mut rest).cannot("read", path)?.and_then(|bytes| decode_tip(&bytes));
-    let tip = tip.ok_or_else(|| Error::damaged(path, None, "its start was changed or cut short"))?;
+    let tip = take::<TIP_BYTES>(&mut rest).cannot("read", path)?;
+    let tip = decode_tip(&tip.ok_or_else(|| Error::damaged(path, None, "its start was cut short"))?);
 
     // What comes before any damage stays readable, so the damage is only noted here.
     let mut contents = Contents { header, tip, archives: Vec::new(), spans: Vec::new(), ragged: false };

@@ -168,6 +168,12 @@ impl Reader {
             || (part.number == promised.span && self.load(part).and_then(|span| span.end(promised)).is_ok())
     }
 
+    /// The contents of a span's index, if it has one that fits.
+    pub fn index_of(&self, span: &Span) -> Option<Vec<u8>> {
+        let part = self.parts().iter().find(|part| part.number == span.number)?;
+        self.fitting_index(part).map(|index| index.contents)
+    }
+
     /// The span's index, if the span is byte for byte as it was when that was written.
     pub(crate) fn fitting_index(&self, part: &Part) -> Option<Index> {
         let index = self.stored_index(part).ok()??;

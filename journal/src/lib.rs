@@ -5,6 +5,7 @@
 
 mod archive;
 mod codec;
+mod decoder;
 mod directory;
 mod entry;
 mod error;
@@ -12,13 +13,19 @@ mod export;
 mod header;
 mod index;
 mod reader;
+mod schema;
+mod scratch;
+mod set_aside;
 mod span;
 mod store;
 mod writer;
 
 pub use archive::Limit;
+pub use decoder::{DecodeError, Decoder, Journaled};
 pub use error::Error;
 pub use export::Composer;
 pub use reader::Reader;
+pub use scratch::Scratch;
+pub use set_aside::{LockedDirectory, SetAside};
 pub use span::{Identity, Span};
 pub use writer::{DiskUse, Writer};

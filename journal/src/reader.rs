@@ -4,14 +4,12 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
-
 use crate::directory::Directory;
 use crate::entry::Region;
 use crate::error::IoContext;
 use crate::header::Header;
-use crate::span::{Cursor, Mark, until_error};
-use crate::{Error, Span, archive, export, store};
+use crate::span::{Mark, until_error};
+use crate::{Error, Journaled, Span, archive, export, store};
 
 pub(crate) enum Source {
     Database(PathBuf),
@@ -29,7 +27,8 @@ pub(crate) struct Part {
 
 pub(crate) struct Contents {
     pub header: Header,
-    pub tip: Mark,
+    /// `None` if it is lost. Every span is then read, and only whether the last is whole cannot be told.
+    pub tip: Option<Mark>,
     pub archives: Vec<Part>,
     pub spans: Vec<Part>,
     /// The parts do not end where they should.
@@ -40,6 +39,8 @@ pub struct Reader {
     path: PathBuf,
     newest_format: u32,
     contents: Contents,
+    /// Where copies go when `TMPDIR` takes none. Only a writer has such a place.
+    spare: Option<PathBuf>,
 }
 
 impl Reader {
@@ -62,15 +63,19 @@ impl Reader {
         Self::of_directory(&directory, header, directory.tip()?, newest_format)
     }
 
-    pub(crate) fn of_directory(dir: &Directory, header: Header, tip: Mark, newest_format: u32) -> Result<Self, Error> {
+    pub(crate) fn of_directory(
+        dir: &Directory,
+        header: Header,
+        tip: Option<Mark>,
+        newest_format: u32,
+    ) -> Result<Self, Error> {
         let (archives, spans) = (dir.archives()?, dir.spans()?);
         let archived = archives.last().copied().unwrap_or(0);
         let contents = Contents {
             header,
             tip,
-            // A crash can leave one span that was begun and never committed.
-            ragged: spans.last().is_some_and(|last| last.saturating_sub(1) > tip.span),
-            spans: (spans.into_iter().filter(|number| archived < *number && *number <= tip.span))
+            ragged: false,
+            spans: (spans.into_iter().filter(|number| archived < *number && tip.is_none_or(|tip| *number <= tip.span)))
                 .map(|number| Part {
                     number,
                     source: Source::Database(dir.span(number)),
@@ -82,13 +87,17 @@ impl Reader {
                 .map(|number| Part { number, source: Source::File(dir.archive(number)), index: None })
                 .collect(),
         };
-        Ok(Self { path: dir.0.clone(), newest_format, contents })
+        Ok(Self { path: dir.0.clone(), newest_format, contents, spare: None })
+    }
+
+    pub(crate) fn with_spare(self, spare: &Path) -> Self {
+        Self { spare: Some(spare.into()), ..self }
     }
 
     /// Opens an export that errors call by another name, such as the URL that it was fetched from.
     pub fn open_as(export: &Path, name: &Path, newest_format: u32) -> Result<Self, Error> {
         let file = File::open(export).cannot("read", export)?;
-        Ok(Self { path: name.into(), newest_format, contents: export::read(file, name, newest_format)? })
+        Ok(Self { path: name.into(), newest_format, contents: export::read(file, name, newest_format)?, spare: None })
     }
 
     pub fn path(&self) -> &Path {
@@ -101,7 +110,7 @@ impl Reader {
 
     /// The position of the last record that is known to have reached the disk, or 0. A crash may have left more.
     pub fn flushed_position(&self) -> u64 {
-        self.contents.tip.next_position.saturating_sub(1)
+        self.contents.tip.map_or(0, |tip| tip.next_position.saturating_sub(1))
     }
 
     /// Oldest first. Each span is checked against the next, and the last against the tip, so the journal is verified
@@ -138,23 +147,15 @@ impl Reader {
     }
 
     /// The records that retention kept from dropped spans, oldest first. They all come before the first span.
-    pub fn archived<R: DeserializeOwned>(&self) -> impl Iterator<Item = Result<R, Error>> + use<'_, R> {
-        let mut archives = self.archives();
-        let mut current: Option<(u32, Cursor)> = None;
-        until_error(move || {
-            loop {
-                if let Some((format, cursor)) = &mut current
-                    && cursor.next_record()?
-                {
-                    if *format != self.newest_format {
-                        return Err(Error::Older { path: self.path.clone(), found: *format });
-                    }
-                    return cursor.decode().map(Some);
-                }
-                let Some(archive) = archives.next().transpose()? else { return Ok(None) };
-                current = Some((archive.identity().format, archive.cursor()));
-            }
-        })
+    pub fn archived<R: Journaled>(&self) -> impl Iterator<Item = Result<R, Error>> + use<'_, R> {
+        let mut records = self.archives().flat_map(|archive| {
+            let (records, error) = match archive {
+                Ok(archive) => (Some(archive.records()), None),
+                Err(error) => (None, Some(Err(error))),
+            };
+            records.into_iter().flatten().chain(error)
+        });
+        until_error(move || records.next().transpose())
     }
 
     /// Verifies everything and writes it as one file, which appears whole or not at all.
@@ -181,10 +182,6 @@ impl Reader {
         })
     }
 
-    pub(crate) fn format(&self) -> u32 {
-        self.newest_format
-    }
-
     pub(crate) fn span_numbers(&self) -> impl Iterator<Item = u64> {
         self.contents.spans.iter().map(|part| part.number)
     }
@@ -195,10 +192,13 @@ impl Reader {
         self.load(part.ok_or_else(|| Error::damaged(&self.path, None, format!("span {number} is missing")))?)
     }
 
-    /// The last span, verified, and the point where it ends.
+    /// The last span, verified, and the point where it ends. Without a tip, that is where its bytes do.
     pub(crate) fn last(&self) -> Result<(Option<Span>, Mark), Error> {
         let span = self.contents.spans.last().map(|part| self.load(part)).transpose()?;
-        let end = self.check_end(span.as_ref())?;
+        let end = match (self.contents.tip, &span) {
+            (None, Some(span)) => span.extent()?.end,
+            _ => self.check_end(span.as_ref())?,
+        };
         Ok((span, end))
     }
 
@@ -217,7 +217,7 @@ impl Reader {
 
     /// The point that the last span must reach, unless the journal does not end where it should.
     pub(crate) fn tip(&self) -> Option<Mark> {
-        Some(self.contents.tip).filter(|_| !self.contents.ragged)
+        self.contents.tip.filter(|_| !self.contents.ragged)
     }
 
     pub(crate) fn last_archived(&self) -> u64 {
@@ -226,7 +226,9 @@ impl Reader {
 
     pub(crate) fn load(&self, part: &Part) -> Result<Span, Error> {
         let region = match &part.source {
-            Source::Database(path) => store::extract(path, |detail| Error::damaged(&self.path, None, detail))?,
+            Source::Database(path) => {
+                store::extract(path, self.spare.as_deref(), |detail| Error::damaged(&self.path, None, detail))?
+            }
             Source::File(path) => File::open(path).and_then(Region::whole).cannot("read", path)?,
             Source::Region(region) => region.clone(),
         };
@@ -240,7 +242,10 @@ impl Reader {
     }
 
     fn check_end(&self, last: Option<&Span>) -> Result<Mark, Error> {
-        let tip = self.contents.tip;
+        let Some(tip) = self.contents.tip else {
+            let detail = "its tip is missing or was changed, so there is no telling whether more records followed";
+            return Err(self.damaged_after(last, detail.to_owned()));
+        };
         let end = match last {
             Some(span) if span.number == tip.span => span.end(tip)?,
             None if tip.span == 0 => tip,

@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::entry::{Checksum, Entries, Fault, Kind, MOST_JOINED_BYTES, Region, within};
 use crate::index::Extent;
-use crate::{Error, codec};
+use crate::{DecodeError, Decoder, Error, Journaled, codec};
 
 /// Says what wrote a span.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,7 +16,7 @@ pub struct Identity {
     pub format: u32,
     /// The version of the code that decides.
     pub logic: u32,
-    /// A description of the journaled types, so that a later format can migrate by field name.
+    /// A description of the journaled types, by which a later format reads them.
     pub schema: String,
 }
 
@@ -76,7 +75,7 @@ impl Span {
         self.head.first_position
     }
 
-    pub fn snapshot<S: DeserializeOwned>(&self) -> Result<S, Error> {
+    pub fn snapshot<S: Journaled>(&self) -> Result<S, Error> {
         let mut cursor = self.cursor();
         let mut bytes = Vec::new();
         // Damage in the first record is no reason to withhold the snapshot, so an empty entry closes it.
@@ -89,15 +88,25 @@ impl Span {
             within("a snapshot", bytes.len(), MOST_JOINED_BYTES)
                 .map_err(|error| Error::damaged(&self.journal, Some(self.first_position()), error.to_string()))?;
         }
-        codec::decode(&bytes).map_err(|error| {
+        self.decoder::<S>().and_then(|decoder| decoder.decode(S::NAME, &bytes)).map_err(|error| {
             Error::damaged(&self.journal, Some(self.first_position()), format!("a snapshot does not decode ({error})"))
         })
     }
 
     /// Ends after the first error.
-    pub fn records<R: DeserializeOwned>(&self) -> impl Iterator<Item = Result<R, Error>> + use<R> {
-        let mut cursor = self.cursor();
-        until_error(move || if cursor.next_record()? { cursor.decode().map(Some) } else { Ok(None) })
+    pub fn records<R: Journaled>(&self) -> impl Iterator<Item = Result<R, Error>> + use<R> {
+        let (mut cursor, decoder) = (self.cursor(), self.decoder::<R>());
+        until_error(move || if cursor.next_record()? { cursor.decode(&decoder).map(Some) } else { Ok(None) })
+    }
+
+    /// Whether it was written with the very types that this build has. The number alone does not tell, because a
+    /// format changes until it is released.
+    pub fn has_present_schema<T: Journaled>(&self) -> bool {
+        self.identity().format == T::FORMAT && self.identity().schema == T::SCHEMA
+    }
+
+    pub(crate) fn decoder<T: Journaled>(&self) -> Result<Decoder, DecodeError> {
+        if self.has_present_schema::<T>() { Ok(Decoder::PRESENT) } else { Decoder::for_schema(&self.identity().schema) }
     }
 
     /// Verifies the whole span, and that it reaches `promised`. sled takes damage for a torn write and silently drops
@@ -175,11 +184,13 @@ impl Cursor {
         &self.entries.bytes
     }
 
-    pub fn decode<R: DeserializeOwned>(&self) -> Result<R, Error> {
-        codec::decode(self.bytes()).map_err(|error| {
-            let position = self.mark.next_position.saturating_sub(1);
-            Error::damaged(&self.journal, Some(position), format!("the record does not decode ({error})"))
-        })
+    pub fn decode<R: Journaled>(&self, decoder: &Result<Decoder, DecodeError>) -> Result<R, Error> {
+        decoder.as_ref().map_err(Clone::clone).and_then(|decoder| decoder.decode(R::NAME, self.bytes())).map_err(
+            |error| {
+                let position = self.mark.next_position.saturating_sub(1);
+                Error::damaged(&self.journal, Some(position), format!("the record does not decode ({error})"))
+            },
+        )
     }
 }
 

@@ -8,10 +8,10 @@ use std::io::{self, BufWriter, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use crate::Error;
-use crate::directory::sync;
+use crate::directory::{available, sync};
 use crate::entry::Region;
 use crate::error::IoContext;
+use crate::{Error, Scratch};
 
 /// Small enough that no page outgrows sled's log. Pages that do go to files of their own, which it does not sync.
 /// Its cache also keeps 256 pages, however large.
@@ -20,6 +20,9 @@ pub const VALUE_BYTES: usize = 3 << 10;
 /// Each of the 256 shards of sled's cache evicts only once in 64 accesses, whatever its capacity. A page takes 8 values,
 /// so this many reads after each make it let go of the page before.
 const READS_PER_WRITE: usize = 8;
+
+/// With less room than this, a failure of sled says nothing about the span.
+const MIN_SCRATCH_BYTES: u64 = 1 << 20;
 
 fn config(path: &Path) -> sled::Config {
     sled::Config::new().path(path).cache_capacity(2 << 20).flush_every_ms(None)
@@ -84,13 +87,29 @@ pub fn settle(path: &Path) -> io::Result<()> {
 }
 
 /// The span's whole steps, in a nameless temporary file. Opening a database changes it, so this opens a copy.
-pub fn extract(path: &Path, damaged: impl Fn(String) -> Error) -> Result<Region, Error> {
-    let scratch = std::env::temp_dir();
-    let copy = tempfile::Builder::new().prefix("tenon-span-").tempdir().cannot("write in", &scratch)?;
-    copy_files(path, copy.path()).cannot("make a temporary copy of", path)?;
-    let file = tempfile::tempfile().cannot("write in", &scratch)?;
+///
+/// The copy is in `TMPDIR`, or in `spare` where that fails.
+pub fn extract(path: &Path, spare: Option<&Path>, damaged: impl Fn(String) -> Error) -> Result<Region, Error> {
+    let through = |copy: io::Result<Scratch>, folder: &Path| {
+        extract_through(&copy.cannot("write in", folder)?, folder, path, &damaged)
+    };
+    match (through(Scratch::new(), &std::env::temp_dir()), spare) {
+        (Err(Error::Io { .. }), Some(spare)) => through(Scratch::within(spare), spare),
+        (extracted, _) => extracted,
+    }
+}
+
+fn extract_through(
+    copy: &Scratch,
+    folder: &Path,
+    path: &Path,
+    damaged: impl Fn(String) -> Error,
+) -> Result<Region, Error> {
+    let database = copy.path().join("span");
+    fs::create_dir(&database).and_then(|()| copy_files(path, &database)).cannot("make a temporary copy of", path)?;
+    let file = tempfile::tempfile_in(folder).cannot("write in", folder)?;
     let length = guarded(|| {
-        let db = config(copy.path()).temporary(true).open()?;
+        let db = config(&database).temporary(true).open()?;
         let mut out = BufWriter::with_capacity(64 << 10, &file);
         let (mut written, mut whole) = (0, 0);
         for key in 0u64.. {
@@ -108,6 +127,9 @@ pub fn extract(path: &Path, damaged: impl Fn(String) -> Error) -> Result<Region,
     match length {
         Ok(length) => Ok(Region { file: file.into(), offset: 0, length }),
         Err(sled::Error::Io(cause)) if cause.raw_os_error().is_some() => Err(cause).cannot("read a copy of", path),
+        Err(_) if available(folder).is_ok_and(|bytes| bytes < MIN_SCRATCH_BYTES) => {
+            Err(io::ErrorKind::StorageFull.into()).cannot("write in", folder)
+        }
         Err(error) => Err(damaged(format!("{} does not open ({error})", path.display()))),
     }
 }

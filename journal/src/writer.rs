@@ -5,9 +5,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use crate::directory::{Directory, Lock, size, sync};
+use crate::directory::{Directory, available, size, sync};
 use crate::entry::{Checksum, Kind, MOST_JOINED_BYTES, within};
 use crate::error::IoContext;
 use crate::header::Header;
@@ -15,13 +14,14 @@ use crate::index::{Extent, Index, fingerprint};
 use crate::reader::Source;
 use crate::span::{Head, Mark};
 use crate::store::{self, Store, VALUE_BYTES};
-use crate::{Error, Identity, Limit, Reader, Span, archive, codec};
+use crate::{Error, Identity, Journaled, Limit, LockedDirectory, Reader, Span, archive, codec, set_aside};
 
 pub(crate) const SNAPSHOT_CHUNK_BYTES: usize = 64 << 10;
 
 /// In bytes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DiskUse {
+    /// Without the journals that were set aside.
     pub journal: u64,
     pub last_span: u64,
     /// What the volume has left.
@@ -43,18 +43,21 @@ pub struct Writer {
     /// Whole steps that the store has not seen yet.
     buffer: Vec<u8>,
     span_bytes: u64,
-    _lock: Lock,
+    tip_was_lost: bool,
+    _lock: LockedDirectory,
 }
 
 impl Writer {
     /// Creates the journal, or continues it if its last span is sound.
     pub fn open(dir: &Path, identity: Identity) -> Result<Self, Error> {
-        if dir.exists() && !dir.is_dir() {
-            return Err(Error::foreign(dir, "it is a file, and only a directory can be written to"));
-        }
-        fs::create_dir_all(dir).cannot("create", dir)?;
-        let directory = Directory(dir.into());
-        let lock = directory.lock_to_write()?;
+        Self::open_in(LockedDirectory::take(dir)?, identity)
+    }
+
+    /// The same, in a directory whose lock outlasts a failure.
+    pub fn open_in(lock: LockedDirectory, identity: Identity) -> Result<Self, Error> {
+        lock.finish_setting_aside()?;
+        let directory = lock.directory.clone();
+        let dir = &lock.directory.0;
         let header = match directory.header(identity.format)? {
             Some(header) => header,
             None => {
@@ -66,7 +69,8 @@ impl Writer {
                 header
             }
         };
-        let (last, end) = Reader::of_directory(&directory, header, directory.tip()?, identity.format)?.last()?;
+        let tip = directory.tip()?;
+        let (last, end) = Reader::of_directory(&directory, header, tip, identity.format)?.with_spare(dir).last()?;
         if last.is_some() {
             store::settle(&directory.span(end.span)).cannot("sync", dir)?;
         }
@@ -81,8 +85,20 @@ impl Writer {
             store: None,
             buffer: vec![],
             span_bytes: 0,
+            tip_was_lost: tip.is_none(),
             _lock: lock,
         })
+    }
+
+    /// If so, the journal goes on after the last record that could be read.
+    pub fn tip_was_lost(&self) -> bool {
+        self.tip_was_lost
+    }
+
+    /// Whether the last span has an index that fits it.
+    pub fn is_sealed(&self) -> bool {
+        self.listing()
+            .is_ok_and(|reader| reader.parts().last().is_some_and(|last| reader.fitting_index(last).is_some()))
     }
 
     /// The position that the next record takes.
@@ -124,7 +140,7 @@ impl Writer {
         let path = self.directory.span(number);
         if path.exists() {
             // An attempt that failed at its very end may have left the tip naming this span.
-            if self.directory.tip().is_ok_and(|tip| tip.span == number) {
+            if self.directory.tip().is_ok_and(|tip| tip.is_some_and(|tip| tip.span == number)) {
                 self.directory.commit_tip(self.durable)?;
             }
             fs::remove_dir_all(&path)?;
@@ -191,9 +207,9 @@ impl Writer {
     }
 
     /// Drops the oldest spans until the rest are within `spans`, but never the last one. The records that `keep` picks
-    /// from them stay, in archives, for as long as those are within `archives`. A damaged span goes like any other,
-    /// and its damage is returned.
-    pub fn retain<R: DeserializeOwned>(
+    /// from them stay, in archives, for as long as those are within `archives`. A span that is damaged or cannot
+    /// be read goes like any other, and its error is returned.
+    pub fn retain<R: Journaled>(
         &mut self,
         spans: Limit,
         archives: Limit,
@@ -208,10 +224,9 @@ impl Writer {
         let dir = &self.directory;
         let entries = fs::read_dir(&dir.0).cannot("list", &dir.0)?;
         // `lost+found` may not be readable, and is no part of the journal.
-        let journal = entries.flatten().map(|entry| size(&entry.path()).unwrap_or(0)).sum();
-        let volume = rustix::fs::statvfs(&dir.0).map_err(io::Error::from).cannot("measure", &dir.0)?;
-        // Some network file systems report no size at all.
-        let available = if volume.f_blocks == 0 { u64::MAX } else { volume.f_bavail.saturating_mul(volume.f_frsize) };
+        let own = entries.flatten().filter(|entry| !entry.file_name().to_string_lossy().starts_with(set_aside::PREFIX));
+        let journal = own.map(|entry| size(&entry.path()).unwrap_or(0)).sum();
+        let available = available(&dir.0).cannot("measure", &dir.0)?;
         Ok(DiskUse { journal, last_span: self.span_disk_bytes(), available })
     }
 
@@ -232,11 +247,16 @@ impl Writer {
     /// The journal without its last span. Unlike [`Self::reader`], this copies nothing.
     pub fn closed_spans(&self) -> Result<Reader, Error> {
         let tip = self.head.as_ref().map_or(self.durable, |head| head.previous);
-        Reader::of_directory(&self.directory, self.header, tip, self.identity.format)
+        self.up_to(tip)
     }
 
     fn listing(&self) -> Result<Reader, Error> {
-        Reader::of_directory(&self.directory, self.header, self.durable, self.identity.format)
+        self.up_to(self.durable)
+    }
+
+    fn up_to(&self, tip: Mark) -> Result<Reader, Error> {
+        let reader = Reader::of_directory(&self.directory, self.header, Some(tip), self.identity.format)?;
+        Ok(reader.with_spare(&self.directory.0))
     }
 
     fn flush_if_open(&mut self) -> Result<(), Error> {

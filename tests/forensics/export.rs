@@ -3,8 +3,9 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use tenon_actors::LOGIC_VERSION;
 use tenon_actors::message::{Decision, Fact, Message};
+use tenon_actors::{LOGIC_VERSION, identity};
+use tenon_journal::Identity;
 use tenon_model::{Change, Object};
 
 use crate::journals::Desk;
@@ -136,13 +137,43 @@ fn a_journal_cut_short_yields_what_comes_before_and_is_left_alone() {
 }
 
 #[test]
-fn spans_of_other_logic_are_cut_but_not_anonymized() {
+fn spans_of_other_logic_are_cut_and_anonymized() {
     let desk = Desk::new();
     desk.rewrite("journal", "other", LOGIC_VERSION + 1, |_| {});
     desk.run("journal export other --until 500 --to part", 0);
     assert_eq!(desk.records("part"), desk.records("journal")[..500]);
-    desk.assert_fails("journal export other --anonymize --to bug", 2, "only that version can anonymize");
-    assert!(!desk.path("bug").exists());
+
+    let late = desk.records("journal").len() - 5;
+    let cluster = |journal| desk.json(&format!("replay {journal} --until {late}"), 0)["cluster"].clone();
+    for range in [String::new(), format!(" --since {late}")] {
+        let [own, other] =
+            ["journal", "other"].map(|it| desk.json(&format!("journal export {it} --to part{range}"), 0));
+        assert_eq!((&own["first_position"], cluster("journal")), (&other["first_position"], cluster("part")));
+        let said = desk.stdout(&format!("journal export other --anonymize --to bug{range}"), 0);
+        assert!(said.contains("only previews") && !said.contains("it replays"), "{said}");
+        assert_anonymous(&desk, "bug");
+        assert_eq!(desk.json("audit bug --check", 0), desk.json("audit part --check", 0));
+        let ids = |journal| -> Vec<Value> {
+            let audit = desk.json(&format!("audit {journal}"), 0);
+            // The id of a forced removal is its claim's UID.
+            let id = |it: &Value| {
+                (it["reason"] == "empty" || it["reason"] == "underutilized").then(|| it["command_id"].clone())
+            };
+            audit.as_array().unwrap().iter().map(|it| json!([id(it), it["hourly_savings"]])).collect()
+        };
+        assert_eq!(ids("bug"), ids("part"));
+    }
+}
+
+#[test]
+fn a_span_of_this_logic_and_another_schema_is_previewed_and_so_is_its_export() {
+    let desk = Desk::new();
+    desk.rewrite_as("journal", "other", &Identity { schema: identity().schema + " ", ..identity() }, |_| {});
+    assert_eq!(desk.records("other"), desk.records("journal"));
+    assert_eq!(desk.json("replay other", 0)["previewed_spans"], 2);
+    desk.run("journal export other --until 500 --to part", 0);
+    desk.run("journal verify part", 0);
+    assert_eq!(desk.json("replay part", 0)["previewed_spans"], 1);
 }
 
 #[test]

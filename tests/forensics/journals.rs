@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use tempfile::TempDir;
 use tenon_actors::message::{Fact, Message, Record};
-use tenon_actors::{FORMAT_VERSION, LOGIC_VERSION, SpanStart};
+use tenon_actors::{FORMAT_VERSION, LOGIC_VERSION, Snapshot};
 use tenon_journal::{Composer, Identity, Reader};
 use tenon_model::{Change, Object};
 
@@ -68,13 +68,15 @@ impl Desk {
     }
 
     /// Writes a copy whose checksums are valid, as if this version of the logic had decided it.
-    pub fn rewrite(&self, from: &str, to: &str, logic: u32, mut edit: impl FnMut(&mut Record)) {
-        let (reader, mut copy) =
-            (open(&self.path(from)), Composer::create(&self.path(to), FORMAT_VERSION, logic).unwrap());
+    pub fn rewrite(&self, from: &str, to: &str, logic: u32, edit: impl FnMut(&mut Record)) {
+        self.rewrite_as(from, to, &Identity { logic, ..tenon_actors::identity() }, edit);
+    }
+
+    pub fn rewrite_as(&self, from: &str, to: &str, identity: &Identity, mut edit: impl FnMut(&mut Record)) {
+        let reader = open(&self.path(from));
+        let mut copy = Composer::create(&self.path(to), identity.format, identity.logic).unwrap();
         for span in reader.spans().map(Result::unwrap) {
-            let (identity, start) =
-                (Identity { logic, ..span.identity().clone() }, SpanStart::read(&reader, &span).unwrap());
-            copy.begin_span(&identity, span.first_position(), start.stored()).unwrap();
+            copy.begin_span(identity, span.first_position(), &span.snapshot::<Snapshot>().unwrap()).unwrap();
             for mut record in span.records().map(Result::unwrap) {
                 edit(&mut record);
                 copy.append(&record).unwrap();

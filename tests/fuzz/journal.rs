@@ -66,13 +66,17 @@ fn no_reader_fails_on_a_journal_that_was_changed_under_valid_checksums() {
     let run = Run::of(&[pool("spot"), bounds(0, 5), deployment("web", 3, "1500m"), pdb("web", 1)], steps, &[]);
     run.json(&["journal", "export", "journal", "--to", "export"]);
     let directory = run.directory.path();
-    let whole = fs::read(directory.join("export")).unwrap();
-    let export = Export::parse(&whole);
-    assert!(export.clone().into_bytes() == whole);
+    // The released one is read through its own schema.
+    let released = include_bytes!("../journals/format-1.journal").to_vec();
+    let exports = [fs::read(directory.join("export")).unwrap(), released].map(|whole| {
+        let export = Export::parse(&whole);
+        assert!(export.clone().into_bytes() == whole);
+        export
+    });
 
     let (mut decoded, mut runs, mut failures) = (0, 0, Vec::new());
     for seed in seeds(80) {
-        let (mut odd, mut dice) = (export.clone(), ChaCha8Rng::seed_from_u64(seed));
+        let (mut odd, mut dice) = (exports[usize::from(seed % 4 == 0)].clone(), ChaCha8Rng::seed_from_u64(seed));
         mutate(&mut odd, &mut dice);
         fs::write(directory.join("odd"), odd.into_bytes()).unwrap();
         let mut survives = |reader: &str| {

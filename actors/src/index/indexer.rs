@@ -6,8 +6,8 @@ use std::sync::Arc;
 use tenon_model::{Catalog, Change, Kept, Kind, Name, Object, ObjectName, Pool, Settings, Timestamp};
 
 use super::note::{Call, Note, slim};
-use super::{Chapter, Stamp, VERSION, encode_into, pack, unpack};
-use crate::machine::Machine;
+use super::{Chapter, Stamp, encode_into, pack, unpack};
+use crate::ledger::Ledger;
 use crate::message::{
     ActorId, CloudEffect, ClusterEffect, Decision, Effect, Fact, Message, Outcome, Position, Record, Ticket,
 };
@@ -37,7 +37,7 @@ impl Indexer {
         scene: Option<(&Settings, &Arc<Catalog>)>,
         objects: impl Iterator<Item = Object>,
     ) -> Self {
-        let chapter = Chapter { version: VERSION, first_position, ..Chapter::default() };
+        let chapter = Chapter { first_position, ..Chapter::default() };
         let mut indexer = Self {
             chapter,
             catalog: scene.map(|(_, catalog)| catalog.clone()).unwrap_or_default(),
@@ -60,14 +60,16 @@ impl Indexer {
         indexer
     }
 
-    /// Adds to the baseline why nodes stay, since the records that said so may not be kept.
-    pub(crate) fn with_reasons(mut self, machines: &[Machine]) -> Self {
+    pub(crate) fn of_ledger(ledger: &Ledger, first_position: Position) -> Self {
+        let view = ledger.view();
+        Self::new(first_position, Some((&view.settings, &view.catalog)), view.objects())
+    }
+
+    /// Adds to the baseline why nodes stay.
+    pub(crate) fn with_reasons(mut self, reasons: &[Decision]) -> Self {
         let mut baseline = unpack(&self.chapter.baseline);
-        for machine in machines {
-            let Machine::Disruptor(disruptor) = machine else { continue };
-            for decision in disruptor.standing_reasons() {
-                encode_into(&(Stamp::default(), Note::Message(Message::Decision(decision))), &mut baseline);
-            }
+        for decision in reasons {
+            encode_into(&(Stamp::default(), Note::Message(Message::Decision(decision.clone()))), &mut baseline);
         }
         self.chapter.baseline = pack(&baseline);
         self

@@ -1,14 +1,15 @@
 //! The index of a span: the few bytes of it that `explain`, `audit` and `ui` read.
 //!
 //! It is derived from the span alone. The writer stores it when it closes the span, and a reader makes up for one that
-//! is missing or of another version, so it can change without a new format.
+//! is missing or that it cannot read, so it can change without a new format.
 
+mod encoding;
 mod indexer;
 mod note;
 
 use std::sync::Arc;
 
-use bincode::config::{Config, standard};
+use bincode::config::standard;
 use serde::{Deserialize, Serialize};
 use tenon_journal::{Error, Reader, Span};
 use tenon_model::{Catalog, CatalogChange, Settings, Timestamp};
@@ -16,11 +17,10 @@ use tenon_model::{Catalog, CatalogChange, Settings, Timestamp};
 pub use indexer::Indexer;
 pub use note::{Call, ClaimNote, MachineNote, NodeNote, Note, PodNote};
 
-use crate::format::{self, FORMAT_VERSION, Snapshot};
+use crate::format::Snapshot;
 use crate::message::{Position, Record};
+use encoding::take;
 
-/// The second number goes up when a note changes, or the choice of what to note.
-const VERSION: (u32, u32) = (FORMAT_VERSION, 2);
 /// No LZ4 block grows by more.
 const MOST_EXPANSION: usize = 255;
 /// Many times the notes on a full span and on 150,000 pods.
@@ -35,7 +35,6 @@ pub struct Stamp {
 /// The notes on one span, or on the archive, compressed.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Chapter {
-    version: (u32, u32),
     pub first_position: Position,
     /// The seed of the epoch that it opens, if it opens one.
     pub(crate) epoch: Option<u64>,
@@ -72,7 +71,7 @@ impl Chapter {
 
     /// The settings and the catalogue as of a position in the span. The archive has none.
     pub fn scene(&self, position: Position) -> Option<(Settings, Catalog)> {
-        let ((settings, mut catalog), _): ((Settings, Catalog), _) = decode(&unpack(&self.scene))?;
+        let (settings, mut catalog): (Settings, Catalog) = take(&mut &unpack(&self.scene)[..])?;
         let changes = unpack(&self.catalog_changes);
         let changes = decode_each::<(Position, CatalogChange)>(&changes);
         changes.take_while(|(at, _)| *at <= position).for_each(|(_, change)| catalog.apply(&change));
@@ -111,23 +110,6 @@ impl Chapter {
     pub fn is_same_span(&self, other: &Self) -> bool {
         (self.first_position, self.epoch, self.started) == (other.first_position, other.epoch, other.started)
     }
-
-    pub fn encode_all(chapters: &[Self]) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        encode_into(&(VERSION, chapters), &mut bytes);
-        bytes
-    }
-
-    /// `None` for those of another version.
-    pub fn decode_all(bytes: &[u8]) -> Option<Vec<Self>> {
-        let (version, used): ((u32, u32), _) = decode(bytes)?;
-        (version == VERSION).then(|| decode(&bytes[used..])).flatten().map(|(chapters, _)| chapters)
-    }
-
-    /// What to seal its span with.
-    pub fn encode(self) -> Vec<u8> {
-        Self::encode_all(&[self])
-    }
 }
 
 impl Notes {
@@ -147,28 +129,23 @@ impl Chapters {
             return Self { chapters, verdict };
         }
         let stored = |index: &[u8]| Chapter::decode_all(index)?.pop();
-        let (spans, verdict) = reader.summaries(from, stored, |span| index_span(reader, span));
+        let (spans, verdict) = reader.summaries(from, stored, index_span);
         chapters.extend(spans.into_iter().filter(|chapter| chapter.first_position >= from));
         Self { chapters, verdict }
     }
 }
 
 /// The chapter of as much of a span as can be read.
-pub fn index_span(reader: &Reader, span: &Span) -> (Chapter, Result<(), Error>) {
-    let start = format::records(reader, span).and_then(|records| Ok((records, span.snapshot::<Snapshot>()?)));
-    let (mut records, machines, view) = match start {
-        Ok((records, snapshot)) => (records, snapshot.own_machines(span), snapshot.ledger.view),
+pub fn index_span(span: &Span) -> (Chapter, Result<(), Error>) {
+    let (reasons, view) = match span.snapshot::<Snapshot>() {
+        Ok(snapshot) => (snapshot.reasons, snapshot.ledger.view),
         Err(error) => return (Chapter::default(), Err(error)),
     };
     let mut indexer =
         Indexer::new(span.first_position(), Some((&view.settings, &view.catalog)), view.objects.into_iter())
-            .with_reasons(&machines);
-    let verdict = records.try_for_each(|record| record.map(|record| indexer.read(&record)));
+            .with_reasons(&reasons);
+    let verdict = span.records::<Record>().try_for_each(|record| record.map(|record| indexer.read(&record)));
     (indexer.chapter(), verdict)
-}
-
-fn config() -> impl Config {
-    standard().with_limit::<{ 1 << 30 }>()
 }
 
 fn encode_into(value: &impl Serialize, out: &mut Vec<u8>) {
@@ -176,16 +153,8 @@ fn encode_into(value: &impl Serialize, out: &mut Vec<u8>) {
     _ = bincode::serde::encode_into_std_write(value, out, standard());
 }
 
-fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<(T, usize)> {
-    bincode::serde::borrow_decode_from_slice(bytes, config()).ok()
-}
-
 fn decode_each<'a, T: Deserialize<'a>>(mut bytes: &'a [u8]) -> impl Iterator<Item = T> {
-    std::iter::from_fn(move || {
-        let (value, used) = decode(bytes)?;
-        bytes = &bytes[used..];
-        Some(value)
-    })
+    std::iter::from_fn(move || take(&mut bytes))
 }
 
 fn pack(bytes: &[u8]) -> Vec<u8> {

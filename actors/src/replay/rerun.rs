@@ -9,40 +9,36 @@ use tenon_journal::{Error, Reader, Span};
 use tenon_model::{ClusterView, ViewImage};
 
 use super::{Divergence, timed_plan};
-use crate::format::Snapshot;
+use crate::format::{Snapshot, has_own_actors};
 use crate::ledger::{Ledger, LedgerImage};
 use crate::machine::Machine;
 use crate::message::{Author, Message, Position, Record};
+use crate::reasons::bounded;
 
 /// The snapshot that a span starts from.
 pub struct SpanStart {
     snapshot: Snapshot,
-    logic: u32,
+    has_own_actors: bool,
     journal: PathBuf,
     position: Position,
 }
 
 impl SpanStart {
     pub fn read(reader: &Reader, span: &Span) -> Result<Self, Error> {
-        let (logic, position) = (span.identity().logic, span.first_position());
-        Ok(Self { snapshot: span.snapshot()?, logic, journal: reader.path().into(), position })
+        let (has_own_actors, position) = (has_own_actors(span), span.first_position());
+        Ok(Self { snapshot: span.snapshot()?, has_own_actors, journal: reader.path().into(), position })
     }
 
-    /// The version of the decision logic that wrote it.
-    pub fn logic(&self) -> u32 {
-        self.logic
+    /// False where another version wrote it, whose actors' state cannot be read.
+    pub fn has_own_actors(&self) -> bool {
+        self.has_own_actors
     }
 
     pub fn view(&self) -> &ViewImage {
         &self.snapshot.ledger.view
     }
 
-    /// As a journal stores it.
-    pub fn stored(&self) -> &impl Serialize {
-        &self.snapshot
-    }
-
-    /// Only for a span of this logic version.
+    /// Only for one that [has its own actors](Self::has_own_actors).
     pub fn into_state(self) -> Result<State, Error> {
         State::unpack(self.snapshot).ok_or_else(|| Error::Damaged {
             path: self.journal,
@@ -144,7 +140,7 @@ impl Rerun {
                 differs(record.author, Some(cause), None, Some(message))
             }
             Some((cause, message)) if Some(cause) == record.cause => {
-                let replayed = self.ledger.sequence(record.time, record.author, record.cause, message).message;
+                let replayed = bounded(self.ledger.sequence(record.time, record.author, record.cause, message)).message;
                 if replayed == record.message { None } else { unlike(Some(replayed)) }
             }
             _ => unlike(None),

@@ -4,7 +4,6 @@ use tenon_journal::{Error, Reader, Span};
 
 use super::preview::Preview;
 use super::{ClusterAt, Replay, Rerun, SpanStart, Until};
-use crate::format::{self, LOGIC_VERSION};
 use crate::ledger::Ledger;
 use crate::message::{Message, Position, Record};
 
@@ -49,7 +48,7 @@ impl Stretch {
         until: Option<Until>,
         go_on: &dyn Fn(Position) -> bool,
     ) -> Result<(), Error> {
-        for (index, record) in format::records(reader, span)?.enumerate() {
+        for (index, record) in span.records::<Record>().enumerate() {
             let record = record?;
             if until.is_some_and(|until| until.is_before(&record)) || !go_on(record.position) {
                 self.is_last = true;
@@ -66,7 +65,7 @@ impl Stretch {
                         rerun.feed(record);
                     }
                     Some(divergence) => {
-                        self.replay.cause = find(reader, span, divergence.cause);
+                        self.replay.cause = find(span, divergence.cause);
                         self.replay.divergence = Some(divergence);
                         let mut ledger = self.conclude();
                         ledger.iter_mut().for_each(|ledger| ledger.fold(&record));
@@ -86,7 +85,7 @@ impl Stretch {
     }
 
     fn enter(&mut self, start: SpanStart, first: &Record) -> Result<(), Error> {
-        if start.logic() == LOGIC_VERSION {
+        if start.has_own_actors() {
             self.mode = Some(Mode::Exact(Box::new(Rerun::new(start.into_state()?))));
             return Ok(());
         }
@@ -125,7 +124,7 @@ fn is_decision(message: &Message) -> bool {
     matches!(message, Message::Decision(_) | Message::Rejected { .. } | Message::Planned(_) | Message::Searched(_))
 }
 
-fn find(reader: &Reader, span: &Span, position: Option<Position>) -> Option<Record> {
+fn find(span: &Span, position: Option<Position>) -> Option<Record> {
     let position = position?;
-    format::records(reader, span).ok()?.map_while(Result::ok).find(|record| record.position == position)
+    span.records::<Record>().map_while(Result::ok).find(|record| record.position == position)
 }

@@ -1,3 +1,4 @@
+use std::fs;
 use std::path::Path;
 
 use tenon_actors::index::{Chapters, Note};
@@ -109,8 +110,8 @@ fn without_its_journal_the_controller_launches_but_does_not_disrupt_and_then_res
     let [empty] = world.busy_nodes();
     let now = world.now;
     world.engine().snapshot(now);
-    std::fs::rename(&journal, &aside).unwrap();
-    std::fs::write(&journal, "in the way").unwrap();
+    fs::rename(&journal, &aside).unwrap();
+    fs::write(&journal, "in the way").unwrap();
     world.engine().snapshot(now);
 
     world.put_pod(pod("web"));
@@ -119,11 +120,100 @@ fn without_its_journal_the_controller_launches_but_does_not_disrupt_and_then_res
     world.pass(120);
     assert_eq!((world.instances.len(), world.truth.nodes.contains_key(&empty)), (2, true));
 
-    std::fs::remove_file(&journal).unwrap();
-    std::fs::rename(&aside, &journal).unwrap();
+    fs::remove_file(&journal).unwrap();
+    fs::rename(&aside, &journal).unwrap();
     world.pass(180);
     assert!(!world.truth.nodes.contains_key(&empty));
     world.close();
     assert!(records(&journal).iter().any(|it| matches!(it.message, Message::EpochOpened { after_gap: true, .. })));
     assert_eq!(replay(&journal).divergence, None);
+}
+
+#[test]
+fn a_journal_that_cannot_be_continued_is_set_aside_and_the_controller_disrupts_as_ever() {
+    let harms: [fn(&Path); 6] = [
+        |dir| fs::write(dir.join("span-00000001/db"), "").unwrap(),
+        |dir| fs::remove_dir_all(dir.join("span-00000001")).unwrap(),
+        |dir| fs::write(dir.join("tenon-journal.json"), "").unwrap(),
+        |dir| fs::remove_file(dir.join("tenon-journal.json")).unwrap(),
+        |dir| fs::write(dir.join("tenon-journal.json"), r#"{"journal":"tenon","format":999}"#).unwrap(),
+        |dir| {
+            let mut writer = tenon_journal::Writer::open(dir, tenon_actors::identity()).unwrap();
+            writer.begin_span(&"no snapshot of Tenon's").unwrap();
+        },
+    ];
+    for harm in harms {
+        let journal = tempfile::tempdir().unwrap();
+        journaled_world(journal.path()).close();
+        harm(journal.path());
+        let tip = fs::read(journal.path().join("tenon-journal.tip")).unwrap();
+
+        let mut world = journaled_world(journal.path());
+        let [_] = world.busy_nodes();
+        world.remove_pod("p0");
+        world.pass(60);
+        world.close();
+        assert_eq!(audit(journal.path())[0].command.outcome, CommandOutcome::Succeeded);
+        assert_eq!(fs::read(journal.path().join("set-aside-00000001/tenon-journal.tip")).unwrap(), tip);
+    }
+}
+
+#[test]
+fn a_journal_that_cannot_be_opened_at_the_start_is_continued_once_it_can() {
+    let parent = tempfile::tempdir().unwrap();
+    let (volume, away) = (parent.path().join("volume"), parent.path().join("away"));
+    let journal = volume.join("journal");
+    let mut earlier = journaled_world(&journal);
+    let [_, _, _] = earlier.busy_nodes();
+    earlier.pass(3600);
+    earlier.close();
+    let before = records(&journal);
+    fs::rename(&volume, &away).and_then(|()| fs::write(&volume, "in the way")).unwrap();
+
+    let mut world = journaled_world(&journal);
+    let [empty] = world.busy_nodes();
+    world.remove_pod("p0");
+    world.pass(120);
+    assert!(world.engine().journal_failed() && world.truth.nodes.contains_key(&empty));
+
+    fs::remove_file(&volume).and_then(|()| fs::rename(&away, &volume)).unwrap();
+    world.pass(180);
+    assert!(!world.truth.nodes.contains_key(&empty));
+    world.close();
+    let after = records(&journal);
+    assert!(after.starts_with(&before) && after.is_sorted_by(|one, next| one.position < next.position));
+    assert!(matches!(after[before.len()].message, Message::EpochOpened { after_gap: false, .. }));
+    assert_eq!(replay(&journal).divergence, None);
+}
+
+#[test]
+fn reasons_are_cut_to_a_length_and_still_replay() {
+    let journal = tempfile::tempdir().unwrap();
+    let mut world = journaled_world(journal.path());
+    let long = || Name::from("très long ".repeat(10_000));
+    world.intercept = Box::new(move |effect| {
+        matches!(effect, Effect::Cluster(ClusterEffect::CreateClaim { .. })).then(|| Outcome::Refused(long()))
+    });
+    world.put_pod(pod("refused"));
+    world.pass(20);
+    world.put(Object::Pool(Pool { invalid: Some(long()), ..pool() }.into()));
+    world.put_pod(pod("unplanned"));
+    world.pass(20);
+    world.close();
+
+    let messages = Vec::from_iter(records(journal.path()).into_iter().map(|record| record.message));
+    let reasons = Vec::from_iter(messages.iter().filter_map(|message| match message {
+        Message::Outcome(_, Outcome::Refused(reason)) => Some(("outcome", reason)),
+        Message::Decision(Decision::PodsWaiting { reason, .. }) => Some(("decision", reason)),
+        _ => None,
+    }));
+    for kind in ["outcome", "decision"] {
+        assert!(
+            reasons.iter().any(|(of, reason)| *of == kind && reason.len() > 4000 && reason.ends_with("...")),
+            "{kind}"
+        );
+    }
+    assert!(reasons.iter().all(|(_, reason)| reason.len() <= 4096));
+    assert!(messages.iter().all(|message| format!("{message:?}").len() < 20_000));
+    assert_eq!(replay(journal.path()).divergence, None);
 }

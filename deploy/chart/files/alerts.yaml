@@ -54,8 +54,14 @@ groups:
         expr: increase(tenon_journal_damaged_spans_total[1h]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Retention dropped a damaged span, and its later decisions are lost."
+          summary: "Retention dropped a damaged or unreadable span, and its later decisions are lost."
           description: "Check the journal's volume."
+      - alert: TenonJournalWasSetAside
+        expr: time() - (tenon_journal_set_aside_timestamp_seconds > 0) < 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "A replica could not continue its journal, and has started a new one."
+          description: "Its log line `set the journal aside` says why, and where the old one is."
       - alert: TenonPodsCannotBePlaced
         expr: tenon_pending_pods{planned="false"} > 0
         for: 15m

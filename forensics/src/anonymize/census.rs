@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use tenon_actors::State;
-use tenon_actors::message::{Author, Fact, Message, Record};
+use tenon_actors::message::{Author, Decision, Fact, Message, Record};
+use tenon_actors::{Snapshot, State};
 use tenon_model::{BudgetSchedule, Change, Duration, Name, Object, Window};
 
 use super::stand_ins::{Entry, stand_ins};
@@ -37,6 +37,8 @@ pub struct Census {
     key: Name,
     key_place: Place,
     source: Source,
+    /// The span is another version's.
+    is_foreign: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -50,15 +52,29 @@ enum Source {
 impl Census {
     pub fn read_state(&mut self, state: &State) -> Result<(), RewriteError> {
         state.view().objects.iter().for_each(|object| self.note_pool(object));
-        self.source = Source::Snapshot;
+        (self.source, self.is_foreign) = (Source::Snapshot, false);
         walk::visit(state, self).map(drop)
+    }
+
+    pub fn read_foreign(&mut self, snapshot: &Snapshot) -> Result<(), RewriteError> {
+        snapshot.view().objects.iter().for_each(|object| self.note_pool(object));
+        (self.source, self.is_foreign) = (Source::Snapshot, true);
+        walk::visit(snapshot, self).map(drop)
     }
 
     pub fn read_record(&mut self, record: &Record) -> Result<(), RewriteError> {
         if let Message::Fact(Fact::Observed(Change::Put(object))) = &record.message {
             self.note_pool(object);
         }
-        self.source = if record.author == Author::World { Source::World } else { Source::Actor };
+        // Where its state was not read, a UID that an actor is the first to name may still be an object's. Only the id
+        // of a voluntary command is sure to be drawn.
+        self.source = if record.author == Author::World || self.is_foreign { Source::World } else { Source::Actor };
+        if let Message::Decision(Decision::CommandStarted(command)) = &record.message
+            && self.is_foreign
+            && is_uuid(&command.id)
+        {
+            self.verbatim.insert(command.id.clone());
+        }
         walk::visit(record, self).map(drop)
     }
 

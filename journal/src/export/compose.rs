@@ -1,5 +1,6 @@
 //! Writing an export record by record, for one that holds only a part of a journal or a changed copy.
 
+use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -25,16 +26,18 @@ pub struct Composer {
     part: Option<(u8, u64)>,
     mark: Mark,
     entry: Vec<u8>,
+    _lock: File,
 }
 
 impl Composer {
     pub fn create(to: &Path, format: u32, logic: u32) -> Result<Self, Error> {
-        let mut out = BufWriter::with_capacity(64 << 10, draft(to)?);
+        let (file, lock) = draft(to)?;
+        let mut out = BufWriter::with_capacity(64 << 10, file);
         let header = Header { format, logic }.line();
         out.write_all(header.as_bytes()).cannot("write", to)?;
         encode_tip(Mark::origin()).and_then(|tip| out.write_all(&tip)).cannot("write", to)?;
         let tip_offset = header.len() as u64;
-        Ok(Self { to: to.into(), out, tip_offset, part: None, mark: Mark::origin(), entry: Vec::new() })
+        Ok(Self { to: to.into(), out, tip_offset, part: None, mark: Mark::origin(), entry: Vec::new(), _lock: lock })
     }
 
     /// Its records need not have consecutive positions.

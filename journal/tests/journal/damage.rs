@@ -111,7 +111,7 @@ fn a_hostile_length_under_a_valid_checksum_is_an_error() {
     writer.append(&[1u64 << 45]).unwrap();
     writer.flush().unwrap();
     let span = writer.last_span().unwrap().unwrap();
-    assert!(matches!(span.snapshot::<String>(), Err(Error::Damaged { .. })));
-    assert!(matches!(span.records::<String>().next(), Some(Err(Error::Damaged { position: Some(1), .. }))));
-    assert!(matches!(span.records::<Vec<u64>>().next(), Some(Err(Error::Damaged { position: Some(1), .. }))));
+    assert!(matches!(span.snapshot::<Plain<String>>(), Err(Error::Damaged { .. })));
+    assert!(matches!(span.records::<Plain<String>>().next(), Some(Err(Error::Damaged { position: Some(1), .. }))));
+    assert!(matches!(span.records::<Plain<Vec<u64>>>().next(), Some(Err(Error::Damaged { position: Some(1), .. }))));
 }

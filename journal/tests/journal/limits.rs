@@ -9,7 +9,7 @@ fn a_record_or_an_index_over_the_limit_is_not_written_and_the_journal_stays_whol
     let dir = journal(&[2]);
     let mut writer = Writer::open(dir.path(), identity()).unwrap();
     writer.begin_span(&0).unwrap();
-    let refusal = writer.append(&[record(3), (4, "x".repeat(MOST_RECORD_BYTES))]).unwrap_err().to_string();
+    let refusal = writer.append(&[record(3), Record(4, "x".repeat(MOST_RECORD_BYTES))]).unwrap_err().to_string();
     assert!(refusal.contains("a record of") && refusal.contains("over the limit of 256 MiB"), "{refusal}");
     append(&mut writer, 1).unwrap();
     assert!(writer.seal(vec![0; MOST_RECORD_BYTES + 1]).unwrap_err().to_string().contains("an index of"));

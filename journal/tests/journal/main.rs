@@ -2,9 +2,11 @@
 
 mod crashes;
 mod damage;
+mod formats;
 mod fuzz;
 mod indexes;
 mod limits;
+mod recovery;
 mod refusals;
 mod retention;
 mod writing;
@@ -13,15 +15,36 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
-use tenon_journal::{Error, Identity, Limit, Reader, Writer};
+use tenon_journal::{Error, Identity, Journaled, Limit, Reader, Writer};
 
 const FORMAT: u32 = 3;
 
-type Record = (u64, String);
+const SCHEMA: &str = r#"{"Record": {"TUPLESTRUCT": ["U64", "STR"]}}"#;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Record(u64, String);
+
+/// Any value, read by position.
+#[derive(Deserialize)]
+struct Plain<T>(T);
+
+impl Journaled for Record {
+    const NAME: &str = "Record";
+    const FORMAT: u32 = FORMAT;
+    const SCHEMA: &str = SCHEMA;
+}
+
+impl<T: DeserializeOwned> Journaled for Plain<T> {
+    const NAME: &'static str = "Plain";
+    const FORMAT: u32 = FORMAT;
+    const SCHEMA: &'static str = SCHEMA;
+}
 
 fn identity() -> Identity {
-    Identity { format: FORMAT, logic: 7, schema: "(u64, String)".into() }
+    Identity { format: FORMAT, logic: 7, schema: SCHEMA.into() }
 }
 
 fn at_most(bytes: u64) -> Limit {
@@ -29,7 +52,7 @@ fn at_most(bytes: u64) -> Limit {
 }
 
 fn record(position: u64) -> Record {
-    (position, format!("record number {position}."))
+    Record(position, format!("record number {position}."))
 }
 
 fn append(writer: &mut Writer, count: u64) -> Result<(), Error> {

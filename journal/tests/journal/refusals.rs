@@ -60,12 +60,13 @@ fn one_newer_span_makes_the_journal_newer() {
 }
 
 #[test]
-fn a_lost_header_or_tip_is_damage() {
-    for name in ["tenon-journal.json", "tenon-journal.tip"] {
-        let dir = journal(&[1]);
-        fs::remove_file(dir.path().join(name)).unwrap();
-        assert_refused(dir.path(), |error| matches!(error, Error::Damaged { .. }));
-    }
+fn a_lost_or_emptied_header_is_damage() {
+    let dir = journal(&[1]);
+    let header = dir.path().join("tenon-journal.json");
+    fs::write(&header, "").unwrap();
+    assert_refused(dir.path(), |error| matches!(error, Error::Damaged { .. }));
+    fs::remove_file(header).unwrap();
+    assert_refused(dir.path(), |error| matches!(error, Error::Damaged { .. }));
 }
 
 #[test]

@@ -104,11 +104,13 @@ fn a_lost_or_shortened_archive_shows() {
 }
 
 #[test]
-fn records_of_an_older_format_are_kept_and_never_misread() {
-    let dir = journal(&[3]);
-    let mut writer = Writer::open(dir.path(), Identity { format: FORMAT + 1, ..identity() }).unwrap();
-    writer.begin_span(&()).unwrap();
-    writer.retain(at_most(0), at_most(u64::MAX), |_: &bool| false).unwrap();
-    let first = writer.reader().unwrap().archived::<bool>().next();
-    assert!(matches!(first, Some(Err(Error::Older { found: FORMAT, .. }))));
+fn a_span_that_cannot_be_read_goes_like_a_damaged_one() {
+    let dir = journal(&[10, 10, 10, 1]);
+    fs::remove_dir_all(span_path(dir.path(), 2))
+        .and_then(|()| fs::write(span_path(dir.path(), 2), "no folder"))
+        .unwrap();
+    assert!(matches!(positions(dir.path()), Err(Error::Io { .. })));
+    assert!(matches!(retain_tens(dir.path(), 0).unwrap()[..], [Error::Io { .. }]));
+    assert_eq!(positions(dir.path()).unwrap(), [10, 30, 31]);
+    assert!((1..=3).all(|number| !span_path(dir.path(), number).exists()));
 }

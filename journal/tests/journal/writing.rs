@@ -12,7 +12,7 @@ fn spans_snapshots_and_records_come_back_from_a_directory_and_an_export() {
         let reader = Reader::open(path, FORMAT).unwrap();
         assert_eq!((reader.span_count(), reader.flushed_position()), (3, 305));
         for (span, first) in reader.spans().map(Result::unwrap).zip([1, 301, 301]) {
-            assert_eq!((span.first_position(), span.snapshot::<u64>().unwrap()), (first, first));
+            assert_eq!((span.first_position(), span.snapshot::<Plain<u64>>().unwrap().0), (first, first));
             assert_eq!(span.identity(), &identity());
         }
     }
@@ -25,7 +25,7 @@ fn the_same_process_can_reopen_at_once() {
     for round in 0..10 {
         let mut writer = Writer::open(dir.path(), identity()).unwrap();
         assert_eq!(writer.next_position(), 1 + round * 2);
-        let last = writer.last_span().unwrap().map(|span| span.snapshot::<u64>().unwrap());
+        let last = writer.last_span().unwrap().map(|span| span.snapshot::<Plain<u64>>().unwrap().0);
         assert_eq!(last, round.checked_sub(1));
         writer.begin_span(&round).unwrap();
         append(&mut writer, 2).unwrap();
@@ -44,8 +44,8 @@ fn large_snapshots_and_records_are_split_and_joined() {
     writer.flush().unwrap();
     assert!((200_000..200_100).contains(&writer.span_bytes()));
     let span = writer.last_span().unwrap().unwrap();
-    assert!(span.snapshot::<String>().unwrap() == large);
-    assert!(span.records::<String>().map(Result::unwrap).eq([&large[..200_000]]));
+    assert!(span.snapshot::<Plain<String>>().unwrap().0 == large);
+    assert!(span.records::<Plain<String>>().map(|record| record.unwrap().0).eq([&large[..200_000]]));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde_json::json;
 use tenon_forensics::{ExportError, Exported, Range};
 use tenon_history::count;
-use tenon_journal::{Error, Reader};
+use tenon_journal::{Error, Reader, Scratch};
 
 use crate::commands::moment::Moment;
 use crate::commands::{Answer, Format, print_json, printable, progress};
@@ -42,7 +42,7 @@ pub struct Args {
 pub fn run(mut args: Args) -> anyhow::Result<Answer> {
     let to_stdout = args.to.as_os_str() == "-";
     anyhow::ensure!(!(to_stdout && io::stdout().is_terminal()), "an export is binary: redirect stdout, or name a file");
-    let scratch = to_stdout.then(tempfile::tempdir).transpose()?;
+    let scratch = to_stdout.then(Scratch::new).transpose()?;
     if let Some(scratch) = &scratch {
         args.to = scratch.path().join("export");
     }
@@ -90,6 +90,9 @@ fn print_document(args: &Args, exported: &Exported) -> io::Result<()> {
     if args.anonymize {
         (document["diverged_at"], document["kept_names"]) = (json!(exported.diverged_at), json!(exported.kept_names));
     }
+    if exported.previewed_spans > 0 {
+        document["previewed_spans"] = json!(exported.previewed_spans);
+    }
     print_json(&document)
 }
 
@@ -100,7 +103,10 @@ fn print(args: &Args, exported: &Exported) -> io::Result<()> {
         write!(out, ": {}, from position {first} to {last}", count(exported.records as usize, "record"))?;
     }
     writeln!(out, ".")?;
-    if args.anonymize && exported.diverged_at.is_none() {
+    if args.anonymize && exported.previewed_spans > 0 {
+        let spans = count(exported.previewed_spans, "span");
+        writeln!(out, "It is anonymized. Another version of Tenon wrote {spans}, which a replay only previews.")?;
+    } else if args.anonymize && exported.diverged_at.is_none() {
         writeln!(out, "It is anonymized, and it replays.")?;
     }
     kept_names(exported).map_or(Ok(()), |sentence| writeln!(out, "{sentence}"))

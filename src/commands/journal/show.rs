@@ -99,7 +99,7 @@ fn each_record(reader: &Reader, args: &Args, mut show: impl FnMut(&Record) -> io
         }
     }
     for span in reader.spans() {
-        for record in tenon_actors::records(reader, &span?)? {
+        for record in span?.records() {
             if !wants_more(record?)? {
                 return Ok(());
             }

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use tenon_actors::SpanStart;
 use tenon_actors::message::{Position, Record};
-use tenon_actors::{LOGIC_VERSION, SpanStart};
 use tenon_history::count;
 use tenon_journal::Error;
 
@@ -70,12 +70,11 @@ fn check(journal: &Path, report: &mut Report) -> anyhow::Result<()> {
         if let Some(from) = next_position.filter(|next| *next < position) {
             report.gaps.push(Gap { from, to: position - 1 });
         }
-        let records = tenon_actors::records(&reader, &span)?;
         let start = SpanStart::read(&reader, &span)?;
-        if start.logic() == LOGIC_VERSION {
+        if start.has_own_actors() {
             start.into_state()?;
         }
-        for record in records {
+        for record in span.records::<Record>() {
             if record?.position != position {
                 let detail = "the record claims another position".into();
                 return Err(Error::Damaged { path: journal.into(), position: Some(position), detail }.into());

@@ -159,7 +159,7 @@ async fn index(
 
 /// The open file outlives its directory.
 async fn export(controller: &ControllerHandle) -> anyhow::Result<File> {
-    let dir = tempfile::tempdir().context("cannot create a temporary directory")?;
+    let dir = tenon_journal::Scratch::new().context("cannot create a temporary directory")?;
     let path = dir.path().join("export");
     controller.export(path.clone()).await?;
     Ok(File::open(path)?)

@@ -28,6 +28,10 @@ const CONTROLLERS: [(&str, &[&str]); 4] = [
 /// Fields whose text is JSON.
 const EMBEDDED: [&str; 6] = ["disrupted-nodes", "replacement-nodes", "Node", "NodeClaim", "NodePool", "Pod"];
 
+/// Container runtimes split a longer line, and neither half is JSON.
+const MAX_LINE_BYTES: usize = 16 << 10;
+const CUT: &str = "...";
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum LogLevel {
     Debug,
@@ -78,7 +82,7 @@ impl<S: Subscriber> Layer<S> for JsonLines {
         let message = line.0.get("message").and_then(Value::as_str).unwrap_or_default();
         let known = CONTROLLERS.iter().find(|(_, starts)| starts.iter().any(|start| message.starts_with(start)));
         line.set("controller", known.map_or("tenon", |(controller, _)| controller));
-        let text = format!("{}\n", Value::Object(line.0));
+        let text = line.into_text();
         for sink in self.0.lock().unwrap_or_else(PoisonError::into_inner).iter_mut() {
             _ = sink.write_all(text.as_bytes());
         }
@@ -90,6 +94,31 @@ struct Line(Map<String, Value>);
 impl Line {
     fn set(&mut self, name: &str, value: impl Into<Value>) {
         self.0.insert(name.into(), value.into());
+    }
+
+    /// The longest field is halved until the line fits.
+    fn into_text(mut self) -> String {
+        loop {
+            let text = serde_json::to_string(&self.0).unwrap_or_default() + "\n";
+            let is_long = text.len() > MAX_LINE_BYTES;
+            match is_long.then(|| self.0.values_mut().max_by_key(|value| value.to_string().len())).flatten() {
+                Some(longest) => halve(longest),
+                None => return text,
+            }
+        }
+    }
+}
+
+/// A list stays a list and an object an object, so that a log store's field keeps its type.
+fn halve(value: &mut Value) {
+    match value {
+        Value::String(text) => {
+            text.truncate(text.floor_char_boundary((text.len() / 2).min(MAX_LINE_BYTES)));
+            text.push_str(CUT);
+        }
+        Value::Array(items) => items.truncate(items.len() / 2),
+        Value::Object(fields) => *fields = fields.clone().into_iter().take(fields.len() / 2).collect(),
+        _ => {}
     }
 }
 
@@ -117,5 +146,30 @@ impl Visit for Line {
 
     fn record_bool(&mut self, field: &Field, value: bool) {
         self.set(field.name(), value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_long_line_is_cut_to_whole_json_and_its_short_fields_stay() {
+        let mut line = Line(Map::new());
+        line.set("message", "call failed");
+        line.set("error", "é\u{1}".repeat(100_000));
+        line.set("disrupted-nodes", vec![json!({"Node": {"name": "node"}}); 5000]);
+        line.set("Pod", json!({"name": "x".repeat(50_000)}));
+        let text = line.into_text();
+        assert!((MAX_LINE_BYTES / 4..=MAX_LINE_BYTES).contains(&text.len()), "{}", text.len());
+        let line: Value = serde_json::from_str(&text).unwrap();
+        assert_eq!(
+            (&line["message"], &line["disrupted-nodes"][0]["Node"]["name"]),
+            (&json!("call failed"), &json!("node"))
+        );
+        assert!(line["error"].as_str().is_some_and(|error| error.starts_with('é') && error.ends_with(CUT)));
+        assert!(line["Pod"].is_object());
     }
 }

@@ -84,7 +84,7 @@ async fn control(args: &Args, settings: Settings, catalog: Arc<Catalog>, fence: 
     };
     let catalog = aws.as_ref().map_or(catalog, Aws::catalog);
 
-    // The journal comes first: nothing may touch the cluster unless it can be opened.
+    // The journal comes first: its lock keeps a second controller on the same directory off the cluster.
     let journal = Some(args.journal.clone());
     let setup = Setup { settings: settings.clone(), catalog: catalog.clone(), seed: random(), journal };
     let cloud = match &aws {

@@ -160,6 +160,9 @@ impl Metrics {
         registry.set(JOURNAL_BYTES, &[], journal.bytes as f64);
         registry.set(JOURNAL_LIMIT, &[], journal.max_bytes as f64);
         registry.set(JOURNAL_DAMAGE, &[], journal.damaged_spans as f64);
+        let set_aside = journal.set_aside.latest.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+        registry.set(SET_ASIDE_TIME, &[], set_aside.unwrap_or_default().as_secs() as f64);
+        registry.set(SET_ASIDE_BYTES, &[], journal.set_aside.bytes as f64);
     }
 }
 

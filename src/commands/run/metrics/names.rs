@@ -89,7 +89,9 @@ metrics! {
     JOURNAL_BYTES: Gauge "tenon_journal_size_bytes" "What the journal takes on disk.";
     JOURNAL_LIMIT: Gauge "tenon_journal_max_size_bytes" "What retention holds it to.";
     JOURNAL_WRITABLE: Gauge "tenon_journal_writable" "Voluntary disruption stops while this is 0.";
-    JOURNAL_DAMAGE: Counter "tenon_journal_damaged_spans_total" "Spans that were damaged when retention dropped them.";
+    JOURNAL_DAMAGE: Counter "tenon_journal_damaged_spans_total" "Spans that were damaged or unreadable when retention dropped them.";
+    SET_ASIDE_BYTES: Gauge "tenon_journal_set_aside_bytes" "What the journals that could not be continued take on disk.";
+    SET_ASIDE_TIME: Gauge "tenon_journal_set_aside_timestamp_seconds" "When the last of them was set aside, or 0.";
     FLUSH: Histogram "tenon_journal_flush_duration_seconds" "How long effects waited for the disk.";
 }
 
