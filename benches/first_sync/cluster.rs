@@ -24,6 +24,8 @@ impl Cluster {
         let [mut pool, mut class] = common::pool(&["on-demand"]);
         // Its nodes would have expired long ago.
         pool["spec"]["template"]["spec"]["expireAfter"] = "Never".into();
+        // An alias has an @, which would pass for a gap.
+        (class["spec"]["amiSelectorTerms"], class["spec"]["amiFamily"]) = (json!([{"id": "ami-1"}]), "AL2023".into());
         class["status"] = json!({"conditions": conditions(&["Ready"], "True")});
         let selector = json!({"matchLabels": {"app": "@app@"}});
         let workload = |kind, pod: Value| {
