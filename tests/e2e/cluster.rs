@@ -34,7 +34,11 @@ impl Deref for Cluster {
 
 impl Cluster {
     pub async fn start() -> Self {
-        let cluster = Self::on(ControlPlane::start().await).await;
+        Self::start_with(Options::default()).await
+    }
+
+    pub async fn start_with(options: Options) -> Self {
+        let cluster = Self::on(ControlPlane::start_with(options).await).await;
         cluster.install_crds();
         cluster
     }

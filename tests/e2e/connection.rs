@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::cluster::*;
 use crate::manifests::*;
-use crate::support::{Process, wait_until};
+use crate::support::{Options, Process, wait_until};
 use crate::tenon::{self, Tenon};
 
 /// A proxy that takes every tunnel to `server`, whatever host it asks for. Gives its URL, and each request's head.
@@ -73,10 +73,12 @@ async fn a_kubeconfig_goes_through_a_proxy_where_kubectl_would() {
 
 #[tokio::test]
 async fn it_streams_its_lists_names_itself_and_renews_its_lease_with_put() {
-    let cluster = Cluster::start().await;
+    // The watch cache streams no lists from an etcd as old as 3.4, so the other tests may all list by pages.
+    let cluster = Cluster::start_with(Options { api_server_flags: "--watch-cache=false", ..Options::default() }).await;
+    cluster.put(&[class(), small_pool("general")]);
     let mut tenon = Tenon::start(&cluster, &["--log-level", "debug"]).await;
     assert_eq!(tenon.logs("listing by pages"), [] as [Value; 0]);
-    cluster.put(&[class(), small_pool("general"), deployment("web", 1, "100m")]);
+    cluster.put(&[deployment("web", 1, "100m")]);
     let claim = cluster.await_claims(1).await.remove(0);
     tenon.stop().await;
 

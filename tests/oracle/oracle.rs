@@ -79,6 +79,7 @@ impl Oracle {
             controller_manager: false,
             scheduler_profiles: Some(profiles),
             scheduler_extenders: Some(start_extender(passed.clone()).await),
+            ..Options::default()
         })
         .await;
         let mut fixtures = Vec::new();

@@ -26,11 +26,13 @@ pub struct Options {
     pub scheduler_profiles: Option<serde_json::Value>,
     /// Likewise its `extenders`.
     pub scheduler_extenders: Option<serde_json::Value>,
+    /// More of them, with spaces between.
+    pub api_server_flags: &'static str,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { controller_manager: true, scheduler_profiles: None, scheduler_extenders: None }
+        Self { controller_manager: true, scheduler_profiles: None, scheduler_extenders: None, api_server_flags: "" }
     }
 }
 
@@ -119,7 +121,7 @@ impl ControlPlane {
         if !options.controller_manager {
             flags += " --disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection";
         }
-        self.spawn("kube-apiserver", &flags);
+        self.spawn("kube-apiserver", &format!("{flags} {}", options.api_server_flags));
     }
 
     fn start_scheduler(&mut self, options: &Options) {
