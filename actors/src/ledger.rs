@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tenon_model::{ClusterView, HostId, Machine, Name, Nomination, ObjectName, Timestamp, ViewImage};
+use tenon_model::{
+    ClusterView, HostId, Machine, Name, Nomination, ObjectName, SavedObservations, Timestamp, ViewImage,
+};
 
 use crate::limits::overrun;
 use crate::machine::disruptor::arbitration;
@@ -17,6 +19,8 @@ use crate::message::{ActorId, Author, Command, Decision, Fact, Message, Position
 pub(crate) struct Inheritance {
     nominations: Vec<(Target, Nomination)>,
     expected: Vec<(Name, Arc<Machine>)>,
+    #[serde(default)]
+    observations: SavedObservations,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -100,7 +104,11 @@ impl Ledger {
         let nominations =
             view.nominations.iter().filter_map(|(pod, it)| Some(((&**view.pods.get(pod)?).into(), it.clone())));
         let expected = view.hosts.values().filter_map(|host| Some((host.id.name().clone(), host.expected.clone()?)));
-        Inheritance { nominations: nominations.collect(), expected: expected.collect() }
+        Inheritance {
+            nominations: nominations.collect(),
+            expected: expected.collect(),
+            observations: view.save_observations(),
+        }
     }
 
     /// The next record for this message, or for its rejection. Time never runs backwards within an epoch.
@@ -192,10 +200,14 @@ impl Ledger {
             }
             _ => {}
         }
+        if self.view.has_deadline_by(record.time) {
+            Arc::make_mut(&mut self.view).advance(record.time);
+        }
     }
 }
 
 fn inherit(view: &mut ClusterView, inheritance: Inheritance, now: Timestamp) {
+    view.restore_observations(&inheritance.observations);
     for (name, machine) in inheritance.expected {
         if let Some(claim) = view.claims.get(&name).cloned() {
             view.expect(claim, machine);

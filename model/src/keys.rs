@@ -91,6 +91,7 @@ pub mod condition {
     pub const VALIDATION_SUCCEEDED: &str = "ValidationSucceeded";
     pub const NODE_CLASS_READY: &str = "NodeClassReady";
     pub const NODE_REGISTRATION_HEALTHY: &str = "NodeRegistrationHealthy";
+    pub const LAUNCHES_HEALTHY: &str = "LaunchesHealthy";
     pub const PATCHES_ACCEPTED: &str = "PatchesAccepted";
     pub const READY_FOR_PROVISIONING: &str = "ReadyForProvisioning";
     pub const PROVISIONING: &str = "Provisioning";

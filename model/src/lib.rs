@@ -58,5 +58,7 @@ pub use storage::{BindingMode, CsiNode, StorageClass, Volume, VolumeAttachment, 
 pub use surge::Surge;
 pub use taint::{Taint, TaintEffect, Toleration};
 pub use time::{Duration, DurationError, Timestamp};
-pub use view::{ClusterView, Host, HostId, Load, Nomination, PodCounts, PoolUsage, ShapeUse, Sizer, ViewImage};
+pub use view::{
+    ClusterView, Host, HostId, Load, Nomination, PodCounts, PoolUsage, SavedObservations, ShapeUse, Sizer, ViewImage,
+};
 pub use workload::{Buffer, BufferSource, BufferStatus, DaemonSet, Namespace, Pdb, PodCount, Service, Workload};

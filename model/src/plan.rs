@@ -10,6 +10,9 @@ pub struct PlanRequest {
     pub pods: Vec<ObjectName>,
     /// Some of them were stranded by an earlier plan, so this one should strand none.
     pub top_up: bool,
+    /// Those on which fresh nodes have failed these pods. The plan tries other types and zones if it can.
+    #[serde(default)]
+    pub failed_offerings: Vec<OfferingKey>,
 }
 
 /// A node to launch.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Duration, LabelSelector, Labels, Name, ObjectName, Requirement, Resources, Taint, Timestamp, Toleration, keys,
+    Duration, LabelSelector, Labels, Name, ObjectName, Operator, Requirement, Resources, Taint, Timestamp, Toleration,
+    keys,
 };
 
 /// One alternative of a node affinity. All of its parts must hold, and one with no parts matches no node.
@@ -147,6 +148,9 @@ pub enum DoNotDisrupt {
 pub struct PodVolume {
     /// For a generic ephemeral volume, `<pod>-<volume>`.
     pub claim: Name,
+    /// It is deleted with its pod, and a successor gets a new one.
+    #[serde(default)]
+    pub ephemeral: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -203,6 +207,13 @@ impl Pod {
     pub fn is_provisionable(&self) -> bool {
         let waits = self.unschedulable && !self.gated && self.node.is_none() && self.nominated_node.is_none();
         waits && self.is_active() && !self.belongs_to_node()
+    }
+
+    /// For a DaemonSet's pod that kube-scheduler cannot place: the one Node that it was made for.
+    pub fn awaited_node(&self) -> Option<&Name> {
+        let waits = self.unschedulable && self.node.is_none() && self.nominated_node.is_none() && self.is_active();
+        let term = self.shape.node_affinity.first().filter(|_| waits && self.is_owned_by(OwnerKind::DaemonSet))?;
+        term.names.iter().find(|it| it.operator == Operator::In)?.values.first()
     }
 
     /// Whether it would need another node if its own went away.

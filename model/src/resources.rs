@@ -74,6 +74,23 @@ impl Resources {
         self.extended.iter().map(|(name, amount)| (&**name, *amount))
     }
 
+    pub fn is_huge_pages(name: &str) -> bool {
+        name.starts_with("hugepages-")
+    }
+
+    /// In bytes, by the size of page.
+    pub fn huge_pages(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.extended().filter(|(name, _)| Self::is_huge_pages(name))
+    }
+
+    /// Sets the extended resources that `added` names among these allocatable ones. Huge pages come out of memory.
+    pub fn allocate(&mut self, added: &Self) {
+        for (name, amount) in added.huge_pages() {
+            self.memory = self.memory.saturating_sub(amount.saturating_sub(self.get(name))).max(0);
+        }
+        added.extended().for_each(|(name, amount)| self.set(name, amount));
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.combine(other, i64::saturating_add);
     }
@@ -123,7 +140,7 @@ impl Resources {
         if name == Self::CPU {
             return if amount % 1000 == 0 { (amount / 1000).to_string() } else { format!("{amount}m") };
         }
-        let in_bytes = matches!(name, Self::MEMORY | Self::EPHEMERAL_STORAGE) || name.starts_with("hugepages-");
+        let in_bytes = matches!(name, Self::MEMORY | Self::EPHEMERAL_STORAGE) || Self::is_huge_pages(name);
         let unit = [("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)]
             .into_iter()
             .find(|(_, bits)| in_bytes && amount != 0 && amount % (1_i64 << bits) == 0);

@@ -71,3 +71,53 @@ fn a_size_is_forgotten_once_new_nodes_would_boot_differently() {
     register(&mut view, "new", cramped(), None);
     assert_eq!(memories(&view, "default")[0], 15, "the prediction, less the default eviction threshold");
 }
+
+#[test]
+fn huge_pages_are_learned_as_the_least_that_any_node_has() {
+    let mut view = view();
+    let with_pages = |pages| Resources::new(4000, 12 * GIB, 50).with("hugepages-2Mi", pages * GIB);
+    register(&mut view, "first", with_pages(4), None);
+    assert_eq!(allocatable(&view, "default", "a"), with_pages(4));
+    assert_eq!(allocatable(&view, "default", "b"), with_pages(0));
+    register(&mut view, "second", with_pages(0), None);
+    assert_eq!(allocatable(&view, "default", "a"), with_pages(0));
+}
+
+#[test]
+fn the_next_epoch_keeps_a_size_unless_its_class_has_changed_or_a_node_says_otherwise() {
+    let mut old = view();
+    register(&mut old, "gone", Resources::new(4000, 10 * GIB, 50), None);
+    let restored = |change: fn(&mut ClusterView)| {
+        let mut view = view();
+        change(&mut view);
+        view.restore_observations(&old.save_observations());
+        memories(&view, "default")[0]
+    };
+    assert_eq!(restored(|_| {}), 10);
+    assert_eq!(restored(|view| view.put(class("default", Some(40)))), 15);
+    assert_eq!(restored(|view| register(view, "running", Resources::new(4000, 12 * GIB, 50), None)), 12);
+}
+
+#[test]
+fn a_daemon_is_as_large_as_its_newest_pod_until_its_template_shrinks() {
+    let shape = |cpu| Arc::new(PodShape { requests: Resources::new(cpu, 0, 1), ..PodShape::default() });
+    let set = |cpu| Arc::new(DaemonSet { name: ObjectName::new("default", "agent"), shape: shape(cpu) });
+    let pod = |created: i64, cpu| {
+        let (name, owner) = (format!("agent-{created}"), Owner { kind: OwnerKind::DaemonSet, name: "agent".into() });
+        let pod = Pod { name: ObjectName::new("default", name), owner: Some(owner), ..Pod::default() };
+        Object::Pod(Arc::new(Pod { shape: shape(cpu), created: Timestamp(created * 1000), ..pod }))
+    };
+    let mut view = view();
+    let mut after = |object| {
+        view.put(object);
+        view = ClusterView::from(view.image());
+        view.daemon_sets.values().next().map(|set| view.daemon_requests(set).cpu)
+    };
+    assert_eq!(after(pod(2, 700)), None);
+    assert_eq!(after(Object::DaemonSet(set(100))), Some(700));
+    assert_eq!(after(pod(1, 900)), Some(700));
+    assert_eq!(after(pod(3, 500)), Some(500));
+    assert_eq!(after(Object::DaemonSet(set(600))), Some(600));
+    assert_eq!(after(Object::DaemonSet(set(50))), Some(50));
+    assert_eq!(after(pod(4, 80)), Some(80));
+}

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use tenon_model::{Host, Labels, NodeTerm, Requirement, Taint, TaintEffect, Toleration, keys};
+use tenon_model::{Host, Labels, NodeTerm, PodShape, Requirement, Taint, TaintEffect, Toleration, keys};
 
 use crate::market::Template;
 use crate::stock::UNNAMED;
@@ -32,6 +32,8 @@ impl<'a> Face<'a> {
         match self {
             Self::New { template, offer, .. } => template.stock.label(&template.stock.offers[offer], key),
             Self::Host(host) => host.label(key).or_else(|| match key {
+                // The EBS driver labels a node only once its own pod runs there.
+                keys::EBS_ZONE if host.is_settling() => host.label(keys::ZONE),
                 _ if host.is_initialized() => None,
                 keys::HOSTNAME => Some(UNNAMED),
                 keys::REGISTERED | keys::INITIALIZED => Some("true"),
@@ -77,9 +79,7 @@ impl<'a> Face<'a> {
     }
 
     pub fn matches_term(self, term: &NodeTerm) -> bool {
-        !(term.labels.is_empty() && term.names.is_empty())
-            && term.labels.iter().all(|requirement| requirement.admits(self.label(&requirement.key)))
-            && term.names.iter().all(|requirement| requirement.admits(Some(self.name())))
+        matches_term(term, self.name(), |key| self.label(key))
     }
 
     /// Whether any of the alternatives matches, or there are none.
@@ -90,6 +90,18 @@ impl<'a> Face<'a> {
     pub fn selected_by(self, selector: &Labels, affinity: &[NodeTerm]) -> bool {
         selector.iter().all(|(key, value)| self.label(key) == Some(value)) && self.matches_any(affinity)
     }
+}
+
+fn matches_term<'l>(term: &NodeTerm, name: &str, label: impl Fn(&str) -> Option<&'l str>) -> bool {
+    !(term.labels.is_empty() && term.names.is_empty())
+        && term.labels.iter().all(|requirement| requirement.admits(label(&requirement.key)))
+        && term.names.iter().all(|requirement| requirement.admits(Some(name)))
+}
+
+/// Whether the pod's selector and required affinity match a node of this name and these labels.
+pub fn selects<'l>(shape: &PodShape, name: &str, label: impl Fn(&str) -> Option<&'l str>) -> bool {
+    shape.node_selector.iter().all(|(key, value)| label(key) == Some(value))
+        && (shape.node_affinity.is_empty() || shape.node_affinity.iter().any(|term| matches_term(term, name, &label)))
 }
 
 pub fn cordon() -> Taint {

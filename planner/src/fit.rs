@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use tenon_model::{ClusterView, Host, ObjectName, Pod};
+use tenon_model::{ClusterView, Host, ObjectName, Pod, keys};
 
 use crate::class::{self, Class};
 use crate::face;
@@ -65,12 +65,14 @@ pub fn bindable(view: &ClusterView, host: &Host) -> Vec<ObjectName> {
 
     let mut free = host.free.clone();
     free.add(&host.nominated.requests);
+    free.subtract(&host.terminating.requests);
     let residents = host.bound.pods.values().chain(host.preempting.pods.values());
     let mut site = Site::on_host(host, free, residents.map(|pod| &**pod));
     site.await_daemons(&ground, host);
 
     let mut queues: Vec<_> = classes.iter().map(|class| class.pods.iter().peekable()).enumerate().collect();
     queues.retain(|(id, _)| classes[*id].is_bindable() && site::admits(site.face, &classes[*id]).is_ok());
+    queues.retain(|(id, _)| host.label(keys::EBS_ZONE).is_some() || !reads_label(&classes[*id], keys::EBS_ZONE));
     // Pods with rules go first, since the others could only get in their way, or else are what they wait for.
     queues.sort_by_key(|(id, _)| topology.rules[*id].is_empty());
     let mut chosen = Vec::new();
@@ -91,4 +93,10 @@ pub fn bindable(view: &ClusterView, host: &Host) -> Vec<ObjectName> {
             return chosen;
         }
     }
+}
+
+/// A plan counts on a label that is still to come. A bind cannot be undone if it never does.
+fn reads_label(class: &Class, key: &str) -> bool {
+    let terms = class.mounts.terms.iter().copied().flatten().chain(&class.shape.node_affinity);
+    class.shape.node_selector.contains_key(key) || terms.flat_map(|term| &term.labels).any(|it| &*it.key == key)
 }

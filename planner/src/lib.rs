@@ -7,6 +7,7 @@
 mod blocks;
 mod buffer;
 mod class;
+mod daemons;
 mod drift;
 mod face;
 mod fit;
@@ -26,9 +27,10 @@ mod values;
 mod volumes;
 
 pub use buffer::buffer_size;
+pub use daemons::{WaitingDaemon, daemon_faults, waiting_daemons};
 pub use drift::{drift, had_class_drift};
 pub use fit::{bindable, fits};
-pub use launch::{launch_labels, launch_options, machine, planned_offering};
+pub use launch::{is_exotic, launch_labels, launch_options, machine, planned_offering};
 pub use overlay::overlay_faults;
 pub use plan::plan;
 pub use policy::policy_fault;

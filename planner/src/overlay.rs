@@ -90,7 +90,7 @@ pub fn apply(stock: &mut Stock, overlays: &[&Overlay]) {
         if added != Resources::default() {
             offer.size = *resized.entry((offer.size, added)).or_insert_with_key(|(size, added)| {
                 let mut size = Size { added: added.clone(), ..sizes[*size].clone() };
-                promise(added, [&mut size.capacity, &mut size.allocatable]);
+                promise(added, &mut size.capacity, &mut size.allocatable);
                 sizes.push(size);
                 sizes.len() - 1
             });
@@ -99,8 +99,9 @@ pub fn apply(stock: &mut Stock, overlays: &[&Overlay]) {
     stock.sort();
 }
 
-fn promise(added: &Resources, to: [&mut Resources; 2]) {
-    to.into_iter().for_each(|resources| added.extended().for_each(|(name, amount)| resources.set(name, amount)));
+fn promise(added: &Resources, capacity: &mut Resources, allocatable: &mut Resources) {
+    added.extended().for_each(|(name, amount)| capacity.set(name, amount));
+    allocatable.allocate(added);
 }
 
 fn covers(overlay: &Overlay, labels: &Labels) -> bool {
@@ -111,7 +112,7 @@ fn covers(overlay: &Overlay, labels: &Labels) -> bool {
 pub fn resize(view: &ClusterView, machine: &mut Machine) {
     if view.overlays.values().any(|overlay| overlay.capacity.extended().next().is_some()) {
         let added = added_capacity(in_force(view).into_iter().filter(|overlay| covers(overlay, &machine.labels)));
-        promise(&added, [&mut machine.capacity, &mut machine.allocatable]);
+        promise(&added, &mut machine.capacity, &mut machine.allocatable);
     }
 }
 

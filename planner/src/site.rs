@@ -1,24 +1,33 @@
 //! The room on one node: resources, host ports and volume slots.
 
+use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt;
 
-use tenon_model::{ClusterView, DaemonSet, Host, HostPort, OwnerKind, Pod, Resources, Taint};
+use tenon_model::{ClusterView, DaemonSet, Host, HostPort, OwnerKind, Pod, Resources, Taint, keys};
 
 use crate::class::Class;
+use crate::daemons;
 use crate::face::{self, Face};
-use crate::volumes::{ASSUMED_EBS_LIMIT, Attachment, EBS_DRIVER, Volumes};
+use crate::volumes::{self, ASSUMED_EBS_LIMIT, Attachment, EBS_DRIVER, Volumes};
 
 /// The parts of the view that every site consults.
 pub struct Ground<'a> {
     pub view: &'a ClusterView,
+    /// In the order that they get room where not all fit: by priority, and then the smallest.
     pub daemons: Vec<&'a DaemonSet>,
+    /// For each of `daemons`, in place of its template's.
+    pub daemon_requests: Vec<Cow<'a, Resources>>,
     pub volumes: Volumes<'a>,
 }
 
 impl<'a> Ground<'a> {
     pub fn new(view: &'a ClusterView) -> Self {
-        Self { view, daemons: view.daemon_sets.values().map(|it| &**it).collect(), volumes: Volumes::new(view) }
+        let mut all: Vec<_> = view.daemon_sets.values().map(|set| (&**set, daemons::requests(view, set))).collect();
+        all.sort_by_key(|(set, requests)| (Reverse(set.shape.priority), requests.cpu, requests.memory));
+        let (daemons, daemon_requests) = all.into_iter().unzip();
+        Self { view, daemons, daemon_requests, volumes: Volumes::new(view) }
     }
 }
 
@@ -107,21 +116,32 @@ impl<'a> Site<'a> {
         site
     }
 
-    /// Sets room aside for the daemons that should run on the host and do not yet.
+    /// Sets room aside for the daemons that should run on the host and do not yet, unless it could never hold them.
     pub fn await_daemons(&mut self, ground: &Ground<'a>, host: &Host) {
         let pods = host.bound.notable.values().chain(host.preempting.notable.values());
-        let present = pods.filter(|pod| pod.is_owned_by(OwnerKind::DaemonSet));
-        let present: Vec<_> =
-            present.filter_map(|pod| Some((&pod.name.namespace, &pod.owner.as_ref()?.name))).collect();
+        let present: Vec<_> = pods.filter(|pod| pod.is_owned_by(OwnerKind::DaemonSet)).collect();
         let taints = self.face.taints();
-        for (index, daemon) in ground.daemons.iter().enumerate() {
-            let shape = &daemon.shape;
-            if !present.contains(&(&daemon.name.namespace, &daemon.name.name))
-                && face::untolerated(&taints, &shape.tolerations, false).is_none()
-                && self.face.selected_by(&shape.node_selector, &shape.node_affinity)
+        let mut beside_daemons = None;
+        for (index, (daemon, requests)) in ground.daemons.iter().zip(&ground.daemon_requests).enumerate() {
+            let is_its = |pod: &Pod| {
+                pod.name.namespace == daemon.name.namespace
+                    && pod.owner.as_ref().is_some_and(|owner| owner.name == daemon.name.name)
+            };
+            if present.iter().any(|pod| is_its(pod))
+                || face::untolerated(&taints, &daemon.shape.tolerations, false).is_some()
+                || !daemons::selects_host(ground.view, &daemon.shape, host)
             {
-                self.free.subtract(&shape.requests);
-                self.ports.extend(&shape.host_ports);
+                continue;
+            }
+            let room = beside_daemons.get_or_insert_with(|| {
+                let mut room = host.allocatable();
+                present.iter().for_each(|pod| room.subtract(&pod.shape.requests));
+                room
+            });
+            if requests.fits_in(room) {
+                room.subtract(requests);
+                self.free.subtract(requests);
+                self.ports.extend(&daemon.shape.host_ports);
                 self.daemons.push(index);
             }
         }
@@ -171,6 +191,11 @@ impl<'a> Site<'a> {
         self.mounted.get_or_insert_with(|| self.residents.iter().flat_map(|pod| ground.volumes.of_pod(pod)).collect())
     }
 
+    /// Of the pods that it has taken.
+    pub fn ebs_volumes(&self) -> u32 {
+        self.mounted.iter().flatten().filter(|volume| volume.driver == EBS_DRIVER).count() as u32
+    }
+
     /// `count` must be within what [`Self::room`] gave for `first`.
     pub fn take(&mut self, ground: &Ground<'a>, class: &Class<'a>, first: Option<&Pod>, count: u32) {
         self.free.add_times(&class.shape.requests, -i64::from(count));
@@ -181,8 +206,18 @@ impl<'a> Site<'a> {
     }
 }
 
+/// What the node's CSINode says, or else what others of its type have said.
 fn attach_limit(view: &ClusterView, face: Face, driver: &str) -> Option<u32> {
-    let reported = view.csi_nodes.get(face.name()).and_then(|node| node.limits.get(driver)).copied();
-    let booted = matches!(face, Face::Host(host) if host.is_initialized());
-    reported.or((!booted && driver == EBS_DRIVER).then_some(ASSUMED_EBS_LIMIT))
+    let class = match face {
+        Face::Host(host) => host.claim.as_ref().map(|claim| &*claim.spec.node_class.name),
+        Face::New { template, .. } => Some(&*template.stock.class.meta.name),
+    };
+    let kind = class.zip(face.label(keys::INSTANCE_TYPE));
+    let has_settled = matches!(face, Face::Host(host) if host.is_initialized() && !host.is_settling());
+    match view.csi_nodes.get(face.name()).and_then(|node| node.limits.get(driver)) {
+        Some(reported) => Some(*reported),
+        None if has_settled => None,
+        None if driver == EBS_DRIVER => Some(kind.map_or(ASSUMED_EBS_LIMIT, |it| volumes::ebs_limit(view, it.0, it.1))),
+        None => kind.and_then(|(class, instance_type)| view.attach_limit(class, instance_type, driver)),
+    }
 }

@@ -8,8 +8,8 @@ use tenon_model::{
     Requirement, Resources, keys,
 };
 
-use crate::blocks;
 use crate::labels::{is_provided, placement_labels, varies_by_offering};
+use crate::{blocks, volumes};
 
 /// Stands for the name of a node that has none yet. No selector can spell it.
 pub const UNNAMED: &str = "(new node)";
@@ -58,6 +58,8 @@ pub struct Size {
     pub allocatable: Resources,
     /// The part of both that overlays promise.
     pub added: Resources,
+    /// How many EBS volumes it attaches.
+    pub ebs_limit: u32,
 }
 
 /// A clone shares the offers.
@@ -166,7 +168,8 @@ impl<'a> Stock<'a> {
         for offer in &mut offers {
             if previous.replace(offer.type_index) != Some(offer.type_index) {
                 let (capacity, allocatable) = sizer.size(offer.instance_type);
-                sizes.push(Size { capacity, allocatable, added: Resources::default() });
+                let ebs_limit = volumes::ebs_limit(self.view, &self.class.meta.name, &offer.instance_type.name);
+                sizes.push(Size { capacity, allocatable, added: Resources::default(), ebs_limit });
             }
             offer.size = sizes.len() - 1;
             offer.type_index = offer.size;

@@ -3,11 +3,16 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use tenon_model::{BindingMode, ClusterView, Name, NodeTerm, ObjectName, Pod, PodPhase, VolumeClaim};
+use tenon_model::{BindingMode, ClusterView, Name, NodeTerm, ObjectName, Pod, PodPhase, PodVolume, VolumeClaim};
 
 pub const EBS_DRIVER: &str = "ebs.csi.aws.com";
-/// What a node is taken to attach until its CSINode says: Nitro's 28 slots, less the root volume and three interfaces.
+/// What a type is taken to attach until a CSINode says: Nitro's 28 slots, less the root volume and three interfaces.
 pub const ASSUMED_EBS_LIMIT: u32 = 24;
+
+/// How many EBS volumes a new node attaches.
+pub fn ebs_limit(view: &ClusterView, class: &str, instance_type: &str) -> u32 {
+    view.attach_limit(class, instance_type, EBS_DRIVER).unwrap_or(ASSUMED_EBS_LIMIT)
+}
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Mounts<'a> {
@@ -46,15 +51,18 @@ impl<'a> Volumes<'a> {
     /// Fails when no node would do. In a plan, two waiting pods cannot both have a `ReadWriteOncePod` claim.
     pub fn mounts(&self, pod: &'a Pod, planning: bool) -> Result<Mounts<'a>, String> {
         let mut mounts = Mounts::default();
-        for name in pod.volumes.iter().map(|volume| &volume.claim) {
+        for PodVolume { claim: name, ephemeral } in &pod.volumes {
             let problem = |problem: &str| format!("PersistentVolumeClaim {name} {problem}");
             let claim = self.claim(pod, name).ok_or_else(|| problem("does not exist"))?;
-            let terms = self.topology(claim).map_err(|it| problem(&it))?;
+            // A bound pod gets to another node only as its successor, which has a new volume.
+            let is_renewed = *ephemeral && pod.node.is_some();
+            let terms = if is_renewed { self.topology_of_class(claim, true) } else { self.topology(claim) };
+            let terms = terms.map_err(|it| problem(&it))?;
             let user = claim.single_pod.then(|| self.sole_user(claim)).flatten();
             if let Some(user) = user.filter(|user| user.name != pod.name && (planning || user.node.is_some())) {
                 return Err(problem(&format!("is ReadWriteOncePod, and pod {} has it", user.name)));
             }
-            mounts.unbound |= !claim.bound;
+            mounts.unbound |= !claim.bound || is_renewed;
             if !terms.is_empty() && !mounts.terms.contains(&terms) {
                 mounts.terms.push(terms);
             }
@@ -77,10 +85,15 @@ impl<'a> Volumes<'a> {
                 None => Err(format!("names PersistentVolume {name}, which does not exist")),
             };
         }
+        self.topology_of_class(claim, false)
+    }
+
+    /// Where a new volume may be made. Unless `may_be_immediate`, the class must wait for the pod's node.
+    fn topology_of_class(&self, claim: &VolumeClaim, may_be_immediate: bool) -> Result<&'a [NodeTerm], String> {
         let name = claim.class.as_ref().ok_or("is unbound and has no storage class")?;
         match self.view.storage_classes.get(name) {
             None => Err(format!("names StorageClass {name}, which does not exist")),
-            Some(class) if class.binding_mode == BindingMode::Immediate => {
+            Some(class) if class.binding_mode == BindingMode::Immediate && !may_be_immediate => {
                 Err(format!("is unbound, and StorageClass {name} binds without waiting for a node"))
             }
             Some(class) if &*class.provisioner == "kubernetes.io/no-provisioner" => {

@@ -63,7 +63,10 @@ impl<'a> Question<'a> {
 
     /// The node that a whole plan gives it. There is no pool to launch another from.
     pub fn planned_node(&self) -> Result<String, String> {
-        let plan = tenon_planner::plan(&self.view, &PlanRequest { pods: vec![self.pod.name.clone()], top_up: false });
+        let plan = tenon_planner::plan(
+            &self.view,
+            &PlanRequest { pods: vec![self.pod.name.clone()], ..PlanRequest::default() },
+        );
         match (&plan.existing[..], &plan.unschedulable[..]) {
             ([(host, _)], []) => Ok(host.name().to_string()),
             ([], [refusal]) => Err(refusal.reason.to_string()),

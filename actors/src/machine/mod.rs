@@ -117,7 +117,7 @@ impl Machine {
 /// Whether an actor is handed this message.
 pub(crate) fn subscribes(actor: ActorId, message: &Message) -> bool {
     use ActorId::{Disruptor, Launcher, Scheduler, Terminator};
-    use tenon_model::{Kind, Object};
+    use tenon_model::{Kind, Object, OwnerKind};
     match message {
         Message::Wake(addressee) => actor == *addressee,
         Message::Outcome(ticket, _) => actor == ticket.actor,
@@ -126,6 +126,7 @@ pub(crate) fn subscribes(actor: ActorId, message: &Message) -> bool {
         | Message::JournalFailed
         | Message::Searched(_)
         | Message::Fact(Fact::Stale(_) | Fact::Fresh(_)) => actor == Disruptor,
+        Message::Fact(Fact::Observed(Change::Put(Object::Pod(pod)))) if pod.is_owned_by(OwnerKind::DaemonSet) => true,
         Message::Fact(Fact::Observed(Change::Put(Object::Pod(_)) | Change::Removed(Kind::Pod, _))) => actor != Launcher,
         Message::Fact(Fact::CatalogChanged(_)) => matches!(actor, ActorId::Watcher | Launcher),
         Message::Fact(Fact::Interrupted { .. }) => matches!(actor, Launcher | Terminator),

@@ -37,7 +37,7 @@ fn a_claim_is_initialized_only_once_its_startup_taint_is_gone() {
     let node = &world.truth.nodes[&name];
     assert_eq!((&node.taints, node.meta.finalizer), (&vec![startup], true));
     assert_eq!(node.meta.label(keys::NODE_POOL), Some("general"));
-    world.pass(600);
+    world.pass(280);
     let conditions = &world.only_claim().status.conditions;
     assert_eq!(&*conditions.get(condition::INITIALIZED).unwrap().reason, "StartupTaintsExist");
 

@@ -26,12 +26,12 @@ impl ClusterView {
             Object::Policy(it) => drop(self.policies.insert(it.meta.name.clone(), it)),
             Object::Overlay(it) => drop(self.overlays.insert(it.meta.name.clone(), it)),
             Object::Buffer(it) => drop(self.buffers.insert(it.name.clone(), it)),
-            Object::DaemonSet(it) => drop(self.daemon_sets.insert(it.name.clone(), it)),
+            Object::DaemonSet(it) => self.put_daemon_set(it),
             Object::Pdb(it) => drop(self.pdbs.insert(it.name.clone(), it)),
             Object::VolumeClaim(it) => drop(self.volume_claims.insert(it.name.clone(), it)),
             Object::Volume(it) => drop(self.volumes.insert(it.name.clone(), it)),
             Object::StorageClass(it) => drop(self.storage_classes.insert(it.name.clone(), it)),
-            Object::CsiNode(it) => drop(self.csi_nodes.insert(it.name.clone(), it)),
+            Object::CsiNode(it) => self.put_csi_node(it),
             Object::VolumeAttachment(it) => drop(self.attachments.insert(it.name.clone(), it)),
             Object::Namespace(it) => drop(self.namespaces.insert(it.name.clone(), it)),
             Object::Service(it) => drop(self.services.insert(it.name.clone(), it)),
@@ -45,12 +45,12 @@ impl ClusterView {
             Kind::Pod => self.remove_pod(object),
             Kind::Node => self.replace_node(name, None),
             Kind::NodeClaim => self.replace_claim(name, None),
-            Kind::NodePool => drop(self.pools.remove(name)),
+            Kind::NodePool => self.remove_pool(name),
             Kind::EC2NodeClass => self.remove_class(name),
             Kind::NodePolicy => drop(self.policies.remove(name)),
             Kind::NodeOverlay => drop(self.overlays.remove(name)),
             Kind::CapacityBuffer => drop(self.buffers.remove(object)),
-            Kind::DaemonSet => drop(self.daemon_sets.remove(object)),
+            Kind::DaemonSet => self.remove_daemon_set(object),
             Kind::PodDisruptionBudget => drop(self.pdbs.remove(object)),
             Kind::PersistentVolumeClaim => drop(self.volume_claims.remove(object)),
             Kind::PersistentVolume => drop(self.volumes.remove(name)),
@@ -146,9 +146,10 @@ impl ClusterView {
     }
 
     pub(super) fn rebuild(&mut self, id: &HostId) {
-        let host = self.assemble(id);
+        let mut host = self.assemble(id);
         self.recount(id, host.as_ref());
-        if host.as_ref().is_none_or(Host::is_leaving) {
+        self.follow_settling(id, host.as_mut());
+        if host.as_ref().is_none_or(|host| !host.keeps_nominations()) {
             for pod in self.nominated.remove(id).iter().flat_map(|load| load.pods.keys()) {
                 self.nominations.remove(pod);
                 self.stand_ins.remove(pod);
@@ -159,7 +160,7 @@ impl ClusterView {
             self.hosts.remove(id);
             return;
         };
-        self.learn_size(&host);
+        self.observe_host(&host);
         host.nominated = load_at(&self.nominated, Some(id));
         host.count_free();
         self.hosts.insert(id.clone(), Arc::new(host));
@@ -186,6 +187,8 @@ impl ClusterView {
             bound: load_at(&self.bound, node_name),
             preempting: load_at(&self.preempting, node_name),
             nominated: Load::default(),
+            terminating: load_at(&self.terminating, node_name),
+            settling: false,
             disrupting: claim.is_some() && self.disrupting.contains(id.name()),
             free: crate::Resources::default(),
             gist: Default::default(),

@@ -47,10 +47,14 @@ pub struct Host {
     pub nominated: Load,
     /// Pods that kube-scheduler is preempting for.
     pub preempting: Load,
+    /// Those of `bound` that are about to leave their room.
+    pub terminating: Load,
     /// A command has picked it.
     pub disrupting: bool,
-    /// Allocatable less all three loads. Daemons still to come are not taken off.
+    /// Allocatable less the bound, nominated and preempting pods, once the terminating ones have gone. Daemons still to
+    /// come are not taken off.
     pub free: Resources,
+    pub(super) settling: bool,
     pub(super) gist: Gist,
 }
 
@@ -64,6 +68,7 @@ pub(super) struct Gist {
     initialized_since: Option<Timestamp>,
     deleting: bool,
     out_of_service: bool,
+    stalled: bool,
     /// See [`Host::registered_node`].
     registered: bool,
     drifted: bool,
@@ -96,14 +101,17 @@ impl Host {
         self.gist.registered = node.is_some_and(|it| claim.is_none() || it.meta.labels.contains_key(keys::REGISTERED));
         let condition = |kind| claim.and_then(|claim| claim.status.conditions.get(kind));
         let holds = |kind| condition(kind).is_some_and(|it| it.status == ConditionStatus::True);
+        let stalled = condition(condition::INITIALIZED).is_some_and(|it| it.status == ConditionStatus::False);
         self.gist = Gist {
+            stalled,
             pool: claim.and_then(Claim::pool).cloned(),
             zone: self.labels().get(keys::ZONE).cloned(),
             hostname: self.labels().get(keys::HOSTNAME).cloned(),
             initialized,
             deleting: claim.is_some_and(|it| it.meta.deleted.is_some())
                 || node.is_some_and(|it| it.meta.deleted.is_some()),
-            out_of_service: node.is_some_and(|it| (initialized && !it.ready) || (it.unschedulable && !it.is_held())),
+            out_of_service: node
+                .is_some_and(|it| stalled || (initialized && !it.ready) || (it.unschedulable && !it.is_held())),
             registered: self.gist.registered,
             drifted: holds(condition::DRIFTED),
             initialized_since: condition(condition::INITIALIZED).map(|it| it.since),
@@ -123,6 +131,27 @@ impl Host {
         for load in [&self.bound, &self.nominated, &self.preempting] {
             self.free.subtract(&load.requests);
         }
+        self.free.add(&self.terminating.requests);
+    }
+
+    /// Whether the pods that are planned for it fit only once its terminating pods have gone.
+    pub fn awaits_terminating_pods(&self) -> bool {
+        let is_needed = |(name, amount): (&str, i64)| (0..amount).contains(&self.free.get(name));
+        self.terminating.requests.iter().any(is_needed)
+    }
+
+    /// It was initialized so lately that agents may still add labels.
+    pub fn is_settling(&self) -> bool {
+        self.settling
+    }
+
+    /// Its initialization is so overdue that no pod waits for it any more.
+    pub fn is_stalled(&self) -> bool {
+        self.gist.stalled
+    }
+
+    pub fn keeps_nominations(&self) -> bool {
+        !self.is_leaving() && !self.is_stalled()
     }
 
     /// What its labels say that it runs on.
@@ -149,7 +178,7 @@ impl Host {
         }
     }
 
-    /// Cordoned by someone else, or no longer Ready.
+    /// Cordoned by someone else, no longer Ready, or stalled.
     pub fn is_out_of_service(&self) -> bool {
         self.gist.out_of_service
     }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterView, HostId, Nomination, RealSize};
-use crate::{Catalog, Kind, Machine, Name, Object, ObjectName, OfferingKey, Pod, Settings};
+use super::observed::{Observations, RealDaemon, RealSize};
+use super::{ClusterView, HostId, Nomination};
+use crate::{Catalog, Kind, Labels, Machine, Name, Object, ObjectName, OfferingKey, Pod, Settings, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ViewImage {
@@ -20,7 +21,13 @@ pub struct ViewImage {
     pub(crate) unavailable: Vec<OfferingKey>,
     pub disrupting: Vec<Name>,
     pub(crate) buffer_hosts: Vec<HostId>,
-    pub(crate) real_sizes: BTreeMap<Name, BTreeMap<Name, RealSize>>,
+    pub(crate) real_sizes: Arc<BTreeMap<Name, BTreeMap<Name, RealSize>>>,
+    #[serde(default)]
+    pub(crate) real_daemons: Arc<BTreeMap<ObjectName, RealDaemon>>,
+    #[serde(default)]
+    pub(crate) late_labels: Arc<BTreeMap<Name, BTreeMap<Name, Arc<Labels>>>>,
+    #[serde(default)]
+    pub(crate) advanced_to: Timestamp,
 }
 
 impl ClusterView {
@@ -58,11 +65,10 @@ impl ClusterView {
             unavailable: self.unavailable.iter().cloned().collect(),
             disrupting: self.disrupting.iter().cloned().collect(),
             buffer_hosts: self.buffer_hosts.iter().cloned().collect(),
-            real_sizes: self
-                .real_sizes
-                .iter()
-                .map(|(class, it)| (class.clone(), it.clone().into_iter().collect()))
-                .collect(),
+            real_sizes: self.observed.sizes.clone(),
+            real_daemons: self.observed.daemons.clone(),
+            late_labels: self.observed.late_labels.clone(),
+            advanced_to: self.advanced_to,
         }
     }
 }
@@ -70,6 +76,7 @@ impl ClusterView {
 impl From<ViewImage> for ClusterView {
     fn from(image: ViewImage) -> Self {
         let mut view = Self::new(image.settings, image.catalog);
+        view.advanced_to = image.advanced_to;
         view.expected = image.expected.into_iter().collect();
         view.unavailable = image.unavailable.into_iter().collect();
         view.disrupting = image.disrupting.into_iter().collect();
@@ -81,11 +88,8 @@ impl From<ViewImage> for ClusterView {
                 None => view.nominate(&nomination.host, [pod], nomination.since),
             }
         }
-        view.real_sizes = image
-            .real_sizes
-            .into_iter()
-            .map(|(class, sizes)| (class, imbl::OrdMap::<Name, RealSize>::from_iter(sizes)))
-            .collect();
+        view.observed =
+            Observations { sizes: image.real_sizes, daemons: image.real_daemons, late_labels: image.late_labels };
         view.buffer_hosts = image.buffer_hosts.into_iter().collect();
         view
     }

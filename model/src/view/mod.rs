@@ -2,13 +2,14 @@
 //!
 //! It is built from persistent collections, so a clone costs next to nothing and never changes afterwards.
 
+mod deadlines;
 mod fold;
 mod host;
 mod image;
 mod load;
+mod observed;
 mod pods;
 mod query;
-mod sizes;
 mod succession;
 mod tallies;
 
@@ -17,11 +18,12 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
+use deadlines::Deadline;
 pub use host::{Host, HostId};
 pub use image::ViewImage;
 pub use load::{Load, PodCounts};
-use sizes::RealSize;
-pub use sizes::Sizer;
+use observed::Observations;
+pub use observed::{SavedObservations, Sizer};
 pub use tallies::PoolUsage;
 
 use crate::{
@@ -86,13 +88,16 @@ pub struct ClusterView {
     pub disrupting: OrdSet<Name>,
     /// Hosts that keep room for a CapacityBuffer.
     pub buffer_hosts: OrdSet<HostId>,
-    /// By node class and instance type. It outlasts the nodes that it was learned from.
-    real_sizes: OrdMap<Name, OrdMap<Name, RealSize>>,
+    observed: Observations,
+    /// The last time at which a deadline passed.
+    advanced_to: Timestamp,
     expected: OrdMap<Name, Arc<Machine>>,
 
     pub hosts: OrdMap<HostId, Arc<Host>>,
     /// Pods for which [`Pod::is_provisionable`] holds.
     pub provisionable: OrdSet<ObjectName>,
+    /// Node and pod, for each pod that has a [`Pod::awaited_node`].
+    pub waiting_daemons: OrdSet<(Name, ObjectName)>,
     /// Every shape in use. Pods with equal shapes share one allocation, so pointers tell shapes apart.
     pub shapes: OrdMap<Arc<PodShape>, ShapeUse>,
     /// Those of `shapes` that have required anti-affinity, which binds other pods too.
@@ -113,6 +118,9 @@ pub struct ClusterView {
     bound: OrdMap<Name, Arc<Load>>,
     preempting: OrdMap<Name, Arc<Load>>,
     nominated: OrdMap<HostId, Arc<Load>>,
+    /// See [`Host::terminating`].
+    terminating: OrdMap<Name, Arc<Load>>,
+    deadlines: OrdSet<(Timestamp, Deadline)>,
 }
 
 impl ClusterView {

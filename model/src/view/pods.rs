@@ -47,7 +47,7 @@ impl ShapeUse {
 impl ClusterView {
     /// Keeps room on a host for pods. Unknown pods are passed over, as are all of them if the host cannot take any.
     pub fn nominate<'a>(&mut self, host: &HostId, pods: impl IntoIterator<Item = &'a ObjectName>, since: Timestamp) {
-        if self.hosts.get(host).is_none_or(|host| host.is_leaving()) {
+        if self.hosts.get(host).is_none_or(|host| !host.keeps_nominations()) {
             return;
         }
         for name in pods {
@@ -82,6 +82,7 @@ impl ClusterView {
         let nomination = self.release(&pod.name);
         self.pods.insert(pod.name.clone(), pod.clone());
         self.index_pod(old.as_deref(), Some(&pod));
+        self.observe_daemon_pod(old.as_deref(), &pod);
 
         let is_new = old.as_ref().is_none_or(|old| old.uid != pod.uid);
         let needs_room = match pod.node {
@@ -122,6 +123,12 @@ impl ClusterView {
         let both = [old, new.map(|new| &**new)];
         enrol(&mut self.provisionable, both, Pod::is_provisionable);
         enrol(&mut self.unbound, both, |pod| pod.node.is_none() && pod.is_active());
+        let [was, is] = both.map(|pod| pod.and_then(|pod| Some((pod.awaited_node()?.clone(), pod.name.clone()))));
+        if was != is {
+            was.inspect(|was| _ = self.waiting_daemons.remove(was));
+            self.waiting_daemons.extend(is);
+        }
+        self.follow_termination(old, new);
         let taken = new.and_then(|new| Seat::of(new));
         if let Some((old, left)) = old.zip(old.and_then(Seat::of)).filter(|(_, left)| Some(*left) != taken) {
             let (loads, node) = self.loads(left);
@@ -170,7 +177,7 @@ impl ClusterView {
         }
     }
 
-    fn reload_node(&mut self, node: &Name) {
+    pub(super) fn reload_node(&mut self, node: &Name) {
         if let Some(id) = self.host_of_node.get(node).cloned() {
             self.reload(&id);
         }
@@ -182,6 +189,7 @@ impl ClusterView {
         let host = Arc::make_mut(host);
         let node = host.node.as_ref().map(|node| &node.meta.name);
         (host.bound, host.preempting) = (load_at(&self.bound, node), load_at(&self.preempting, node));
+        host.terminating = load_at(&self.terminating, node);
         host.nominated = load_at(&self.nominated, Some(id));
         host.count_free();
     }
@@ -207,7 +215,7 @@ pub(super) fn load<K: Ord + Clone>(loads: &mut OrdMap<K, Arc<Load>>, key: &K, po
     }
 }
 
-fn unload<K: Ord + Clone>(loads: &mut OrdMap<K, Arc<Load>>, key: &K, pod: &ObjectName) {
+pub(super) fn unload<K: Ord + Clone>(loads: &mut OrdMap<K, Arc<Load>>, key: &K, pod: &ObjectName) {
     if let Some(load) = loads.get_mut(key) {
         Arc::make_mut(load).remove(pod);
         if load.pods.is_empty() {

@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use super::pods::load;
 use super::{ClusterView, Nomination};
-use crate::{Name, ObjectName, Pod, PodPhase};
+use crate::{Labels, Name, ObjectName, OwnerKind, Pod, PodPhase, PodShape};
+
+/// No pod has a slash in its name.
+const SUFFIX: &str = "/successor";
 
 impl ClusterView {
     /// Hands the nomination of a bound pod that is on its way out to a stand-in.
@@ -14,8 +17,7 @@ impl ClusterView {
         if pod.owner.is_none() || pod.node.is_none() {
             return;
         }
-        // No pod has a slash in its name.
-        let name = ObjectName::new(pod.name.namespace.clone(), format!("{}/successor", pod.name.name));
+        let name = ObjectName::new(pod.name.namespace.clone(), format!("{}{SUFFIX}", pod.name.name));
         let stand_in = Pod { name, node: None, phase: PodPhase::Pending, ready: false, deleted: None, ..pod.clone() };
         self.seat_stand_in(Arc::new(stand_in), nomination);
     }
@@ -34,8 +36,18 @@ impl ClusterView {
         let after = self.stand_ins.range(ObjectName::new(namespace.clone(), Name::default())..);
         let (name, _) = after
             .take_while(|(name, _)| name.namespace == *namespace)
-            .find(|(_, stand_in)| stand_in.owner == pod.owner && stand_in.shape == pod.shape)?;
+            .find(|(_, stand_in)| is_successor(pod, stand_in))?;
         let name = name.clone();
         self.release(&name).map(|nomination| Nomination { since: nomination.since.max(pod.created), ..nomination })
     }
+}
+
+/// Labels play no part, since binding and other controllers add to them.
+fn is_successor(pod: &Pod, stand_in: &Pod) -> bool {
+    let unlabelled = |pod: &Pod| PodShape { labels: Labels::new(), ..PodShape::clone(&pod.shape) };
+    let lasting_volumes = |pod: &Pod| pod.volumes.iter().filter(|it| !it.ephemeral).cloned().collect::<Vec<_>>();
+    stand_in.owner == pod.owner
+        && (!pod.is_owned_by(OwnerKind::StatefulSet) || stand_in.name.name.strip_suffix(SUFFIX) == Some(&pod.name.name))
+        && (stand_in.shape == pod.shape || unlabelled(stand_in) == unlabelled(pod))
+        && lasting_volumes(stand_in) == lasting_volumes(pod)
 }

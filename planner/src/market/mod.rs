@@ -6,7 +6,6 @@ mod reach;
 
 use std::cell::LazyCell;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -14,10 +13,11 @@ use fixedbitset::FixedBitSet;
 use tenon_model::{CapacityType, Labels, Money, Name, OfferingKey, Placement, Pool, Resources, keys};
 
 pub use limits::{Ledger, Limit};
-pub use reach::{Needs, Reach, Reaches, matching_any};
+pub use reach::{Needs, Reach, Reaches, matching_any, selected};
 
 use crate::class::Class;
-use crate::face::{self, Face};
+use crate::daemons::Crews;
+use crate::face::Face;
 use crate::min_values::{self, Minimum};
 use crate::overlay;
 use crate::site::Ground;
@@ -52,6 +52,8 @@ pub struct Template<'a> {
     /// The offers of each instance type.
     pub by_type: Rc<Vec<Vec<usize>>>,
     pub crews: Vec<Crew>,
+    /// See [`Crews::too_large`].
+    pub daemons_too_large: Vec<(usize, FixedBitSet)>,
     /// The most of each resource that any offer has room for.
     pub most_room: Resources,
     rooms: Rc<Vec<Resources>>,
@@ -113,7 +115,7 @@ impl<'a> Market<'a> {
 impl<'a> Template<'a> {
     fn new(ground: &Ground<'a>, pool: &'a Pool, stock: Stock<'a>) -> Self {
         let view = ground.view;
-        let (crews, crew_of) = crews(ground, pool, &stock);
+        let Crews { crews, by_offer: crew_of, too_large } = Crews::new(ground, pool, &stock);
         let mut template = Self {
             pool,
             extra_cost: stock.class.volume_cost() + view.policies_of(pool).map(|it| it.per_node_hourly_cost).sum(),
@@ -126,6 +128,7 @@ impl<'a> Template<'a> {
             zones: FixedBitSet::with_capacity(view.catalog.zones.len()),
             by_type: Rc::default(),
             crews,
+            daemons_too_large: too_large,
             most_room: Resources::default(),
             rooms: Rc::default(),
             fittings: Rc::default(),
@@ -182,6 +185,11 @@ impl<'a> Template<'a> {
         &self.stock.sizes[self.offer(offer).size].capacity
     }
 
+    /// How many EBS volumes a node attaches.
+    pub fn ebs_limit(&self, offer: usize) -> u32 {
+        self.stock.sizes[self.offer(offer).size].ebs_limit
+    }
+
     /// The hourly bill for a node.
     pub fn cost(&self, offer: usize) -> u64 {
         u64::try_from((self.offer(offer).price + self.extra_cost).0).unwrap_or(0)
@@ -207,33 +215,4 @@ impl<'a> Template<'a> {
     pub fn face(&'a self, offer: usize, serial: usize) -> Face<'a> {
         Face::New { template: self, offer, serial }
     }
-}
-
-/// The distinct sets of daemons, and which of them each offer gets.
-fn crews(ground: &Ground, pool: &Pool, stock: &Stock) -> (Vec<Crew>, Vec<usize>) {
-    let mut members = vec![Vec::new()];
-    let mut crew_of = vec![0; stock.offers.len()];
-    for (daemon, shape) in ground.daemons.iter().map(|daemon| &daemon.shape).enumerate() {
-        if face::untolerated(&pool.template.taints, &shape.tolerations, false).is_some() {
-            continue;
-        }
-        let runs_on = reach::selected(stock, &shape.node_selector, &shape.node_affinity);
-        if runs_on.is_full() {
-            members.iter_mut().for_each(|daemons| daemons.push(daemon));
-            continue;
-        }
-        let mut grown = BTreeMap::new();
-        for offer in runs_on.ones() {
-            crew_of[offer] = *grown.entry(crew_of[offer]).or_insert_with_key(|crew| {
-                members.push([&members[*crew][..], &[daemon]].concat());
-                members.len() - 1
-            });
-        }
-    }
-    let crew = |daemons: Vec<usize>| {
-        let mut requests = Resources::default();
-        daemons.iter().for_each(|daemon| requests.add(&ground.daemons[*daemon].shape.requests));
-        Crew { daemons, requests }
-    };
-    (members.into_iter().map(crew).collect(), crew_of)
 }

@@ -12,7 +12,6 @@ use crate::class::Class;
 use crate::face;
 use crate::site::{Ground, ports_clash};
 use crate::stock::{self, Stock, UNNAMED};
-use crate::volumes::ASSUMED_EBS_LIMIT;
 
 /// What a pod asks of a new node's labels, taints and daemons.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -22,7 +21,7 @@ pub struct Needs<'a> {
     tolerations: &'a [Toleration],
     ports: &'a [HostPort],
     pub volumes: &'a [&'a [NodeTerm]],
-    too_many_volumes: bool,
+    ebs_volumes: u32,
     pub preferred: Option<&'a NodeTerm>,
     /// Keeps off `PreferNoSchedule` taints.
     pub shy: bool,
@@ -37,7 +36,7 @@ impl<'a> Needs<'a> {
             tolerations: &class.shape.tolerations,
             ports: &class.shape.host_ports,
             volumes: &class.mounts.terms,
-            too_many_volumes: class.mounts.ebs > ASSUMED_EBS_LIMIT,
+            ebs_volumes: class.mounts.ebs,
             preferred: None,
             shy: false,
         }
@@ -46,12 +45,15 @@ impl<'a> Needs<'a> {
     fn offers(&self, ground: &Ground, template: &Template) -> FixedBitSet {
         let stock = &template.stock;
         let taints = &template.pool.template.taints;
-        if self.too_many_volumes || face::untolerated(taints, self.tolerations, self.shy).is_some() {
+        if face::untolerated(taints, self.tolerations, self.shy).is_some() {
             return FixedBitSet::with_capacity(stock.offers.len());
         }
         let mut set = selected(stock, self.selector, self.affinity);
         for terms in self.volumes.iter().copied().chain(self.preferred.map(slice::from_ref)) {
             set = matching_any(stock, set, terms);
+        }
+        if self.ebs_volumes > 0 {
+            stock::retain(&mut set, |offer| self.ebs_volumes <= template.ebs_limit(offer));
         }
         if !self.ports.is_empty() {
             let clashes = |daemon: &usize| {

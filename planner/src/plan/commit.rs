@@ -48,6 +48,7 @@ impl<'a> Planner<'a> {
             && !std::mem::replace(&mut self.targets[target].inspected, true)
         {
             let pods = [&host.bound, &host.nominated, &host.preempting].into_iter().flat_map(|it| it.notable.values());
+            let pods = pods.filter(|pod| !host.terminating.pods.contains_key(&pod.name));
             let mut site = Site::on_host(host, host.free.clone(), pods.map(|pod| &**pod));
             site.await_daemons(ground, host);
             self.targets[target].site = site;
@@ -95,6 +96,9 @@ impl<'a> Planner<'a> {
         }
         let target = &mut self.targets[target];
         target.site.take(self.inputs.ground, class, next, count);
+        if let Some(node) = target.new.as_mut().filter(|_| class.mounts.ebs > 0) {
+            node.ebs_volumes = target.site.ebs_volumes();
+        }
         target.placed.push((id, first..first + count));
         self.topology.place(id, &terms.checks, target.site.face, count);
         self.progress[id].placed += count;

@@ -11,7 +11,6 @@ use super::terms::Terms;
 use crate::market::{Reach, Template};
 use crate::site;
 use crate::topology::Demand;
-use crate::volumes::ASSUMED_EBS_LIMIT;
 
 /// How many of the latest nodes that suit a pod are considered for enlarging.
 const MOST_CANDIDATES: usize = 8;
@@ -73,7 +72,7 @@ impl<'a> Planner<'a> {
     fn prospect(&self, terms: &Terms<'a>, template: &'a Template<'a>, offer: usize, serial: usize) -> u32 {
         let (class, face) = (&self.classes[terms.class], template.face(offer, serial));
         let mut pods = if class.shape.host_ports.is_empty() { self.remaining(terms.class) } else { 1 };
-        pods = pods.min(ASSUMED_EBS_LIMIT.checked_div(class.mounts.ebs).unwrap_or(u32::MAX).max(1));
+        pods = pods.min(template.ebs_limit(offer).checked_div(class.mounts.ebs).unwrap_or(u32::MAX).max(1));
         for check in &terms.checks {
             let allowed = self.topology.allowance(check, face, &template.crew(offer).daemons);
             pods = pods.min(match check.rule.demand {
@@ -134,7 +133,8 @@ impl<'a> Planner<'a> {
             }
             domains.clear();
             domains.extend(terms.pins.iter().map(|key| template.face(offer, 0).label(key)));
-            let known = prospects.entry(template.crew_index(offer)).or_insert_with(BTreeMap::new);
+            let known =
+                prospects.entry((template.crew_index(offer), template.ebs_limit(offer))).or_insert_with(BTreeMap::new);
             let prospect = known.get(&domains).copied().unwrap_or_else(|| {
                 let prospect = self.prospect(terms, template, offer, usize::MAX);
                 known.insert(domains.clone(), prospect);
@@ -171,6 +171,7 @@ impl<'a> Planner<'a> {
             }
             let mut grown: NewNode = node.clone();
             grown.add(requests, at_once, &reach, &terms.pins);
+            grown.ebs_volumes += class.mounts.ebs;
             if self.targets[target].site.slots(self.inputs.ground, class, next).is_err() {
                 continue;
             }

@@ -119,7 +119,7 @@ impl Menu {
             let mut room = Vec::new();
             for (&(cost, offer), group) in priced.iter().zip(groups) {
                 room.clear();
-                room.extend(order.dimensions.measure(template.room(offer), ASSUMED_EBS_LIMIT));
+                room.extend(order.dimensions.measure(template.room(offer), template.ebs_limit(offer)));
                 let beaten = kept[group].iter().rev().any(|&kind| covers(&menu.kinds[kind].room, &room));
                 if !beaten && vet(id, offer, &room) {
                     kept[group].push(menu.kinds.len());
@@ -139,7 +139,7 @@ impl Menu {
 
 /// Whether an offer has at least this room.
 pub fn has_room(dimensions: &Dimensions, template: &Template, offer: usize, room: &[i64]) -> bool {
-    dimensions.measure(template.room(offer), ASSUMED_EBS_LIMIT).zip(room).all(|(own, wanted)| own >= *wanted)
+    dimensions.measure(template.room(offer), template.ebs_limit(offer)).zip(room).all(|(own, wanted)| own >= *wanted)
 }
 
 /// The distinct accesses, and the position of each given one among them.

@@ -14,6 +14,7 @@ mod node;
 mod reasons;
 mod relocate;
 mod report;
+mod retry;
 mod spot_share;
 mod terms;
 mod tier;
@@ -26,6 +27,7 @@ use std::ops::Range;
 use tenon_model::{ClusterView, Host, Name, ObjectName, Plan, PlanRequest, Pod, Resources};
 
 use self::node::NewNode;
+pub use self::reasons::too_large;
 pub use self::relocate::{Brief, Hint, Place, relocate};
 use self::terms::Progress;
 use crate::buffer;
@@ -86,7 +88,8 @@ struct Planner<'a> {
 
 /// Places the requested pods, holds pools at their minimums, and keeps room for buffers.
 pub fn plan(view: &ClusterView, request: &PlanRequest) -> Plan {
-    solve(view, &request.pods, request.top_up, None).unwrap_or_default()
+    let plan = solve(view, &request.pods, request.top_up, None).unwrap_or_default();
+    retry::plan_differently(view, request, &plan).unwrap_or(plan)
 }
 
 /// Only a brief can make it fail.

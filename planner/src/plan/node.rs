@@ -28,6 +28,8 @@ pub struct NewNode<'a> {
     pub offer: usize,
     /// Its pods' requests.
     pub load: Resources,
+    /// Those that its pods attach.
+    pub ebs_volumes: u32,
     reaches: Vec<Rc<Reach>>,
     /// The label keys that topology holds to their present values.
     pins: Vec<&'a str>,
@@ -55,6 +57,7 @@ impl<'a> NewNode<'a> {
             template,
             offer,
             load,
+            ebs_volumes: 0,
             reaches,
             pins,
             keeps_crew,
@@ -99,6 +102,7 @@ impl<'a> NewNode<'a> {
             offer.price <= cap.price && cap.capacity_type.is_none_or(|it| it == offer.capacity_type())
         };
         self.load.fits_in(template.room(offer))
+            && self.ebs_volumes <= template.ebs_limit(offer)
             && self.cap.is_none_or(within)
             && self.reaches.iter().all(|reach| reach.sets[self.id].contains(offer))
             && self.pins.iter().all(same)

@@ -12,7 +12,6 @@ use crate::blocks::{self, BlockRule};
 use crate::market::{self, Template};
 use crate::site::ports_clash;
 use crate::stock::{self, Offer, UNNAMED};
-use crate::volumes::ASSUMED_EBS_LIMIT;
 use crate::{face, launch};
 
 /// How far a template got, and what stopped it. Of a pool's templates, the one that got furthest speaks for it.
@@ -129,10 +128,11 @@ impl<'a> Planner<'a> {
             }
             offers = left;
         }
-        if class.mounts.ebs > ASSUMED_EBS_LIMIT {
-            let volumes = class.mounts.ebs;
-            return Err((4, format!("the pod has {volumes} EBS volumes, and a new node takes {ASSUMED_EBS_LIMIT}")));
+        let (volumes, limit) = (class.mounts.ebs, offers.ones().map(|offer| template.ebs_limit(offer)).max());
+        if let Some(limit) = limit.filter(|limit| volumes > *limit) {
+            return Err((4, format!("the pod has {volumes} EBS volumes, and a new node takes {limit}")));
         }
+        stock::retain(&mut offers, |offer| volumes <= template.ebs_limit(offer));
         let clash = |offer: usize| {
             template.crew(offer).daemons.iter().map(|daemon| self.inputs.ground.daemons[*daemon]).find_map(|daemon| {
                 let taken = &daemon.shape.host_ports;
@@ -205,7 +205,7 @@ impl<'a> Planner<'a> {
     }
 }
 
-fn too_large(template: &Template, offers: &FixedBitSet, requests: &Resources) -> String {
+pub fn too_large(template: &Template, offers: &FixedBitSet, requests: &Resources) -> String {
     // The nearest miss covers the most of the resource that it is shortest of.
     let shortest = |offer: usize| {
         let covered = |(name, need)| (i128::from(template.room(offer).get(name)) * 1_000_000 / i128::from(need), name);

@@ -65,7 +65,8 @@ fn holds(view: &ClusterView, place: &Place) -> Result<(), String> {
     };
     let daemons =
         view.daemon_sets.values().filter(|it| !runs(it) && selects(&it.shape, place) && tolerates(&it.shape, place));
-    let pods = place.planned.iter().chain(&place.residents);
+    // A terminating pod is about to leave its room.
+    let pods = place.planned.iter().chain(place.residents.iter().filter(|pod| pod.deleted.is_none()));
     let shapes: Vec<_> = pods.clone().map(|pod| &pod.shape).chain(daemons.map(|daemon| &daemon.shape)).collect();
     let claims: BTreeSet<_> = pods.flat_map(|pod| &pod.volumes).collect();
     for (index, pod) in place.planned.iter().enumerate() {

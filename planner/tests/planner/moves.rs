@@ -86,7 +86,7 @@ pub fn check(view: &ClusterView, request: &SearchRequest, result: &SearchResult)
                 .collect(),
             ..Plan::default()
         };
-        checker::check(&after.view, &PlanRequest { pods, top_up: false }, &plan)?;
+        checker::check(&after.view, &PlanRequest { pods, ..PlanRequest::default() }, &plan)?;
         after.adopt(&plan);
     }
 

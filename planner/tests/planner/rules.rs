@@ -157,7 +157,8 @@ fn reasons_name_the_constraint_and_the_nearest_miss() {
     cluster.pending(1, &PodShape { resource_claims: true, ..shape("dra", 1) });
     cluster.pod("gated", &shape("web", 1), |pod| pod.gated = true);
     cluster.pod("far", &shape("web", 1), |pod| pod.volumes.push(far));
-    cluster.pod("lost", &shape("web", 1), |pod| pod.volumes.push(PodVolume { claim: "nowhere".into() }));
+    cluster
+        .pod("lost", &shape("web", 1), |pod| pod.volumes.push(PodVolume { claim: "nowhere".into(), ephemeral: false }));
     let plan = cluster.plan();
     for words in [
         "pool general: no type has 900 cpu; the nearest is c.4xlarge, with 16 after DaemonSets",

@@ -197,13 +197,13 @@ impl Cluster {
         let bound =
             VolumeClaim { name: name(claim), volume: Some(claim.into()), bound: true, ..VolumeClaim::default() };
         self.view.put(Object::VolumeClaim(Arc::new(bound)));
-        PodVolume { claim: claim.into() }
+        PodVolume { claim: claim.into(), ephemeral: false }
     }
 
     pub fn request(&self) -> PlanRequest {
         let pods = self.view.pods.values().filter(|pod| pod.node.is_none() && pod.nominated_node.is_none());
         let pods = pods.map(|pod| pod.name.clone()).filter(|pod| !self.view.nominations.contains_key(pod));
-        PlanRequest { pods: pods.collect(), top_up: false }
+        PlanRequest { pods: pods.collect(), ..PlanRequest::default() }
     }
 
     /// The plan for every pending pod, once the checker has passed it.

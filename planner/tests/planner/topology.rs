@@ -163,7 +163,7 @@ fn a_moving_pod_counts_where_it_is_going() {
     cluster.node("from", "a", 100, |_| {});
     cluster.node("to", "b", 100, |_| {});
     cluster.running("mover", &loner, "from");
-    let plan = cluster.plan_for(&PlanRequest { pods: vec![name("mover")], top_up: false });
+    let plan = cluster.plan_for(&PlanRequest { pods: vec![name("mover")], ..PlanRequest::default() });
     assert_eq!(plan.existing, [(HostId::Node("to".into()), vec![name("mover")])]);
     cluster.adopt(&plan);
     cluster.pending(1, &loner);

@@ -107,6 +107,7 @@ fn without_effect(view: &ClusterView) -> Vec<String> {
             warnings.extend(absent.map(|pool| format!("NodePolicy {name}: NodePool {pool} is not in the input")));
         }
     }
+    warnings.extend(tenon_planner::daemon_faults(view));
     if gates.node_overlay {
         let faults = tenon_planner::overlay_faults(view).into_iter();
         warnings.extend(faults.map(|(name, (_, fault))| format!("NodeOverlay {name} is ignored: {fault}")));

@@ -1,6 +1,6 @@
 //! From an instance to a registered, then initialized, node.
 
-use tenon_model::ConditionStatus::{False, Unknown};
+use tenon_model::ConditionStatus::False;
 use tenon_model::keys::{self, condition};
 use tenon_model::{Claim, Duration, Host, Kind, Name, Node, Taint};
 
@@ -19,9 +19,23 @@ impl Launcher {
         self.progress(claim).node_missing_since = None;
         if !claim.is_registered() {
             self.register(host, claim, node, step);
+        } else if node.has_taint(&Taint::unregistered()) {
+            self.register_again(claim, node, step);
         } else if !claim.is_initialized() {
-            self.initialize(claim, node, step);
+            self.initialize(host, claim, node, step);
         }
+    }
+
+    /// The taint comes back when a kubelet registers anew, or an agent writes an old copy of the Node.
+    fn register_again(&mut self, claim: &Claim, node: &Node, step: &mut Step) {
+        let mut patch = NodePatch { remove_taints: vec![Taint::unregistered()], ..NodePatch::default() };
+        if !node.meta.labels.contains_key(keys::REGISTERED) {
+            patch = registration(claim, node, false);
+            // Their agents would not remove them a second time.
+            patch.add_taints.retain(|taint| !claim.spec.startup_taints.contains(taint));
+            patch.meta.labels.extend(claim.is_initialized().then(|| (keys::INITIALIZED.into(), "true".into())));
+        }
+        self.call_for(claim, ClusterEffect::PatchNode((&node.meta).into(), patch), step);
     }
 
     fn await_node(&mut self, claim: &Claim, step: &mut Step) {
@@ -39,6 +53,11 @@ impl Launcher {
     }
 
     fn register(&mut self, host: &Host, claim: &Claim, node: &Node, step: &mut Step) {
+        // The API server may refuse the patch for ever. A node that is not registered gets no drain.
+        let deadline = *self.progress(claim).registering_since.get_or_insert(step.now) + REGISTRATION_TIMEOUT;
+        if step.now >= deadline && host.bound.counts.reschedulable == 0 && step.view.stale.is_empty() {
+            return self.give_up(claim, format!("its Node could not be registered in {REGISTRATION_TIMEOUT}"), step);
+        }
         let mut edit = ClaimEdit::new(claim, step.now);
         let twins = claim.status.provider_id.as_ref().and_then(|id| step.view.nodes_with_provider(id).nth(1));
         if let Some(twin) = twins {
@@ -62,13 +81,13 @@ impl Launcher {
         }
     }
 
-    fn initialize(&mut self, claim: &Claim, node: &Node, step: &mut Step) {
+    fn initialize(&mut self, host: &Host, claim: &Claim, node: &Node, step: &mut Step) {
         let mut edit = ClaimEdit::new(claim, step.now);
         if node.meta.labels.contains_key(keys::INITIALIZED) {
             edit.condition(condition::INITIALIZED, Some(holds(condition::INITIALIZED)))
                 .condition(condition::READY, Some(holds(condition::READY)));
         } else if let Some((reason, message)) = still_booting(claim, node) {
-            edit.condition(condition::INITIALIZED, Some((Unknown, reason, &message)));
+            self.await_initialization((host, claim), (reason, &message), &mut edit, step);
         } else {
             let mut patch = NodePatch::default();
             patch.meta.labels.insert(keys::INITIALIZED.into(), "true".into());
@@ -86,12 +105,14 @@ impl Launcher {
             return;
         };
         let provider_id = node.provider_id.clone().unwrap_or_default();
+        let initializes = patch.meta.labels.contains_key(keys::INITIALIZED);
+        claim.pool().filter(|_| initializes).inspect(|pool| self.stalled_drains.note_initialized(pool));
         let (progress, claim, allocatable) = (self.progress(claim), name.clone(), node.allocatable.clone());
         let node = node.meta.name.clone();
         if patch.owner.is_some() {
             progress.node_patched = Some(target.uid.clone());
             step.decide(Decision::Registered { claim, node, provider_id });
-        } else if !std::mem::replace(&mut progress.announced, true) {
+        } else if initializes && !std::mem::replace(&mut progress.announced, true) {
             step.decide(Decision::Initialized { claim, node, provider_id, allocatable });
         }
     }

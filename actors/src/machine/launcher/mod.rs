@@ -1,8 +1,10 @@
 //! The launcher: takes each claim from launch to initialized, and finds instances that no claim owns.
 
+mod daemons;
 mod joining;
 mod launching;
 mod remarks;
+mod stalls;
 mod sweeping;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,6 +28,8 @@ const CAPACITY_BACKOFF: Duration = Duration::minutes(3);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Key {
+    /// First, so that a new epoch knows which nodes have drifted for a DaemonSet before it visits them.
+    Daemons,
     Claim(Name),
     /// Conditions that only inform, written beside the claim's other calls.
     Remarks(Name),
@@ -57,6 +61,12 @@ struct Progress {
     /// The last list of instances lacked its own.
     unlisted: bool,
     node_missing_since: Option<Timestamp>,
+    /// Since when this epoch has tried to register its Node.
+    registering_since: Option<Timestamp>,
+    /// Since when this epoch has seen its Node registered and not ready to be initialized.
+    booting_since: Option<Timestamp>,
+    /// Its stall has been announced.
+    stalled: bool,
     given_up: bool,
 }
 
@@ -69,6 +79,8 @@ pub(crate) struct Launcher {
     next_sweep: Timestamp,
     leaks: BTreeSet<Name>,
     out_until: BTreeMap<OfferingKey, Timestamp>,
+    daemons: daemons::Daemons,
+    stalled_drains: stalls::StalledDrains,
 }
 
 impl Launcher {
@@ -80,6 +92,8 @@ impl Launcher {
             next_sweep: Timestamp::default(),
             leaks: BTreeSet::new(),
             out_until: BTreeMap::new(),
+            daemons: Default::default(),
+            stalled_drains: Default::default(),
         }
     }
 
@@ -160,12 +174,14 @@ impl Actor for Launcher {
         for claim in step.view.claims.values().filter(|claim| !claim.is_launched()) {
             self.progress(claim).in_doubt = claim.meta.annotation(keys::LAUNCH_ATTEMPT).is_some();
         }
+        self.desk.visit(Key::Daemons);
         self.desk.visit(Key::Sweep);
         self.visit_every_claim(step);
     }
 
     fn visit(&mut self, key: Key, step: &mut Step) {
         match key {
+            Key::Daemons => self.review_daemons(step),
             Key::Claim(name) => self.visit_claim(&name, step),
             Key::Remarks(name) => self.write_remarks(name, step),
             Key::Leak(provider_id) => self.remove_leak(provider_id, step),
@@ -176,6 +192,9 @@ impl Actor for Launcher {
     }
 
     fn observe(&mut self, change: &Change, step: &mut Step) {
+        if step.before.waiting_daemons.len() != step.view.waiting_daemons.len() || change.key().0 == Kind::DaemonSet {
+            self.watch_daemons(step);
+        }
         if let Some(HostId::Claim(claim)) = changed_host(change, step) {
             self.desk.visit(Key::Claim(claim));
         } else if change.key().0 != Kind::CapacityBuffer && super::scheduler::changes_rules(change, step) {

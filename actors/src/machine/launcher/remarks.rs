@@ -41,7 +41,7 @@ impl Launcher {
         }
 
         // A claim that another controller or another version launched is taken to match its class as it is now.
-        let drift = tenon_planner::drift(step.view, claim);
+        let drift = tenon_planner::drift(step.view, claim).or_else(|| self.daemons.drift_of(&name));
         if claim.meta.annotation(keys::CLASS_HASH_VERSION) != Some(keys::OWN_HASH_VERSION)
             && !tenon_planner::had_class_drift(claim)
             && let Some(class) = step.view.node_classes.get(&claim.spec.node_class.name)

@@ -144,6 +144,7 @@ impl Scheduler {
             // kube-scheduler needs minutes for a large plan, and its pods are not stranded while it works on them.
             let is_landing = |planned| oldest_landing.is_some_and(|oldest| oldest <= planned);
             if closed.hold_up(host, now)
+                || host.awaits_terminating_pods()
                 || (!quiet && (now < patience + SCHEDULER_BACKOFF || is_landing(created + CREATION_LAG)))
             {
                 unsettled = unsettled || unbound.next().is_some();

@@ -1,5 +1,6 @@
 //! The scheduler: has demand planned, creates the claims, and follows the planned pods until they land.
 
+mod backoff;
 mod binding;
 mod landing;
 mod planning;
@@ -62,6 +63,7 @@ pub(crate) struct Scheduler {
     plan: Option<PlanInFlight>,
     creating: BTreeMap<Name, Creation>,
     stranded: BTreeSet<ObjectName>,
+    backoffs: backoff::Backoffs,
     /// The stranded pods that have been told that they wait for a node to leave, and where each was planned then.
     held_up: BTreeMap<ObjectName, HostId>,
     /// Why each pod waits, and when it was last told.
@@ -119,6 +121,7 @@ impl Scheduler {
             plan: None,
             creating: BTreeMap::new(),
             stranded: BTreeSet::new(),
+            backoffs: Default::default(),
             held_up: BTreeMap::new(),
             waiting: BTreeMap::new(),
             unmet_floors: BTreeMap::new(),
@@ -182,11 +185,13 @@ impl Scheduler {
             Decision::BatchClosed => self.desk.visit(Key::Plan),
             Decision::Provisioned(provision) => {
                 self.create_claims(provision);
+                self.backoffs.note_launches(provision);
                 self.announce_nominations(provision, step);
                 self.watch_landings(step);
                 self.finish_plan();
             }
             Decision::Released { pods } => {
+                self.backoffs.note_stranded(pods, step);
                 self.stranded.extend(pods.iter().cloned());
                 self.desk.visit(Key::Plan);
             }
@@ -244,10 +249,15 @@ impl Actor for Scheduler {
         let (kind, name) = change.key();
         if kind == Kind::Pod {
             self.follow_pod(&name, step);
-        } else {
+        }
+        if kind != Kind::Pod || self.backoffs.note_pod(&name, step) {
             self.desk.visit_at(Key::Statuses, step.now + Duration::seconds(1));
         }
         if let Some(id) = changed_host(change, step) {
+            if let Some((pool, reason)) = self.backoffs.note_host(&id, step) {
+                self.announce_backoff(&pool, &reason, step);
+                step.decide(Decision::FloorUnmet { pool, reason });
+            }
             let open = |view: &ClusterView| view.hosts.get(&id).is_some_and(|host| landing::is_open(host));
             if open(step.view) && !open(step.before) {
                 self.last_landing = step.now;
@@ -257,10 +267,9 @@ impl Actor for Scheduler {
                 self.desk.visit(Key::Hold(claim));
             }
         }
-        if kind != Kind::CapacityBuffer
-            && let Some(plan) = &mut self.plan
-        {
-            plan.outdated |= changes_rules(change, step);
+        if kind != Kind::CapacityBuffer && changes_rules(change, step) {
+            self.plan.iter_mut().for_each(|plan| plan.outdated = true);
+            self.backoffs.note_rule_change(step.now);
         }
         let unplanned = step.view.provisionable.len() > step.view.nominations.len()
             || (step.view.provisionable.contains(&name) && !step.view.nominations.contains_key(&name));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tenon_model::{ClusterView, Duration, HostId, Kind, Name, ObjectName, Plan, PlanRequest, Pod, Timestamp};
 
+use super::backoff::{self, Delayed};
 use super::{Key, PlanInFlight, RETRY, Scheduler};
 use crate::limits::Headroom;
 use crate::machine::Step;
@@ -64,7 +65,15 @@ impl Scheduler {
         if step.now < self.started + INHERITANCE_WAIT && unsized_claim() {
             return self.desk.visit_at(Key::Plan, step.now + Duration::seconds(1));
         }
-        let pods = demand(view, step.now);
+        let mut pods = demand(view, step.now);
+        self.backoffs.hold_back(&mut pods, step.now).inspect(|next| self.desk.visit_at(Key::Plan, *next));
+        // They are planned by themselves, so that no other pod has to avoid what failed them.
+        let (retries, failed_offerings) = self.backoffs.take_retries(&pods);
+        if !retries.is_empty() {
+            self.plan = Some(PlanInFlight { again: true, ..PlanInFlight::default() });
+            let request = PlanRequest { pods: retries, top_up: true, failed_offerings };
+            return step.out.push(Message::PlanRequested(Arc::new(request)));
+        }
         let top_up = pods.iter().any(|pod| self.stranded.contains(pod));
         self.stranded.clear();
         if pods.is_empty() && view.buffers.is_empty() && view.buffer_hosts.is_empty() && !has_pool_below_floor(view) {
@@ -73,7 +82,7 @@ impl Scheduler {
             return;
         }
         self.plan = Some(PlanInFlight::default());
-        step.out.push(Message::PlanRequested(Arc::new(PlanRequest { pods, top_up })));
+        step.out.push(Message::PlanRequested(Arc::new(PlanRequest { pods, top_up, ..PlanRequest::default() })));
     }
 
     pub(super) fn finish_plan(&mut self) {
@@ -84,6 +93,12 @@ impl Scheduler {
 
     pub(super) fn adopt(&mut self, plan: &Plan, step: &mut Step) {
         if self.plan.as_ref().is_none_or(|in_flight| in_flight.outdated) {
+            return self.finish_plan();
+        }
+        let delayed = self.backoffs.screen(plan);
+        if !delayed.is_empty() {
+            self.report_backoffs(delayed, step);
+            self.desk.visit(Key::Plan);
             return self.finish_plan();
         }
         self.report_unplaced(plan, step);
@@ -114,6 +129,10 @@ impl Scheduler {
         let mut headroom = Headroom::new(view);
 
         for node in &plan.nodes {
+            if node.pods.is_empty() && self.backoffs.holds_empty_nodes(&node.pool, step.now) {
+                new_hosts.push(None);
+                continue;
+            }
             let pods = still_waiting(&node.pods);
             let pool = view.pools.get(&node.pool).filter(|_| node.pods.is_empty() || !pods.is_empty());
             whole &= pool.is_some();
@@ -176,6 +195,26 @@ impl Scheduler {
             }
         }
         self.unmet_floors = floors;
+    }
+
+    fn report_backoffs(&mut self, delayed: Vec<Delayed>, step: &mut Step) {
+        let view = step.view;
+        let told = delayed.iter().flat_map(|group| group.pods.iter().map(move |pod| (pod, &group.reason)));
+        for (pod, reason) in told.filter_map(|(pod, it)| Some((view.pods.get(pod)?, it))).take(MOST_WAITING_EVENTS) {
+            self.desk.publish(Event::warning(Kind::Pod, &**pod, "FailedScheduling", reason.clone()), step);
+        }
+        let by_pool: BTreeMap<_, _> = delayed.iter().map(|group| (&group.pool, &group.reason)).collect();
+        by_pool.into_iter().for_each(|(pool, reason)| self.announce_backoff(pool, reason, step));
+        delayed
+            .into_iter()
+            .for_each(|Delayed { pods, reason, .. }| step.decide(Decision::PodsWaiting { pods, reason }));
+    }
+
+    pub(super) fn announce_backoff(&mut self, pool: &Name, reason: &Name, step: &mut Step) {
+        if let Some(pool) = step.view.pools.get(pool) {
+            self.desk.publish(Event::warning(Kind::NodePool, &pool.meta, backoff::REASON, reason.clone()), step);
+        }
+        self.desk.visit(Key::Statuses);
     }
 
     pub(super) fn announce_nominations(&mut self, provision: &Provision, step: &mut Step) {

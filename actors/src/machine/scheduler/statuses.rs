@@ -4,7 +4,7 @@ use tenon_model::ConditionStatus::{False, True, Unknown};
 use tenon_model::keys::{self, condition};
 use tenon_model::{Buffer, Conditions, Duration, Kind, Labels, Name, ObjectName, Plan, Pool, PoolStatus, PoolUsage};
 
-use super::{Key, Scheduler};
+use super::{Key, Scheduler, backoff};
 use crate::machine::launcher::LAUNCH_TIMEOUT;
 use crate::machine::patches::{Verdict, holds, restate};
 use crate::machine::{Step, refusals};
@@ -39,8 +39,14 @@ impl Scheduler {
         if let Some(next) = self.refusals.expire(step.now) {
             self.desk.visit_at(Key::Statuses, next);
         }
+        let mut backoffs = self.backoffs.by_pool(view);
         for pool in view.pools.values().filter(|pool| pool.template.node_class.is_supported()) {
-            self.write_pool(pool, usage.remove(&pool.meta.name).unwrap_or_default(), step);
+            self.write_pool(
+                pool,
+                usage.remove(&pool.meta.name).unwrap_or_default(),
+                backoffs.remove(&pool.meta.name),
+                step,
+            );
         }
         for policy in view.policies.values() {
             let fault = tenon_planner::policy_fault(view, policy);
@@ -60,7 +66,7 @@ impl Scheduler {
         }
     }
 
-    fn write_pool(&mut self, pool: &Pool, usage: PoolUsage, step: &mut Step) {
+    fn write_pool(&mut self, pool: &Pool, usage: PoolUsage, backoff: Option<Name>, step: &mut Step) {
         let invalid = step.view.pool_fault(pool);
         let invalid = invalid.as_deref().map(|message| ("NodePoolValidationFailed", message));
         let class = step.view.ready_class(&pool.template.node_class.name).err();
@@ -75,11 +81,15 @@ impl Scheduler {
             unless(condition::READY, invalid.or(class).map(|(_, message)| ("UnhealthyDependents", message))),
         ];
 
-        // A pool that has never met a refusal goes without this condition.
+        // A pool that has never had such a fault goes without its condition.
         let refusal = self.refusals.of_pool(&pool.meta.name);
-        if refusal.is_some() || pool.status.conditions.get(condition::PATCHES_ACCEPTED).is_some() {
-            let fault = refusal.as_deref().map(|message| (refusals::REASON, message));
-            verdicts.push(unless(condition::PATCHES_ACCEPTED, fault));
+        for (kind, reason, message) in [
+            (condition::PATCHES_ACCEPTED, refusals::REASON, refusal.as_deref()),
+            (condition::LAUNCHES_HEALTHY, backoff::REASON, backoff.as_deref()),
+        ] {
+            if message.is_some() || pool.status.conditions.get(kind).is_some() {
+                verdicts.push(unless(kind, message.map(|message| (reason, message))));
+            }
         }
 
         let healthy = condition::NODE_REGISTRATION_HEALTHY;

@@ -23,8 +23,11 @@ const ASSUMED_STORAGE: &str = "assumed-default";
 pub fn assemble(loader: Loader) -> Manifests {
     let Loader { entries, mut context, mut shapes, scenario, warnings, .. } = loader;
     for (kind, name) in entries.keys() {
-        use Kind::{EC2NodeClass, Namespace, PersistentVolume, StorageClass};
-        if let ManifestKind::Model(kind @ (Namespace | EC2NodeClass | StorageClass | PersistentVolume)) = kind {
+        use Kind::{EC2NodeClass, Namespace, PersistentVolume, PersistentVolumeClaim, StorageClass};
+        if let ManifestKind::Model(
+            kind @ (Namespace | EC2NodeClass | StorageClass | PersistentVolume | PersistentVolumeClaim),
+        ) = kind
+        {
             context.present.insert((*kind, name.clone()));
         }
     }
@@ -78,7 +81,10 @@ impl Manifests {
             ManifestKind::Model(Kind::Pod) => {
                 let templates = workload::ephemeral_claims(&name, object, &default_class);
                 let claims = workload::ephemeral_claims_of(&name.name, &templates);
-                self.objects.extend(claims.map(|claim| Object::VolumeClaim(Arc::new(claim))));
+                // A dump holds the claim itself, which knows its volume.
+                let is_absent =
+                    |it: &VolumeClaim| !self.context.present.contains(&(Kind::PersistentVolumeClaim, it.name.clone()));
+                self.objects.extend(claims.filter(is_absent).map(|claim| Object::VolumeClaim(Arc::new(claim))));
                 let mut pod = started_if_bound(reduce::pod::pod(name, object), object.get("status").is_set());
                 shapes.share(&mut pod.shape);
                 self.objects.push(Object::Pod(Arc::new(pod)));

@@ -51,7 +51,11 @@ impl WorkloadSpec {
         let kept = self.claim_templates.iter().map(|claim| renamed(claim, format!("{}-{name}", claim.name.name)));
         let claims: Vec<_> = kept.chain(ephemeral_claims_of(&name, &self.ephemeral_claims)).collect();
         let mut pod = Pod { name: ObjectName::new(self.name.namespace.clone(), name), ..self.template.clone() };
-        pod.volumes.extend(claims.iter().map(|claim| PodVolume { claim: claim.name.name.clone() }));
+        let volume = |(index, claim): (usize, &VolumeClaim)| PodVolume {
+            claim: claim.name.name.clone(),
+            ephemeral: index >= self.claim_templates.len(),
+        };
+        pod.volumes.extend(claims.iter().enumerate().map(volume));
         (pod, claims)
     }
 }

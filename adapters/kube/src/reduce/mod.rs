@@ -16,7 +16,7 @@ pub(crate) mod pod;
 mod policy;
 mod pool;
 mod requests;
-pub(crate) mod selector;
+pub mod selector;
 pub(crate) mod shape;
 pub(crate) mod spelling;
 pub(crate) mod storage;

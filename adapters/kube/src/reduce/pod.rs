@@ -70,10 +70,11 @@ fn do_not_disrupt(annotation: Field<'_>) -> Option<DoNotDisrupt> {
 
 pub fn volume(pod: &Name, field: Field<'_>) -> Option<PodVolume> {
     if field.known(VOLUME_FIELDS).get("ephemeral").is_set() {
-        return Some(PodVolume { claim: format!("{pod}-{}", field.get("name").required().text()?).into() });
+        let claim = format!("{pod}-{}", field.get("name").required().text()?).into();
+        return Some(PodVolume { claim, ephemeral: true });
     }
     let claim = field.get("persistentVolumeClaim").if_set()?.known("claimName readOnly");
-    Some(PodVolume { claim: claim.get("claimName").required().name()? })
+    Some(PodVolume { claim: claim.get("claimName").required().name()?, ephemeral: false })
 }
 
 /// A released pod belongs to its Deployment, even while its ReplicaSet has not let go of it yet.

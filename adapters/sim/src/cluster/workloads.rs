@@ -273,9 +273,9 @@ impl Cluster {
         let mut pod = Pod { name, ..spec.template.clone() };
         let lasting = spec.claim_templates.iter().map(|it| (it, format!("{}-{}", it.name.name, pod.name.name)));
         let ephemeral = spec.ephemeral_claims.iter().map(|it| (it, format!("{}-{}", pod.name.name, it.name.name)));
-        for (template, claim) in lasting.chain(ephemeral) {
+        for (index, (template, claim)) in lasting.chain(ephemeral).enumerate() {
             let name = ObjectName::new(pod.name.namespace.clone(), claim);
-            pod.volumes.push(PodVolume { claim: name.name.clone() });
+            pod.volumes.push(PodVolume { claim: name.name.clone(), ephemeral: index >= spec.claim_templates.len() });
             if self.other(Kind::PersistentVolumeClaim, &name).is_none() {
                 self.create_volume_claim(VolumeClaim { name, ..template.clone() });
             }

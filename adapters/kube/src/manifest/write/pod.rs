@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use tenon_model::{
-    AffinityTerm, DaemonSet, DoNotDisrupt, Kind, Owner, OwnerKind, Pdb, Pod, PodCount, PodPhase, PodShape, Resources,
-    Spread, Toleration, Weighted, Workload, keys,
+    AffinityTerm, DaemonSet, DoNotDisrupt, Kind, Owner, OwnerKind, Pdb, Pod, PodCount, PodPhase, PodShape, PodVolume,
+    Resources, Spread, Toleration, Weighted, Workload, keys,
 };
 
 use super::{amounts, condition, labels, list, map, merge, node_selector, node_term, selector, text, time, variant};
@@ -26,8 +26,15 @@ pub fn pod(pod: &Pod) -> Value {
     ];
     let unscheduled = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
     let conditions = [pod.ready.then(|| condition("Ready", true)), pod.unschedulable.then_some(unscheduled)];
-    let volume =
-        |(index, claim)| json!({"name": format!("volume-{index}"), "persistentVolumeClaim": {"claimName": claim}});
+    let volume = |(index, volume): (usize, &PodVolume)| {
+        let own_name = volume.claim.strip_prefix(&format!("{}-", pod.name.name)).filter(|_| volume.ephemeral);
+        match own_name {
+            Some(name) => {
+                json!({"name": name, "ephemeral": {"volumeClaimTemplate": {"spec": {"volumeMode": "Filesystem"}}}})
+            }
+            None => json!({"name": format!("volume-{index}"), "persistentVolumeClaim": {"claimName": volume.claim}}),
+        }
+    };
     let mut whole = template(&pod.shape);
     let own = json!({
         "metadata": {
@@ -41,7 +48,7 @@ pub fn pod(pod: &Pod) -> Value {
             "nodeName": pod.node,
             "terminationGracePeriodSeconds": pod.grace_period.0 / 1000,
             "schedulingGates": pod.gated.then(|| json!([{"name": "unknown"}])),
-            "volumes": list(pod.volumes.iter().map(|volume| &volume.claim).enumerate(), volume),
+            "volumes": list(pod.volumes.iter().enumerate(), volume),
         },
         "status": {
             "phase": if pod.phase == PodPhase::Finished { "Succeeded".to_owned() } else { variant(pod.phase) },
