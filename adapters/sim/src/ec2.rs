@@ -279,10 +279,8 @@ impl Ec2 {
 
     fn boot(&self, launch: &Launch, option: &LaunchOption, name: Name, provider_id: Name) -> Option<Node> {
         let mut machine = self.catalog.machine(&launch.class, &option.offering)?;
-        for (resource, amount) in option.added_capacity.iter() {
-            machine.capacity.set(resource, amount);
-            machine.allocatable.set(resource, amount);
-        }
+        option.added_capacity.iter().for_each(|(resource, amount)| machine.capacity.set(resource, amount));
+        machine.allocatable.allocate(&option.added_capacity);
         if let Some(missing) = self.missing_memory.get(&option.offering.instance_type) {
             for size in [&mut machine.capacity, &mut machine.allocatable] {
                 size.memory = size.memory.saturating_sub(*missing).max(1);

@@ -119,7 +119,7 @@ impl Report {
                 pods: pods.filter(|it| it.is_active() && !it.belongs_to_node()).map(|it| it.name.to_string()).collect(),
             }
         };
-        let pending = cluster.waiting_pods().map(|state| &state.pod);
+        let pending = cluster.waiting_pods().chain(cluster.waiting_daemons()).map(|state| &state.pod);
         Self {
             duration_seconds: (now - cluster.start).0 / 1000,
             billed_usd: cluster

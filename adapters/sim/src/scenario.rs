@@ -4,7 +4,8 @@ use std::fmt;
 
 use tenon_actors::message::Interruption;
 use tenon_model::{
-    CapacityType, Duration, LabelSelector, Name, Object, ObjectName, OwnerKind, Pod, Timestamp, VolumeClaim,
+    CapacityType, Duration, LabelSelector, Labels, Name, Object, ObjectName, OwnerKind, Pod, Resources, Taint,
+    Timestamp, VolumeClaim,
 };
 
 use crate::Recorded;
@@ -88,10 +89,45 @@ pub enum Action {
         capacity_type: Option<CapacityType>,
         lasts: Duration,
     },
+    Quirk(Quirk),
+    /// For this long, the API server refuses every patch of a claim or a Node.
+    RefusePatches(Duration),
     Crash {
         lose_journal: bool,
     },
     Recorded(Recorded),
+}
+
+/// How the cluster behaves from now on.
+#[derive(Clone, Debug)]
+pub enum Quirk {
+    /// By workload: what admission adds to the requests of its new pods.
+    ExtraRequests(Vec<(ObjectName, Resources)>),
+    NewNodes(NewNodes),
+    /// By [instance type](Self::names_type): how many EBS volumes its new nodes attach.
+    AttachLimits(Vec<(Name, u32)>),
+    /// How long after a node is Ready the EBS driver gives it its zone label and its CSINode.
+    LateVolumeDriver(Duration),
+    /// Whether a bind copies the Node's zone and region to the pod's labels.
+    TopologyLabels(bool),
+}
+
+impl Quirk {
+    /// A pattern is a type's name, or its size as in `*.large`.
+    pub fn names_type(pattern: &str, instance_type: &str) -> bool {
+        pattern == instance_type || pattern.strip_prefix('*').is_some_and(|size| instance_type.ends_with(size))
+    }
+}
+
+/// What the nodes that are launched for a while get, unknown to their pool.
+#[derive(Clone, Debug)]
+pub struct NewNodes {
+    pub pool: Option<Name>,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    /// From being Ready. With `None` they join with them.
+    pub after: Option<Duration>,
+    pub lasts: Duration,
 }
 
 /// Some of Tenon's nodes, chosen by the seed.
@@ -112,6 +148,7 @@ pub enum Mishap {
         lasts: Option<Duration>,
     },
     Deletion,
+    Taint(Taint),
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -3,17 +3,18 @@
 use tenon_actors::message::Interruption;
 use tenon_kube::manifest::{Document, ManifestError, Manifests};
 use tenon_kube::reduce::field::{Field, Reader};
+use tenon_kube::reduce::selector::taint;
 use tenon_model::keys::condition::READY;
 use tenon_model::{Ailment, CapacityType, Duration, ObjectName, Resources};
-use tenon_sim::scenario::{Action, Mishap, Pick, PodTimes, Scenario, Step};
+use tenon_sim::scenario::{Action, Mishap, NewNodes, Pick, PodTimes, Quirk, Scenario, Step};
 
 use super::manifests::{MOST_PODS, convert};
 use crate::input::warn;
 
 const LONGEST_RUN: Duration = Duration::minutes(366 * 24 * 60);
 const LONGEST_BOOT: Duration = Duration::minutes(60);
-const STEP_FIELDS: &str =
-    "at scale apply delete deleteNodes interrupt unhealthy outOfCapacity missingMemory podTimes crash";
+const STEP_FIELDS: &str = "at scale apply delete deleteNodes interrupt unhealthy outOfCapacity missingMemory podTimes crash \
+    extraRequests newNodes taintNodes attachLimits lateVolumeDriver topologyLabels refusePatches";
 const INTERRUPTIONS: [(&str, Interruption); 7] = [
     ("Spot", Interruption::Spot),
     ("Rebalance", Interruption::Rebalance),
@@ -50,9 +51,17 @@ pub fn read(document: &Document, loaded: &mut Manifests) -> Result<Scenario, Man
             [("podTimes", field)] => Some(pod_times(field)),
             [("missingMemory", field)] => Some(missing_memory(field)),
             [("outOfCapacity", field)] => Some(out_of_capacity(field)),
+            [("taintNodes", field)] => {
+                let taint = taint(field.only("nodePool running count taint").get("taint").required());
+                Some(Action::Befall(pick(field), Mishap::Taint(taint)))
+            }
+            [("refusePatches", field)] => {
+                Some(Action::RefusePatches(duration(field.only("for").get("for"), LONGEST_RUN).unwrap_or(LONGEST_RUN)))
+            }
             [("crash", field)] => {
                 Some(Action::Crash { lose_journal: field.only("loseJournal").get("loseJournal").flag() })
             }
+            [(name, field)] => quirk(name, field).map(Action::Quirk),
             _ => None,
         };
         let actions: Vec<_> = STEP_FIELDS.split(' ').skip(1).collect();
@@ -137,4 +146,29 @@ fn out_of_capacity(field: Field<'_>) -> Action {
         capacity_type: field.get("capacityType").one_of(&CapacityType::ALL.map(|kind| (kind.as_str(), kind))),
         lasts: duration(field.get("for"), LONGEST_RUN).unwrap_or(LONGEST_RUN),
     }
+}
+
+fn quirk(name: &str, field: Field<'_>) -> Option<Quirk> {
+    let entries = || field.required().entries();
+    Some(match name {
+        "extraRequests" => {
+            let add =
+                |sum: Resources, (name, it): (&str, Field<'_>)| sum.with(name, it.required().amount(name).unwrap_or(0));
+            let extra = |amounts: Field<'_>| amounts.required().entries().fold(Resources::default(), add);
+            Quirk::ExtraRequests(entries().map(|(name, amounts)| (namespaced(name), extra(amounts))).collect())
+        }
+        "newNodes" => Quirk::NewNodes(NewNodes {
+            pool: field.only("nodePool labels taints after for").get("nodePool").name(),
+            labels: field.get("labels").entries().map(|(key, value)| (key.into(), value.name_or_empty())).collect(),
+            taints: field.get("taints").items().map(taint).collect(),
+            after: duration(field.get("after"), LONGEST_RUN),
+            lasts: duration(field.get("for"), LONGEST_RUN).unwrap_or(LONGEST_RUN),
+        }),
+        "attachLimits" => {
+            Quirk::AttachLimits(entries().map(|(name, it)| (name.into(), it.required().count().unwrap_or(0))).collect())
+        }
+        "lateVolumeDriver" => Quirk::LateVolumeDriver(duration(field.required(), LONGEST_RUN).unwrap_or_default()),
+        "topologyLabels" => Quirk::TopologyLabels(field.required().flag()),
+        _ => return None,
+    })
 }

@@ -1,7 +1,10 @@
 //! The DaemonSet controller.
 
+use std::sync::Arc;
+
 use tenon_model::{
-    DaemonSet, Duration, Kind, Name, Node, Object, ObjectName, Owner, OwnerKind, Pod, PodPhase, TaintEffect,
+    DaemonSet, Duration, Kind, Name, Node, NodeTerm, Object, ObjectName, Owner, OwnerKind, Pod, PodPhase, Requirement,
+    TaintEffect,
 };
 
 use super::Cluster;
@@ -37,6 +40,15 @@ impl Cluster {
             ..Pod::default()
         };
         self.create_pod(pod, None, Some(node.clone()));
+    }
+
+    /// The real controller gives every pod this affinity. Here only one that waits gets it, since Tenon reads it of no
+    /// other, and a shape for each pod would slow large runs.
+    pub(super) fn name_node_of_daemon(&mut self, pod: &ObjectName) {
+        if let Some(node) = self.pods.get(pod).and_then(|state| state.pinned.clone()) {
+            let term = NodeTerm { labels: Vec::new(), names: vec![Requirement::equals("metadata.name", node)] };
+            self.update_pod(pod, |pod| Arc::make_mut(&mut pod.shape).node_affinity = vec![term]);
+        }
     }
 
     /// Those of a DaemonSet that was changed come back from its new template.

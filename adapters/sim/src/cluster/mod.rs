@@ -8,6 +8,7 @@ mod health;
 mod manifests;
 mod nodes;
 mod pods;
+mod quirks;
 mod recorded;
 mod release;
 mod scheduling;
@@ -32,6 +33,7 @@ use crate::ec2::Ec2;
 use crate::report::Waits;
 use crate::scenario::{PodTimes, START};
 use crate::scheduler::Scheduler;
+pub(crate) use quirks::label_for_volumes;
 pub(crate) use scheduling::SLOWEST_BIND;
 
 /// How long one of Kubernetes' controllers takes to act on a change.
@@ -47,6 +49,9 @@ enum Task {
     /// By provider id.
     FollowInstance(Name),
     RemoveStartupTaints(Name),
+    /// With the position of the rule.
+    ChangeNewNode(Name, usize),
+    StartVolumeDriver(Name),
     DeleteNode(Name),
     CollectPods(Name),
     /// Gives up the pods of a node that is still unreachable.
@@ -92,6 +97,7 @@ pub(crate) struct Cluster {
     pub late_binds: u64,
     /// By workload, where they are not the usual.
     pub pod_times: BTreeMap<ObjectName, PodTimes>,
+    pub quirks: quirks::Quirks,
 
     others: BTreeMap<(Kind, ObjectName), Object>,
     /// Bound pods, and those that a DaemonSet made for the node.
@@ -137,6 +143,7 @@ impl Cluster {
             slowest_bind: SLOWEST_BIND,
             late_binds: 0,
             pod_times: BTreeMap::new(),
+            quirks: Default::default(),
             others: BTreeMap::new(),
             pods_of_node: BTreeMap::new(),
             requested: HashMap::new(),
@@ -187,6 +194,8 @@ impl Cluster {
             Task::RemovePod(pod) => self.finish_stopping(&pod),
             Task::FollowInstance(provider_id) => self.follow_instance(&provider_id),
             Task::RemoveStartupTaints(node) => self.remove_startup_taints(&node),
+            Task::ChangeNewNode(node, rule) => self.change_new_node(&node, rule),
+            Task::StartVolumeDriver(node) => self.start_volume_driver(&node),
             Task::DeleteNode(node) => self.delete_node(&node),
             Task::CollectPods(node) => self.collect_pods(&node),
             Task::Abandon(node) => self.abandon(&node),
@@ -275,6 +284,11 @@ impl Cluster {
     /// Those without a node, DaemonSets' aside.
     pub fn waiting_pods(&self) -> impl Iterator<Item = &PodState> {
         self.pods.values().filter(|it| it.pod.node.is_none() && it.pod.is_active() && !it.pod.belongs_to_node())
+    }
+
+    /// DaemonSets' pods that have no room on their node.
+    pub fn waiting_daemons(&self) -> impl Iterator<Item = &PodState> {
+        self.pods.values().filter(|state| state.pod.awaited_node().is_some())
     }
 
     pub fn pods_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a PodState> + use<'a> {

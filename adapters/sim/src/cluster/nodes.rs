@@ -45,12 +45,13 @@ impl Cluster {
             return;
         }
         if matches!(phase, Phase::NotReady | Phase::Ready) && self.joined.insert(provider_id.clone()) {
-            self.create_node(instance.node().clone());
+            self.create_node(self.joining_node(instance));
         }
         let is_ready = self.nodes.get(&name).map(|node| node.ready);
         if phase == Phase::Ready && is_ready == Some(false) && !self.silent_nodes.contains(&name) {
             self.update_node(&name, |node| node.ready = true);
             self.start_waiting_pods(&name);
+            self.start_agents(provider_id);
         }
         if phase == Phase::Gone && is_ready.is_some() {
             self.update_node(&name, |node| node.ready = false);
@@ -70,11 +71,13 @@ impl Cluster {
     pub(super) fn create_node(&mut self, mut node: Node) {
         node.meta.uid = self.new_uid();
         node.meta.created = self.now.whole_seconds();
-        self.install_storage_drivers(&node);
+        if node.ready || self.quirks.volume_driver_delay == Duration::ZERO {
+            self.install_storage_drivers(&node);
+        }
         self.put_node(node);
     }
 
-    pub(super) fn update_node(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
+    pub fn update_node(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
         let Some(old) = self.nodes.get(name) else { return };
         let mut node = Node::clone(old);
         change(&mut node);

@@ -21,6 +21,7 @@ impl Cluster {
     pub(super) fn create_pod(&mut self, mut pod: Pod, controller: Option<usize>, pinned: Option<Name>) {
         pod.uid = self.new_uid();
         pod.created = self.now.whole_seconds();
+        self.quirks.admit(&mut pod);
         let pod = Arc::new(pod);
         let bound = pod.node.as_ref().map(|_| self.now);
         self.pods.insert(pod.name.clone(), PodState { pod: pod.clone(), created: self.now, bound, controller, pinned });
@@ -104,7 +105,11 @@ impl Cluster {
                 self.waits.add(now - state.created);
             }
         }
+        let labels = self.topology_labels(node);
         self.update_pod(&pod.name, |pod| {
+            if !labels.is_empty() {
+                Arc::make_mut(&mut pod.shape).labels.extend(labels);
+            }
             (pod.node, pod.nominated_node, pod.unschedulable) = (Some(node.clone()), None, false);
         });
         if admitted {

@@ -48,6 +48,7 @@ impl Cluster {
             Verdict::Unschedulable if pod.unschedulable && pod.nominated_node.is_none() => {}
             Verdict::Unschedulable => {
                 self.update_pod(&pod.name, |pod| (pod.unschedulable, pod.nominated_node) = (true, None));
+                self.name_node_of_daemon(&pod.name);
             }
             Verdict::Preempts { node, victims } => {
                 self.update_pod(&pod.name, |pod| (pod.unschedulable, pod.nominated_node) = (true, Some(node)));

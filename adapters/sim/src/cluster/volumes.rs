@@ -23,10 +23,9 @@ impl Cluster {
             || storage.volumes.values().any(|volume| volume.driver.as_deref() == Some(EBS));
         let name = node.meta.name.clone();
         if uses_ebs && self.other(Kind::CSINode, &ObjectName::cluster(name.clone())).is_none() {
-            self.put_other(Object::CsiNode(Arc::new(CsiNode {
-                name,
-                limits: [(EBS.into(), EBS_ATTACH_LIMIT)].into(),
-            })));
+            let limit = node.meta.label(keys::INSTANCE_TYPE).and_then(|it| self.quirks.attach_limit(it));
+            let limits = [(EBS.into(), limit.unwrap_or(EBS_ATTACH_LIMIT))].into();
+            self.put_other(Object::CsiNode(Arc::new(CsiNode { name, limits })));
         }
     }
 
@@ -63,7 +62,9 @@ impl Cluster {
         };
         let name = Name::from(format!("pvc-{}", self.new_uid()));
         let zone = zone.filter(|_| &*driver != "efs.csi.aws.com");
-        let term = zone.map(|zone| NodeTerm { labels: vec![Requirement::equals(keys::ZONE, zone)], names: Vec::new() });
+        let is_late = &*driver == EBS && self.quirks.volume_driver_delay > Duration::ZERO;
+        let key = if is_late { keys::EBS_ZONE } else { keys::ZONE };
+        let term = zone.map(|zone| NodeTerm { labels: vec![Requirement::equals(key, zone)], names: Vec::new() });
         let node_affinity = term.into_iter().collect();
         let volume = Volume { name: name.clone(), driver: Some(driver), node_affinity, deleting: false };
         self.put_other(Object::Volume(Arc::new(volume)));

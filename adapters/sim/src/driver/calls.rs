@@ -9,6 +9,7 @@ use tenon_model::{Duration, Name, Timestamp};
 use super::{Driver, Event, SimulationError};
 use crate::ec2::Shortage;
 use crate::faults::Fault;
+use crate::scenario::PodTimes;
 
 /// EC2 answers more slowly than the API server.
 const CLOUD_LATENCY: Duration = Duration(200);
@@ -16,6 +17,8 @@ pub(super) const SLOWEST_CALL: Duration = Duration::seconds(3);
 const CALL_TIMEOUT: Duration = Duration::seconds(10);
 /// Karpenter's registration time-out, which Tenon shares.
 const NEVER_JOINS_FOR: Duration = Duration::minutes(15);
+/// How long a node that cannot run its pods upsets them: until it is given up, and then for the longest backoff.
+const FAULTY_NODE_FOR: Duration = Duration::minutes(45);
 const LONGEST_HIDDEN: Duration = Duration::minutes(3);
 
 #[derive(Default)]
@@ -24,6 +27,7 @@ pub(super) struct Calls {
     lanes: BTreeMap<Name, Timestamp>,
     pub api_throttled_until: Timestamp,
     pub cloud_throttled_until: Timestamp,
+    pub patches_refused_until: Timestamp,
     /// By provider id: until when EC2 denies knowing a new instance, except to its own client token.
     hidden: BTreeMap<Name, Timestamp>,
 }
@@ -74,6 +78,18 @@ impl Driver<'_> {
 
     fn perform(&mut self, effect: &Effect) -> Outcome {
         let now = self.cluster.now;
+        let is_patch = matches!(effect, Effect::Cluster(ClusterEffect::PatchClaim(..) | ClusterEffect::PatchNode(..)));
+        if is_patch && now < self.calls.patches_refused_until {
+            return Outcome::Refused("a simulated admission webhook denied the request".into());
+        }
+        // Stalled nodes that run pods go one by one, long after their cause.
+        if let Effect::Cluster(ClusterEffect::DeleteClaim(claim)) = effect
+            && let Some(claim) = self.cluster.claim(claim).filter(|claim| !claim.is_initialized())
+            && let Some(node) = &claim.status.node_name
+            && self.cluster.pods_on(node).any(|state| state.pod.is_reschedulable())
+        {
+            self.disturb_until(now);
+        }
         self.judge.watch(&self.cluster, effect);
         self.calls.hidden.retain(|_, until| now < *until);
         if matches!(effect, Effect::Cloud(CloudEffect::Terminate { provider_id: id }) if self.calls.hidden.contains_key(id))
@@ -122,6 +138,10 @@ impl Driver<'_> {
         {
             self.launches += 1;
             self.judge.watch_launch(&self.cluster, &launch.claim, instance);
+            self.judge.count_launch(&self.cluster, &launch.claim.name.name);
+            if self.is_faulty(launch, &instance.provider_id) {
+                self.disturb_until(now + self.input.scenario.boot_time + FAULTY_NODE_FOR);
+            }
             if self.weather.strikes(Fault::NeverJoins, now, 15) {
                 self.disturb_until(now + NEVER_JOINS_FOR);
                 self.cluster.broken_instances.insert(instance.provider_id.clone());
@@ -133,6 +153,14 @@ impl Driver<'_> {
             }
         }
         outcome
+    }
+
+    /// Whether the input dooms it to run no pod: it gets a taint that no plan knows of, or expires as it boots.
+    fn is_faulty(&self, launch: &Launch, provider_id: &Name) -> bool {
+        let Some(instance) = self.cluster.ec2.instance(provider_id) else { return false };
+        let expiry = self.cluster.claim(&launch.claim).and_then(|it| Some(it.meta.created + it.spec.expire_after?));
+        self.cluster.quirks.rules_for(instance).any(|(_, rule)| !rule.taints.is_empty())
+            || expiry.is_some_and(|expiry| expiry < instance.ready + PodTimes::default().start)
     }
 
     pub(super) fn run_short(&mut self, shortage: Shortage) {

@@ -1,4 +1,4 @@
-//! The steps that befall some nodes: interruptions, illness and deletion.
+//! The steps that befall some nodes: interruptions, illness, taints and deletion.
 
 use rand::seq::IndexedRandom;
 use tenon_actors::message::{CloudEffect, Fact, Interruption};
@@ -27,6 +27,10 @@ impl Driver<'_> {
                     self.cluster.sicken(node, condition, *lasts);
                     self.disturb_until(self.cluster.now + lasts.unwrap_or(TOLERATION));
                 }
+                Mishap::Taint(taint) => self.cluster.update_node(node, |node| {
+                    let is_new = !node.has_taint(taint);
+                    node.taints.extend(is_new.then(|| taint.clone()));
+                }),
                 Mishap::Deletion => _ = self.cluster.delete("Node", &ObjectName::cluster(node.clone())),
             }
         }
@@ -35,6 +39,7 @@ impl Driver<'_> {
             Mishap::Interruption(Interruption::Spot) => format!("EC2 takes back {nodes} in two minutes"),
             Mishap::Interruption(kind) => format!("EC2 sends a notice of kind {kind:?} for {nodes}"),
             Mishap::Illness { condition, .. } => format!("The condition {condition} fails on {nodes}"),
+            Mishap::Taint(taint) => format!("The taint {taint} appears on {nodes}"),
             Mishap::Deletion => format!("You delete {nodes}"),
         });
     }

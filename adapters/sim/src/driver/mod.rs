@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tenon_actors::message::{Fact, Interruption, Message, Order, Outcome};
+use tenon_actors::message::{Decision, Fact, Interruption, Message, Order, Outcome};
 use tenon_actors::{Disk, Engine, Retention, StartError};
 use tenon_model::{Catalog, Duration, Kind, Name, Pod, Settings, Timestamp};
 
@@ -197,6 +197,7 @@ impl<'a> Driver<'a> {
         if now.0 / FORGETTING.0 != self.cluster.now.0 / FORGETTING.0 {
             self.replay(false);
             self.cluster.forget_the_past();
+            self.judge.forget_launches(&self.cluster);
             self.judge.forget_the_past(&self.cluster, self.disturbed);
             self.interrupted.retain(|(id, _)| self.cluster.ec2.instance(id).is_some());
         }
@@ -250,6 +251,9 @@ impl<'a> Driver<'a> {
         for record in decisions {
             if let Message::Decision(decision) = &record.message {
                 self.judge.hear(&self.cluster, decision, record.time);
+                if let Decision::Provisioned(provision) = decision {
+                    self.judge.hear_provision(&self.cluster, provision);
+                }
                 self.note_decision(decision);
             }
         }

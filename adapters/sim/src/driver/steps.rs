@@ -5,7 +5,7 @@ use tenon_model::{Object, ObjectName};
 use super::replicas::DOWNTIME;
 use super::{Driver, SimulationError};
 use crate::ec2::Shortage;
-use crate::scenario::{Action, Manifest, Pick};
+use crate::scenario::{Action, Manifest, NewNodes, Pick, Quirk};
 
 impl Driver<'_> {
     pub(super) fn take_step(&mut self, index: usize) -> Result<(), SimulationError> {
@@ -74,10 +74,39 @@ impl Driver<'_> {
                 self.run_short(Shortage { zones, instance_types, capacity_type: *capacity_type, until });
                 self.note(format!("EC2 runs out of some capacity for {lasts}"));
             }
+            Action::Quirk(quirk) => {
+                if let Some(problem) = self.missing_for(quirk) {
+                    return error(problem);
+                }
+                self.cluster.quirks.add(now, quirk);
+            }
+            Action::RefusePatches(lasts) => {
+                self.calls.patches_refused_until = now + *lasts;
+                self.disturb_until(now + *lasts);
+                self.note(format!("The API server refuses patches of claims and Nodes for {lasts}"));
+            }
             Action::Crash { lose_journal } => self.crash(*lose_journal, DOWNTIME)?,
             Action::Recorded(event) => self.repeat(event),
         }
         Ok(())
+    }
+
+    fn missing_for(&self, quirk: &Quirk) -> Option<String> {
+        match quirk {
+            Quirk::ExtraRequests(extras) => {
+                let (name, _) = extras.iter().find(|(name, _)| !self.cluster.has_workload(name))?;
+                Some(format!("there is no workload {name}"))
+            }
+            Quirk::NewNodes(NewNodes { pool: Some(pool), .. }) if self.cluster.pool(pool).is_none() => {
+                Some(format!("there is no NodePool {pool}"))
+            }
+            Quirk::AttachLimits(limits) => {
+                let is_known = |name: &str| name.starts_with('*') || self.input.catalog.instance_type(name).is_some();
+                let (name, _) = limits.iter().find(|(name, _)| !is_known(name))?;
+                Some(format!("the catalogue has no instance type {name}"))
+            }
+            _ => None,
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use tenon_model::keys::condition;
 use tenon_model::{BudgetReason, Claim, DisruptionMode, DoNotDisrupt, Duration, Kind, Pod, Pool, Taint, Timestamp};
 
 use super::conduct::{deadline, is_awaited, keeper};
+use super::node_health::may_stay_uninitialized;
 use super::removal::{closing_policy, forceful_expiry};
 use super::replicas::is_draining;
 use super::{Judge, fewest_nodes, node_of, policies_of, staying};
@@ -33,6 +34,7 @@ impl Judge {
         let mut violations = self.stuck_pods(cluster, long_ago);
         violations.extend(self.starved_pods(cluster, long_ago));
         violations.extend(self.restlessness(cluster, disturbed));
+        violations.extend(self.unfit_nodes(cluster, long_ago));
         violations.extend(leaks(cluster, long_ago));
         let strays = cluster.pods.values().filter(|state| state.pod.surging && !is_draining(cluster, &state.pod));
         violations.extend(strays.map(|state| format!("pod {} is left without its ReplicaSet", state.pod.name)));
@@ -86,7 +88,7 @@ impl Judge {
                 (deleted < long_ago && !waits && cluster.last_departure < long_ago).then_some("never goes")
             }
             (None, None) => Some("has no node"),
-            _ if !claim.is_initialized() => Some("is not initialized"),
+            _ if !claim.is_initialized() => (!may_stay_uninitialized(cluster, claim)).then_some("is not initialized"),
             _ if self.condemned.contains_key(name) => (self.condemned[name].since + LONGEST_COMMAND < cluster.now)
                 .then_some("is in a command that never ends"),
             _ if self.last_rollback.is_some_and(|time| time >= long_ago) => None,

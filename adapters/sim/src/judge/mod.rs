@@ -2,7 +2,9 @@
 
 mod conduct;
 mod convergence;
+mod fresh_nodes;
 mod launches;
+mod node_health;
 mod removal;
 mod replicas;
 mod room;
@@ -58,6 +60,7 @@ pub(crate) struct Judge {
     removed: Vec<(Verdict, Timestamp)>,
     /// When commands ended whose replacement had gone to a pod that no pool could launch a node for.
     lost_to_waiting_pods: Vec<Timestamp>,
+    fresh_nodes: fresh_nodes::FreshNodes,
     last_rollback: Option<Timestamp>,
     last_removal: Timestamp,
     last_expiry: Option<Timestamp>,
@@ -89,6 +92,7 @@ impl Judge {
             kept_drifted: BTreeSet::new(),
             removed: Vec::new(),
             lost_to_waiting_pods: Vec::new(),
+            fresh_nodes: Default::default(),
             last_rollback: None,
             last_removal: START,
             last_expiry: None,

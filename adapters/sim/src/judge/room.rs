@@ -47,15 +47,11 @@ impl Judge {
         starved.collect()
     }
 
-    /// It passes over pools with block lists and clusters with overlays, whose rules are the planner's alone.
     fn room_in(&self, cluster: &Cluster, pool: &Pool, pod: &Pod, long_ago: Timestamp) -> Option<OfferingKey> {
-        let is_plain = cluster.policies().all(|policy| policy.global_blocks.is_empty())
-            && policies_of(cluster, pool).all(|policy| policy.blocks.is_empty())
-            && cluster.all_of(Kind::NodeOverlay).next().is_none();
         let grows = pool.replicas.is_none()
             && pool.status.conditions.is_true(condition::READY)
             && most_nodes(cluster, pool).is_none_or(|most| staying(cluster, pool).count() < most);
-        if !is_plain || !grows {
+        if !is_plain(cluster, pool) || !grows {
             return None;
         }
         let mut labels = pool.template_labels.clone();
@@ -65,7 +61,9 @@ impl Judge {
             let node = beside_daemons(cluster, pool, machine);
             let for_sale = cluster.ec2.catalog().offering(&key).is_some_and(|it| it.reservation.is_none())
                 && !cluster.ec2.is_short_of(&key, long_ago);
-            let suits = pod.shape.requests.fits_in(&node.allocatable) && selects_node(&pod.shape, &node);
+            let attaches =
+                cluster.quirks.attach_limit(&key.instance_type).is_none_or(|it| pod.volumes.len() <= it as usize);
+            let suits = attaches && pod.shape.requests.fits_in(&node.allocatable) && selects_node(&pod.shape, &node);
             if for_sale && suits && self.is_within_limits(cluster, pool, &node.capacity) {
                 by_zone.entry(key.zone.clone()).or_default().push((key, node));
             }
@@ -88,8 +86,15 @@ impl Judge {
     }
 }
 
-/// The node, with only the room that its DaemonSets leave.
-fn beside_daemons(cluster: &Cluster, pool: &Pool, machine: Machine) -> Node {
+/// Block lists and overlays are the planner's rules alone, so nothing is demanded of a pool that has them.
+pub(super) fn is_plain(cluster: &Cluster, pool: &Pool) -> bool {
+    cluster.policies().all(|policy| policy.global_blocks.is_empty())
+        && policies_of(cluster, pool).all(|policy| policy.blocks.is_empty())
+        && cluster.all_of(Kind::NodeOverlay).next().is_none()
+}
+
+/// The node, with only the room that its DaemonSets really leave. One that fits no type at all takes none.
+pub(super) fn beside_daemons(cluster: &Cluster, pool: &Pool, machine: Machine) -> Node {
     let mut node = Node {
         meta: Meta { labels: machine.labels, ..Meta::named(NEW_NODE) },
         provider_id: None,
@@ -100,12 +105,16 @@ fn beside_daemons(cluster: &Cluster, pool: &Pool, machine: Machine) -> Node {
         capacity: machine.capacity,
         allocatable: machine.allocatable,
     };
+    let mut labelled = node.clone();
+    cluster.quirks.new_nodes.iter().for_each(|(_, rule)| labelled.meta.labels.extend(rule.labels.clone()));
     for set in cluster.all_of(Kind::DaemonSet) {
         if let Object::DaemonSet(set) = set
-            && selects_node(&set.shape, &node)
+            && (selects_node(&set.shape, &node) || selects_node(&set.shape, &labelled))
             && tolerates_node(&set.shape, &node)
+            && cluster.ec2.catalog().types.iter().any(|it| set.shape.requests.fits_in(&it.allocatable))
         {
             node.allocatable.subtract(&set.shape.requests);
+            cluster.quirks.extra_requests(&set.name).inspect(|extra| node.allocatable.subtract(extra));
         }
     }
     node

@@ -1,6 +1,7 @@
 //! The input that a seed draws: a few pools and workloads, and an hour or so of changes to them.
 
 mod pools;
+mod quirks;
 mod workloads;
 
 use rand::distr::uniform::SampleRange;
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use tenon_model::{Catalog, Duration, FeatureGates, keys};
 
 use pools::{Policy, Pool};
+use quirks::Quirks;
 use workloads::Workload;
 
 /// After the last step and fault: long enough to demand that launches and evictions have ceased.
@@ -91,6 +93,9 @@ pub fn draw(seed: u64) -> Drawn {
             draw_steps(dice, &mut pools, &mut policy, &mut apps).into_iter().map(|(after, it)| (at + after, it)),
         );
     }
+    let quirks = Quirks::draw(&mut Dice(ChaCha8Rng::seed_from_u64(seed.rotate_left(32) ^ 1)), lasts);
+    documents.extend(quirks.documents);
+    steps.extend(quirks.steps);
     // What goes by the clock would never let the cluster come to rest.
     pools.iter_mut().for_each(Pool::lift_timed_rules);
     policy.lift_timed_rules();
@@ -108,7 +113,13 @@ pub fn draw(seed: u64) -> Drawn {
     let (node_repair, spot_to_spot) = (dice.one_in(2), dice.one_in(2));
     Drawn {
         manifests: documents.iter().map(|document| format!("---\n{document}\n")).collect(),
-        gates: FeatureGates { static_capacity: true, node_repair, spot_to_spot, ..FeatureGates::default() },
+        gates: FeatureGates {
+            static_capacity: true,
+            node_overlay: quirks.has_overlay,
+            node_repair,
+            spot_to_spot,
+            ..FeatureGates::default()
+        },
         lasts: Duration::seconds(lasts.into()),
     }
 }
