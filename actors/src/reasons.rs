@@ -53,6 +53,7 @@ fn cut_decision(decision: &mut Decision) {
         Decision::ClaimWithdrawn { reason, .. }
         | Decision::PodsWaiting { reason, .. }
         | Decision::FloorUnmet { reason, .. }
+        | Decision::PatchRefused { reason, .. }
         | Decision::GaveUp { reason, .. }
         | Decision::NodeKept { reason, .. } => cut(reason),
         Decision::NodeSpared(spared) | Decision::NodeRolledBack { spared, .. } => cut(&mut spared.reason),

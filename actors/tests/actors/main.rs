@@ -8,4 +8,5 @@ mod lifecycle;
 mod provider;
 mod refusals;
 mod termination;
+mod volumes;
 mod world;
