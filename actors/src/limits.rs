@@ -1,82 +1,72 @@
 //! The check that new claims keep to their pools' limits, whichever of their options they launch.
 
-use std::collections::BTreeMap;
-
-use tenon_model::{Claim, ClusterView, Name, Pool, PoolUsage, Resources};
+use tenon_model::{Claim, ClusterView, Host, Limit, LimitSource, LimitUsage, Resources};
 
 use crate::message::{NewClaim, Provision};
 
-/// Takes in new claims one by one.
+/// Takes in the new claims of one plan or move, one by one.
 pub(crate) struct Headroom<'a> {
     view: &'a ClusterView,
+    limits: Vec<Limit<'a>>,
     /// Added up only once a pool with a limit needs it.
-    used: Option<Usage>,
+    used: Option<LimitUsage<'a>>,
 }
 
-type Usage = BTreeMap<Name, PoolUsage>;
-
-/// A limit on the sum over some pools.
-struct Limit<'a> {
-    /// `None` for a pool's own.
-    policy: Option<&'a Name>,
-    pools: Vec<&'a Name>,
-    resource: &'a str,
-    most: i64,
-}
-
-fn limits_on<'a>(view: &'a ClusterView, pool: &'a Pool) -> Vec<Limit<'a>> {
-    let nodes = view.node_bounds(pool).1.map(|most| (Pool::NODES, most.into()));
-    let own = pool.limits.iter().map(|(resource, most)| (&**resource, *most)).chain(nodes);
-    let own = own.map(|(resource, most)| Limit { policy: None, pools: vec![&pool.meta.name], resource, most });
-    let shared = view.policies_of(pool).flat_map(|policy| {
-        policy.limits.iter().map(|(resource, most)| {
-            let pools = view.pools.iter().filter(|(_, pool)| policy.selects(pool)).map(|(name, _)| name).collect();
-            Limit { policy: Some(&policy.meta.name), pools, resource, most: *most }
-        })
-    });
-    own.chain(shared).collect()
+fn replaced_by<'a>(view: &'a ClusterView, claim: &Claim) -> Vec<&'a Host> {
+    claim.in_place_of().filter_map(|old| view.host_of_claim(&old)).map(|host| &**host).collect()
 }
 
 impl<'a> Headroom<'a> {
     pub fn new(view: &'a ClusterView) -> Self {
-        Self { view, used: None }
+        Self { view, limits: view.limits(), used: None }
     }
 
     /// Fails with the limit that the claim would pass.
     pub fn take(&mut self, new: &NewClaim) -> Result<(), String> {
-        let view = self.view;
-        self.take_beside(&new.claim, &view.largest_launch(&new.claim, &new.machine.capacity), || view.pool_usage())
+        let (view, claim) = (self.view, &new.claim);
+        let largest = view.largest_launch(claim, &new.machine.capacity);
+        self.take_from(claim, &largest, || LimitUsage::new(view, replaced_by(view, claim)))
     }
 
-    /// The same, where only some of the view's claims count. `largest` is the most that this one can launch with.
+    /// The same at its launch, where only the hosts count that `size` gives one for. `largest` is the most that this
+    /// claim can launch with.
     pub fn take_beside(
         &mut self,
         claim: &Claim,
         largest: &Resources,
-        others: impl FnOnce() -> Usage,
+        size: impl Fn(&Host) -> Option<Resources>,
     ) -> Result<(), String> {
         let view = self.view;
-        let Some(pool) = claim.pool().and_then(|pool| view.pools.get(pool)) else { return Ok(()) };
-        let (name, limits) = (&pool.meta.name, limits_on(view, pool));
-        if limits.is_empty() {
-            return Ok(());
+        let mut replaced = replaced_by(view, claim);
+        // Its move was rolled back, so the old nodes need their share again.
+        if !replaced.iter().any(|host| host.is_leaving()) {
+            replaced.clear();
         }
-        let added = PoolUsage { nodes: 1, committed: largest.clone(), ..PoolUsage::default() };
-        let used = self.used.get_or_insert_with(others);
-        for Limit { policy, pools, resource, most } in limits {
-            let amount =
-                |it: &PoolUsage| if resource == Pool::NODES { it.nodes.into() } else { it.committed.get(resource) };
-            let sum = pools.iter().filter_map(|pool| used.get(*pool)).map(amount).fold(0, i64::saturating_add);
-            if amount(&added) > 0 && sum.saturating_add(amount(&added)) > most {
-                return Err(match policy {
-                    None => format!("pool {name} would pass its limit on {resource}"),
-                    Some(policy) => format!("the pools of NodePolicy {policy} would pass its limit on {resource}"),
+        self.take_from(claim, largest, || LimitUsage::counting(view, replaced, size))
+    }
+
+    fn take_from(
+        &mut self,
+        claim: &Claim,
+        largest: &Resources,
+        usage: impl FnOnce() -> LimitUsage<'a>,
+    ) -> Result<(), String> {
+        let Some(pool) = claim.pool().filter(|pool| self.limits.iter().any(|limit| limit.covers(pool))) else {
+            return Ok(());
+        };
+        let used = self.used.get_or_insert_with(usage);
+        for limit in self.limits.iter().filter(|limit| limit.covers(pool)) {
+            let (added, resource) = (limit.amount(largest), limit.resource);
+            if added > 0 && used.of(limit).saturating_add(added) > limit.most {
+                return Err(match limit.source {
+                    LimitSource::Shared(policy) => {
+                        format!("the pools of NodePolicy {policy} would pass its limit on {resource}")
+                    }
+                    _ => format!("pool {pool} would pass its limit on {resource}"),
                 });
             }
         }
-        let used = used.entry(name.clone()).or_default();
-        used.nodes += 1;
-        used.committed.add(&added.committed);
+        used.add(pool, largest);
         Ok(())
     }
 }

@@ -1,10 +1,14 @@
 //! What NodePolicy says about disruption: when, how fast, and at what price.
 
+use std::collections::BTreeMap;
+
 use chrono::{Datelike, Timelike};
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
-use crate::{BudgetReason, ClusterView, Duration, Name, Policy, PolicyScope, Pool, Timestamp};
+use crate::{
+    BudgetReason, ClusterView, Duration, Host, Name, ObjectName, Pod, Policy, PolicyScope, Pool, Taint, Timestamp,
+};
 
 /// A stretch of wall-clock time in which disruption is allowed. It follows the zone's daylight saving.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,7 +69,25 @@ pub struct DisruptionRules {
     pub delete_first: bool,
 }
 
+impl Pod {
+    /// Whether it needs another node when its own goes, and yet tolerates the disruption taint. An eviction may only
+    /// bring it back, so all such pods of a node stop together, with its instance.
+    pub fn tolerates_drain(&self) -> bool {
+        !self.shape.tolerations.is_empty() && !self.belongs_to_node() && self.shape.tolerates(&Taint::disrupted())
+    }
+}
+
 impl ClusterView {
+    /// By PDB: how many of its healthy pods are on these hosts and [tolerate a drain](Pod::tolerates_drain).
+    pub fn tolerating_pods<'a>(&'a self, hosts: impl Iterator<Item = &'a Host>) -> BTreeMap<&'a ObjectName, i32> {
+        let mut counts = BTreeMap::new();
+        let pods = hosts.take_while(|_| !self.pdbs.is_empty()).flat_map(|host| host.bound.pods.values());
+        for pod in pods.filter(|pod| pod.ready && pod.is_active() && pod.tolerates_drain()) {
+            self.pdbs_of(pod).for_each(|pdb| *counts.entry(&pdb.name).or_default() += 1);
+        }
+        counts
+    }
+
     /// Whether any policy of the pool switches something on.
     pub fn opts_in(&self, pool: &Pool, option: fn(&DisruptionRules) -> bool) -> bool {
         self.policies_of(pool).any(|policy| option(&policy.disruption))

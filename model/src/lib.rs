@@ -10,6 +10,7 @@ mod catalog;
 mod catalog_change;
 mod claim;
 mod disruption;
+mod limits;
 mod meta;
 mod node;
 mod node_class;
@@ -38,6 +39,7 @@ pub use catalog::{CapacityType, Catalog, InstanceType, Money, Offering, Offering
 pub use catalog_change::{CatalogChange, ClassNotes, CloudNotes};
 pub use claim::{Claim, ClaimSpec, ClaimStatus};
 pub use disruption::{DisruptionRules, RateBudget, Window};
+pub use limits::{Limit, LimitSource, LimitUsage};
 pub use meta::{Condition, ConditionStatus, Conditions, Labels, Meta, Name, ObjectName};
 pub use node::{Ailment, Machine, Node};
 pub use node_class::{AmiFamily, ClassStatus, Image, Kubelet, NodeClass, NodeClassRef, Threshold, VolumeSpec};

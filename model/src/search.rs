@@ -53,10 +53,13 @@ pub struct Move {
     pub claims: Vec<Name>,
     pub nodes: Vec<PlannedNode>,
     pub existing: Vec<(HostId, Vec<ObjectName>)>,
-    /// For `Save`.
+    /// For `Save`, unless it merges nodes to make room under a limit.
     pub payback: Option<Payback>,
     /// Limits leave no room for a replacement, so the pods wait for one that is launched once the node is going.
     pub delete_first: bool,
+    /// More nodes that the new ones replace, and that the budget does not let go with `claims`.
+    #[serde(default)]
+    pub later: Vec<Name>,
 }
 
 /// What kind of thing keeps a node.

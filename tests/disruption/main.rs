@@ -1,5 +1,7 @@
 //! Voluntary disruption, through `tenon simulate`.
 
+mod availability;
+mod limits;
 mod policy;
 mod protection;
 mod rollouts;
@@ -47,6 +49,13 @@ fn seconds(record: &Value) -> i64 {
 impl Run {
     fn commands(&self, reason: &str, outcome: &str) -> Vec<Value> {
         self.audit().into_iter().filter(|it| it["reason"] == reason && it["outcome"] == outcome).collect()
+    }
+
+    /// The report of a run whose journal also passes `audit --check`.
+    #[track_caller]
+    fn checked_report(&self) -> Value {
+        assert_eq!(self.json(&["audit", "journal", "--check"])["violations"], json!([]));
+        self.report()
     }
 
     /// When each node's command began.

@@ -18,6 +18,7 @@ pub struct Report {
     pub hourly_cost: f64,
     pub launches: usize,
     pub terminations: usize,
+    /// With the pods that tolerate the disruption taint, and so stopped with their node.
     pub evictions: usize,
     /// From a pod's creation to its bind.
     pub pending_seconds: Percentiles,

@@ -10,6 +10,8 @@ use super::facts::Facts;
 use super::{Findings, Rule, clock};
 
 const HOUR: Duration = Duration::minutes(60);
+/// After this long, a NotReady node no longer spends the budget for empty nodes.
+const MAX_NOT_READY: Duration = Duration::minutes(10);
 
 struct Taking {
     time: Timestamp,
@@ -93,8 +95,9 @@ fn budgets(facts: &Facts, pool: &Pool, reason: Reason, now: Timestamp, found: &m
         let runs = conditions.is_true(condition::INITIALIZED) && !conditions.is_true(condition::INSTANCE_TERMINATING);
         if let Some(node) = facts.node_of(claim).filter(|_| runs) {
             nodes += 1;
-            unavailable +=
-                u64::from(!node.ready || facts.is_deleting(claim) || facts.picked.contains(&claim.meta.name));
+            let is_dead = node.ailment.as_ref().is_some_and(|ailment| ailment.since + MAX_NOT_READY <= now);
+            let is_down = !(node.ready || (is_dead && reason == Reason::Empty));
+            unavailable += u64::from(is_down || facts.is_deleting(claim) || facts.picked.contains(&claim.meta.name));
         }
     }
     let allowed = |budget: &Budget| match budget.schedule.as_ref().map_or(Some(true), |it| clock::is_in_force(it, now))

@@ -11,6 +11,8 @@ use tenon_model::{
 
 #[derive(Default)]
 pub(super) struct Facts {
+    /// The span was written by the first release, which did not promise all that later ones do.
+    pub first_format: bool,
     pub settings: Arc<Settings>,
     pub catalog: Arc<Catalog>,
     pub pods: HashMap<ObjectName, Arc<Pod>>,

@@ -101,6 +101,7 @@ impl Checker {
             let span = span?;
             let records = tenon_actors::records(reader, &span)?;
             self.facts.restart(SpanStart::read(reader, &span)?.view(), span.first_position());
+            self.facts.first_format = span.identity().format == 1;
             for record in records {
                 let record = record?;
                 progress(record.position);

@@ -1,5 +1,7 @@
 //! The rules that protect single nodes and pods: `do-not-disrupt` and PodDisruptionBudgets.
 
+use std::collections::BTreeMap;
+
 use tenon_actors::message::{Reason, Record, Target};
 use tenon_model::{Claim, DoNotDisrupt, Name, OwnerKind, Pod, PodPhase, Taint, TaintEffect, Timestamp, keys};
 
@@ -36,17 +38,31 @@ pub(super) fn of_node(facts: &Facts, claim: &Name, reason: Reason, now: Timestam
         found.push((Rule::DoNotDisrupt, format!("node {name} has do-not-disrupt")));
     }
     // As in Karpenter, a terminationGracePeriod lets pods delay a rollout, and not stop it.
-    if matches!(reason, Reason::Drifted | Reason::Expired) && claim.spec.termination_grace_period.is_some() {
+    let has_expired = claim.spec.expire_after.is_some_and(|lifetime| claim.meta.created + lifetime <= now);
+    if (reason == Reason::Drifted || (reason == Reason::Expired && has_expired))
+        && claim.spec.termination_grace_period.is_some()
+    {
         return;
     }
     let surges = pool.is_some_and(|pool| facts.policies_over(pool).any(|policy| policy.disruption.surge));
+    let is_own = |pod: &Pod| pod.is_owned_by(OwnerKind::Node) || pod.is_owned_by(OwnerKind::DaemonSet);
+    let stops_with_node = |pod: &Pod| !facts.first_format && !would_be_evicted(pod) && !is_own(pod);
+    let mut stopping = BTreeMap::<_, i32>::new();
     for pod in facts.pods_on(node).filter(|pod| is_running(pod)) {
         if is_protected(pod, now) {
             found.push((Rule::DoNotDisrupt, format!("pod {} on node {name} has do-not-disrupt", pod.name)));
         }
         let problem = match facts.pdbs_over(pod).as_slice() {
-            _ if !would_be_evicted(pod) => continue,
+            _ if !would_be_evicted(pod) && !stops_with_node(pod) => continue,
             [] => continue,
+            [pdb] if stops_with_node(pod) && pod.ready => {
+                let pods = stopping.entry(&pdb.name).or_default();
+                *pods += 1;
+                if *pods <= pdb.disruptions_allowed {
+                    continue;
+                }
+                format!("PodDisruptionBudget {}, which does not allow all such pods to stop with the node", pdb.name)
+            }
             [pdb] if pdb.disruptions_allowed > 0 || (pdb.always_allow_unhealthy && !pod.ready) => continue,
             // Its successor is Ready before it is evicted, which opens the PDB.
             [pdb] if surges && !pdb.never_allows && facts.is_single_replica(pod) => continue,

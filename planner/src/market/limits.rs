@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenon_model::{CapacityType, ClusterView, Name, Pool, PoolUsage, Resources};
+use tenon_model::{CapacityType, ClusterView, LimitSource, LimitUsage, Name, Pool, Resources};
 
 use super::{Market, Template};
 use crate::launch;
@@ -17,22 +17,13 @@ enum Measure<'a> {
 
 pub struct Limit<'a> {
     measure: Measure<'a>,
-    /// Whose limit it is, for reasons.
-    owner: String,
+    /// `None` for a reservation.
+    pub rule: Option<tenon_model::Limit<'a>>,
     most: i64,
     used: i64,
 }
 
-impl<'a> Limit<'a> {
-    fn on(resource: &'a str, most: i64, owner: String, usages: &[&PoolUsage]) -> Self {
-        let measure = if resource == Pool::NODES { Measure::Nodes } else { Measure::Capacity(resource) };
-        let used = |usage: &&PoolUsage| match measure {
-            Measure::Nodes => i64::from(usage.nodes),
-            _ => usage.committed.get(resource),
-        };
-        Self { measure, owner, most, used: usages.iter().map(used).fold(0, i64::saturating_add) }
-    }
-
+impl Limit<'_> {
     pub fn is_reservation(&self) -> bool {
         matches!(self.measure, Measure::Reservation(_))
     }
@@ -49,7 +40,12 @@ impl<'a> Limit<'a> {
     }
 
     pub fn describe(&self, left: i64, charge: i64) -> String {
-        let (owner, most) = (&self.owner, self.most);
+        let most = self.most;
+        let owner = match self.rule.as_ref().map(|rule| rule.source) {
+            Some(LimitSource::Shared(policy)) => format!("NodePolicy {policy}'s shared limit"),
+            Some(LimitSource::MaxReplicas(policy)) => format!("NodePolicy {policy}'s maxReplicas"),
+            Some(LimitSource::Pool) | None => "its limit".to_owned(),
+        };
         match self.measure {
             Measure::Nodes => format!("{owner} of {most} node{} is reached", if most == 1 { "" } else { "s" }),
             Measure::Reservation(id) => format!("capacity reservation {id} is used up"),
@@ -63,30 +59,14 @@ impl<'a> Limit<'a> {
 
 /// Lists the limits, and tells each template which it is under.
 pub fn attach<'a>(view: &'a ClusterView, templates: &mut [Template<'a>]) -> Vec<Limit<'a>> {
-    let usage = LazyCell::new(|| view.pool_usage());
+    let usage = LazyCell::new(|| LimitUsage::new(view, Vec::new()));
     let taken = LazyCell::new(|| launch::reservations_taken(view.hosts.values().map(|host| &**host)));
     let mut limits = Vec::new();
     let mut of_pool = BTreeMap::<&Name, Vec<usize>>::new();
-    let mut add = |resource: &'a str, most: i64, owner: String, pools: &[&'a Name]| {
-        pools.iter().for_each(|pool| of_pool.entry(pool).or_default().push(limits.len()));
-        limits.push(Limit::on(
-            resource,
-            most,
-            owner,
-            &pools.iter().filter_map(|it| usage.get(*it)).collect::<Vec<_>>(),
-        ));
-    };
-    for (name, pool) in &view.pools {
-        pool.limits.iter().for_each(|(resource, most)| add(resource, *most, "its limit".to_owned(), &[name]));
-    }
-    for (name, policy) in &view.policies {
-        let pools: Vec<_> = view.pools.iter().filter(|(_, pool)| policy.selects(pool)).map(|(name, _)| name).collect();
-        for (resource, most) in &policy.limits {
-            add(resource, *most, format!("NodePolicy {name}'s shared limit"), &pools);
-        }
-        for (pool, most) in pools.iter().filter_map(|pool| Some((*pool, policy.max_replicas?))) {
-            add(Pool::NODES, i64::from(most), format!("NodePolicy {name}'s maxReplicas"), &[pool]);
-        }
+    for rule in view.limits() {
+        rule.pools.iter().for_each(|pool| of_pool.entry(&pool.meta.name).or_default().push(limits.len()));
+        let measure = if rule.resource == Pool::NODES { Measure::Nodes } else { Measure::Capacity(rule.resource) };
+        limits.push(Limit { measure, most: rule.most, used: usage.of(&rule), rule: Some(rule) });
     }
     let mut reservations = BTreeMap::new();
     for template in templates {
@@ -95,7 +75,7 @@ pub fn attach<'a>(view: &'a ClusterView, templates: &mut [Template<'a>]) -> Vec<
             let id = &*reservation.id;
             *reservations.entry(id).or_insert_with(|| {
                 let (most, used) = (reservation.instances.into(), taken.get(id).copied().unwrap_or(0).into());
-                limits.push(Limit { measure: Measure::Reservation(id), owner: String::new(), most, used });
+                limits.push(Limit { measure: Measure::Reservation(id), rule: None, most, used });
                 limits.len() - 1
             })
         });

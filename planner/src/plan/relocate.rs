@@ -12,11 +12,13 @@ use crate::face::Face;
 /// cluster would slide to whichever market is cheapest, which is also the likeliest to be interrupted.
 const SPOT_TYPES: usize = 15;
 
+#[derive(Clone)]
 pub enum Place {
     Host(HostId),
     New { labels: Labels, offering: OfferingKey, reservation: Option<Name> },
 }
 
+#[derive(Clone)]
 pub struct Hint {
     pub place: Place,
     pub pods: Vec<ObjectName>,

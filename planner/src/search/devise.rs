@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tenon_model::{
     CapacityType, Claim, ClusterView, Goal, HostId, Meta, Money, Move, Name, Object, ObjectName, Plan, PlannedNode,
-    keys,
+    Pod, keys,
 };
 
 use super::Search;
@@ -22,15 +22,32 @@ const PLAN_STEPS: u64 = 500_000;
 /// A move that keeps every rule.
 pub struct Proposal<'a> {
     pub movement: Move,
-    fleet: Vec<Purchase<'a>>,
+    pub fleet: Vec<Purchase<'a>>,
     /// Whether the model of kube-scheduler strands none of its pods.
-    survives: bool,
+    pub survives: bool,
+}
+
+/// How the nodes of a move count against limits and maximums.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OldNodes {
+    Counted,
+    /// Those of static pools still count.
+    Uncounted,
+    /// Their claims have gone before anything is launched.
+    Gone,
+}
+
+pub fn place_of(Purchase { template, offer, .. }: &Purchase) -> Place {
+    let (labels, offer) = (template.stock.labels.clone(), template.offer(*offer));
+    Place::New { labels, offering: offer.key(), reservation: offer.reservation_id().cloned() }
 }
 
 impl<'a> Search<'a> {
     /// The best of the sketched fleet, the packer's for the leftovers, and the packer's for all of the pods.
     pub(super) fn devise(&mut self, group: &[usize], sketched: Option<&[Purchase<'a>]>) -> Result<Proposal<'a>, Hitch> {
-        let (members, cast) = (self.members(group), self.cast(group));
+        let members = self.members(group);
+        self.shop_for(&members);
+        let cast = self.cast(group);
         self.stage.vacate(&cast);
         let mut outcomes = Vec::new();
         if let Some(fleet) = sketched {
@@ -70,57 +87,75 @@ impl<'a> Search<'a> {
             |pods: &BTreeMap<usize, Vec<ObjectName>>| (pods.values().flatten().count(), pods.range(first..).count());
         let landing = landings.max_by_key(merit).unwrap_or_default();
         let place = |berth: usize| match berth.checked_sub(first).map(|new| &fleet[new]) {
-            Some(Purchase { template, offer, .. }) => {
-                let (labels, offer) = (template.stock.labels.clone(), template.offer(*offer));
-                Some(Place::New { labels, offering: offer.key(), reservation: offer.reservation_id().cloned() })
-            }
+            Some(purchase) => Some(place_of(purchase)),
             None => self.stage.host_at(berth).cloned().map(Place::Host),
         };
         landing.into_iter().filter_map(|(berth, pods)| Some(Hint { place: place(berth)?, pods })).collect()
     }
 
-    /// The planner's answer, with the group counted against its limits or not.
-    fn plan(&mut self, group: &[&Candidate<'a>], hints: Vec<Hint>, gone: bool) -> Result<Plan, String> {
+    /// The planner's answer for the group's pods and for `pending` ones, which no price caps.
+    pub(super) fn plan(
+        &mut self,
+        group: &[&Candidate<'a>],
+        hints: &[Hint],
+        old: OldNodes,
+        pending: &[&'a Pod],
+    ) -> Result<Plan, String> {
         let mut view = self.after.clone();
         for candidate in group {
             view.set_disrupting(candidate.claim(), true);
-            if let Some(claim) = candidate.host.claim.as_deref().filter(|_| gone) {
-                let meta = Meta { deleted: Some(self.request.now), ..claim.meta.clone() };
+            let counts = old == OldNodes::Counted || (old == OldNodes::Uncounted && candidate.pool.replicas.is_some());
+            if let Some(claim) = candidate.host.claim.as_deref().filter(|_| !counts) {
+                let mut meta = Meta { deleted: Some(self.request.now), ..claim.meta.clone() };
+                meta.labels.remove(keys::NODE_POOL);
                 view.put(Object::Claim(Arc::new(Claim { meta, ..claim.clone() })));
             }
         }
         let floors = self.accounts.floors(group).into_iter().filter(|_| self.request.goal != Goal::Shrink);
         let brief = Brief {
-            hints,
+            hints: hints.to_vec(),
             floors: floors.map(|(pool, nodes)| (pool.meta.name.clone(), nodes)).collect(),
-            below: self.saves().then(|| group.iter().map(|it| it.cost).sum()),
+            below: (self.saves() && pending.is_empty()).then(|| group.iter().map(|it| it.cost).sum()),
             spot_nodes: if group.iter().all(|it| it.spot) { group.len() } else { 0 },
         };
         self.stage.steps += PLAN_STEPS + PLAN_STEPS * view.hosts.len() as u64 / 1000;
-        let pods: Vec<_> = group.iter().flat_map(|it| &it.pods).map(|pod| pod.name.clone()).collect();
+        let pods: Vec<_> = group.iter().flat_map(|it| &it.pods).chain(pending).map(|pod| pod.name.clone()).collect();
         plan::relocate(&view, &pods, &brief)
     }
 
+    /// A plan that keeps the limits without the group, and the maximums with it.
+    fn plan_within_limits(&mut self, group: &[&Candidate<'a>], hints: &[Hint]) -> Result<Plan, Hitch> {
+        if !self.market.limits.is_empty() && self.request.goal != Goal::Shrink {
+            let plan = self.plan(group, hints, OldNodes::Uncounted, &[]).map_err(Hitch::Inflexible)?;
+            match self.passed_maximum(&plan) {
+                None => return Ok(plan),
+                Some(hitch) if self.saves() => return Err(hitch),
+                // A node that must go may have its replacement in another pool.
+                Some(_) => {}
+            }
+        }
+        self.plan(group, hints, OldNodes::Counted, &[]).map_err(Hitch::Inflexible)
+    }
+
     fn propose(&mut self, group: &[&Candidate<'a>], cast: &Cast, hints: Vec<Hint>) -> Result<Proposal<'a>, Hitch> {
-        let plan = self.plan(group, hints, false).map_err(Hitch::Inflexible)?;
+        let plan = self.plan_within_limits(group, &hints)?;
         self.fault(&plan).map_or(Ok(()), Err)?;
-        let classes: HashMap<_, _> =
-            cast.movers.iter().map(|&it| self.stage.movers[it]).map(|it| (&it.pod.name, it.class)).collect();
+        let classes = self.classes_of(cast);
         let fleet: Option<Vec<_>> = plan.nodes.iter().map(|node| self.purchase(node, &classes)).collect();
-        let claims = group.iter().map(|it| it.claim().clone()).collect();
-        let mut movement = Move { claims, nodes: plan.nodes, existing: plan.existing, ..Move::default() };
         let rehearsed = match &fleet {
-            Some(fleet) => self.try_fleet(cast, fleet, 0..ORDERS),
+            Some(fleet) => self.try_fleet(cast, fleet, 0..ORDERS).and_then(|rent| {
+                let hitch = self.saves().then(|| self.lost_to_pending_pods(fleet)).flatten();
+                hitch.or_else(|| self.plan_worsens(cast, &plan, fleet)).map_or(Ok(rent), |it| Err(Flaw::Hitch(it)))
+            }),
             None => Err(Flaw::Hitch(Hitch::Setting("its replacement's labels could not be rehearsed".to_owned()))),
         };
+        let claims = group.iter().map(|it| it.claim().clone()).collect();
+        let mut movement = Move { claims, nodes: plan.nodes, existing: plan.existing, ..Move::default() };
         let (fleet, survives) = (fleet.unwrap_or_default(), rehearsed.is_ok());
         if self.saves() {
             // The first test gives the better reason.
             self.weigh(group, &fleet, Money(0), 0)?;
-            let rent = rehearsed.map_err(|flaw| match flaw {
-                Flaw::Strands { pod, .. } => Hitch::Stranded(pod),
-                Flaw::Hitch(hitch) => hitch,
-            })?;
+            let rent = rehearsed.map_err(|(Flaw::Strands { hitch, .. } | Flaw::Hitch(hitch))| hitch)?;
             let planned = movement.existing.iter().filter_map(|(id, _)| self.after.hosts.get(id));
             let rent = rent.max(planned.map(|host| self.stage.berths[self.stage.berth_of(host)].rent).sum());
             movement.payback = Some(self.weigh(group, &fleet, rent, 0)?);
@@ -129,7 +164,7 @@ impl<'a> Search<'a> {
     }
 
     /// What a plan leaves undone that the goal does not allow.
-    fn fault(&self, plan: &Plan) -> Option<Hitch> {
+    pub(super) fn fault(&self, plan: &Plan) -> Option<Hitch> {
         let minimum = |(pool, why): &(Name, Name)| Hitch::Minimum { pool: pool.clone(), why: why.to_string() };
         let left = plan.unschedulable.first().filter(|_| self.request.goal != Goal::Shrink);
         let homeless =
@@ -144,7 +179,7 @@ impl<'a> Search<'a> {
         self.stage.vacate(&cast);
         let hints = self.hints(&cast, &[]);
         self.stage.restore(&cast);
-        let plan = self.plan(&members, hints, true).ok().filter(|plan| self.fault(plan).is_none())?;
+        let plan = self.plan(&members, &hints, OldNodes::Gone, &[]).ok().filter(|plan| self.fault(plan).is_none())?;
         let claims = members.iter().map(|it| it.claim().clone()).collect();
         let movement = Move { claims, existing: plan.existing, delete_first: true, ..Move::default() };
         Some(Proposal { movement, fleet: Vec::new(), survives: false })
@@ -158,7 +193,11 @@ impl<'a> Search<'a> {
         reason.unwrap_or_else(|| "its topology rules or its preferences leave it no place beside the other pods".into())
     }
 
-    fn purchase(&self, node: &PlannedNode, classes: &HashMap<&ObjectName, usize>) -> Option<Purchase<'a>> {
+    pub(super) fn classes_of(&self, cast: &Cast) -> HashMap<&'a ObjectName, usize> {
+        cast.movers.iter().map(|&it| self.stage.movers[it]).map(|it| (&it.pod.name, it.class)).collect()
+    }
+
+    pub(super) fn purchase(&self, node: &PlannedNode, classes: &HashMap<&ObjectName, usize>) -> Option<Purchase<'a>> {
         let reservation = node
             .machine
             .labels
@@ -177,10 +216,13 @@ impl<'a> Search<'a> {
         let landed = self.stage.settle().into_iter().map(|seat| seat.berth);
         let planned = movement.existing.iter().filter_map(|(id, _)| self.after.hosts.get(id));
         self.receiving.extend(landed.chain(planned.map(|host| self.stage.berth_of(host))));
-        fleet.iter().for_each(|purchase| self.shop.charge(purchase));
+        self.charge(&self.members(&group[..movement.claims.len()]), &fleet);
         for &member in group {
             let pool = &self.candidates[member].pool.meta.name;
             self.slots[member].moved = true;
+            for (pdb, pods) in &self.slots[member].tolerating {
+                *self.tolerating.entry(pdb.clone()).or_default() += pods;
+            }
             self.accounts.resize(pool, -1);
             self.allowances.entry(pool).and_modify(|left| *left = left.saturating_sub(1));
         }
@@ -197,7 +239,8 @@ fn apply(view: &mut ClusterView, movement: &Move, now: tenon_model::Timestamp) {
     for node in &movement.nodes {
         // No claim has a slash in its name.
         let name = Name::from(format!("planned/{}", view.claims.len()));
-        let meta = Meta { labels: node.labels.clone(), ..Meta::named(name.clone()) };
+        let annotations = [(Claim::IN_PLACE_OF.into(), movement.claims.join(",").into())].into();
+        let meta = Meta { labels: node.labels.clone(), annotations, ..Meta::named(name.clone()) };
         view.expect(Arc::new(Claim { meta, ..Claim::default() }), Arc::new(node.machine.clone()));
         view.nominate(&HostId::Claim(name), &node.pods, now);
     }

@@ -15,6 +15,11 @@ pub enum Hitch {
     Stranded(ObjectName),
     /// kube-scheduler could put this pod in room that is kept for others.
     Trespass(ObjectName),
+    /// Moving this pod would leave a preference over this key worse off.
+    Preference {
+        pod: ObjectName,
+        key: String,
+    },
     /// It saves too little.
     Poor(Payback),
     /// The saving would pay, but for the room that it takes to strand no pod.
@@ -64,7 +69,7 @@ fn shortfall(payback: &Payback) -> String {
 impl Hitch {
     pub fn cause(&self) -> KeepCause {
         match self {
-            Self::Homeless { .. } | Self::Stranded(_) => KeepCause::Unplaceable,
+            Self::Homeless { .. } | Self::Stranded(_) | Self::Preference { .. } => KeepCause::Unplaceable,
             Self::Poor(_) | Self::Tight(..) | Self::Unbalanced { .. } | Self::Inflexible(_) | Self::Receiving => {
                 KeepCause::Saving
             }
@@ -81,6 +86,9 @@ impl Hitch {
         match self {
             Self::Homeless { pod, why } => format!("pod {pod} fits on no other node: {why}"),
             Self::Stranded(pod) => format!("kube-scheduler could leave pod {pod} without a node"),
+            Self::Preference { pod, key } => {
+                format!("moving pod {pod} would make a preferred spread or anti-affinity over {key} worse")
+            }
             Self::Trespass(pod) => {
                 format!("kube-scheduler could give pod {pod} room that is kept for pods on their way")
             }

@@ -6,6 +6,8 @@ mod accounts;
 mod berth;
 mod devise;
 mod hitch;
+mod limits;
+mod merge;
 mod rehearsal;
 mod replace;
 mod save;
@@ -26,6 +28,7 @@ use tenon_model::{
 
 use self::accounts::{Accounts, Candidate};
 use self::hitch::Hitch;
+use self::limits::Shops;
 use self::shop::Shop;
 use self::stage::Stage;
 use self::window::Window;
@@ -47,6 +50,8 @@ struct Slot {
     /// Why it could not move alone when that was last tried.
     hitch: Option<Hitch>,
     moved: bool,
+    /// By PDB: how many of its pods stop together with this node, since they tolerate the taint.
+    tolerating: BTreeMap<ObjectName, i32>,
 }
 
 struct Search<'a> {
@@ -58,6 +63,13 @@ struct Search<'a> {
     market: &'a Market<'a>,
     stage: Stage<'a>,
     shop: Shop<'a>,
+    shops: Shops<'a>,
+    /// By class: the pending pods that no host has room for.
+    pending: Vec<(usize, Vec<&'a Pod>)>,
+    /// No move may leave a preferred spread or anti-affinity worse off.
+    keeps_preferences: bool,
+    /// By PDB: how many pods that tolerate the taint are on leaving nodes, and on those of the moves so far.
+    tolerating: BTreeMap<ObjectName, i32>,
     /// Each with its class, and how many of its pods have room before any move.
     buffers: Vec<(&'a ObjectName, usize, u32)>,
     /// The view with the moves so far.
@@ -150,6 +162,10 @@ fn waiting_pods(view: &ClusterView) -> Vec<&Pod> {
     pods.map(|pod| &**pod).collect()
 }
 
+fn tolerating_pods<'a>(view: &'a ClusterView, hosts: impl Iterator<Item = &'a Host>) -> BTreeMap<ObjectName, i32> {
+    view.tolerating_pods(hosts).into_iter().map(|(pdb, pods)| (pdb.clone(), pods)).collect()
+}
+
 /// The claims that take no pods, because they are unsettled or about to go themselves.
 fn closed_claims<'a>(request: &'a SearchRequest, candidates: &'a [Candidate]) -> BTreeSet<&'a Name> {
     let mut left: BTreeMap<_, _> = request.allowances.iter().map(|(pool, nodes)| (pool, *nodes)).collect();
@@ -192,7 +208,8 @@ impl<'a> Search<'a> {
         };
         let mut slots = Vec::new();
         for candidate in candidates {
-            let mut slot = Slot { berth: stage.berth_of(candidate.host), ..Slot::default() };
+            let tolerating = tolerating_pods(ground.view, [candidate.host].into_iter());
+            let mut slot = Slot { berth: stage.berth_of(candidate.host), tolerating, ..Slot::default() };
             for &pod in &candidate.pods {
                 match class_of.get(&std::ptr::from_ref(pod)) {
                     Some(&class) => slot.movers.push(stage.enlist(pod, class, slot.berth)),
@@ -202,6 +219,7 @@ impl<'a> Search<'a> {
             slots.push(slot);
         }
 
+        let leaving = ground.view.hosts.values().map(|host| &**host).filter(|host| host.is_leaving());
         let mut search = Self {
             request,
             candidates,
@@ -210,6 +228,10 @@ impl<'a> Search<'a> {
             market,
             stage,
             shop,
+            shops: Shops::new(market),
+            pending: Vec::new(),
+            keeps_preferences: request.goal != Goal::Shrink,
+            tolerating: tolerating_pods(ground.view, leaving),
             buffers: Vec::new(),
             after: ground.view.clone(),
             allowances: request.allowances.iter().map(|(pool, nodes)| (pool, *nodes)).collect(),
@@ -221,9 +243,11 @@ impl<'a> Search<'a> {
         search
     }
 
-    fn find_overpriced(&self) {
-        let may_trade = |it: &Candidate| !it.spot || self.after.settings.gates.spot_to_spot;
-        for (candidate, slot) in self.candidates.iter().zip(&self.slots).filter(|(it, _)| may_trade(it)) {
+    fn find_overpriced(&mut self) {
+        let (candidates, spot_to_spot) = (self.candidates, self.after.settings.gates.spot_to_spot);
+        for (index, candidate) in candidates.iter().enumerate().filter(|(_, it)| !it.spot || spot_to_spot) {
+            self.shop_for(&[candidate]);
+            let slot = &self.slots[index];
             let mut room = candidate.host.free.clone();
             candidate.pods.iter().for_each(|pod| room.add(&pod.shape.requests));
             let classes: Vec<_> = slot.movers.iter().map(|&it| self.stage.movers[it].class).collect();
@@ -231,12 +255,15 @@ impl<'a> Search<'a> {
                 candidate.mark_overpriced();
             }
         }
+        self.stage.steps = 0;
     }
 
     /// Seats the waiting pods for good, and counts what room the buffers have.
     fn keep_room(&mut self, company: &Company<'a>) {
         for class in company.waiting.clone() {
-            self.stage.fill(class, &[]);
+            let left = company.classes[class].pods.iter().skip(self.stage.fill(class, &[]) as usize);
+            let left: Vec<_> = left.map(|(_, pod)| *pod).filter(|pod| pod.is_provisionable()).collect();
+            self.pending.extend((!left.is_empty()).then_some((class, left)));
             let mut pods = company.classes[class].pods.iter().map(|(_, pod)| &pod.name);
             for seat in self.stage.settle() {
                 self.receiving.insert(seat.berth);
@@ -251,21 +278,28 @@ impl<'a> Search<'a> {
             self.stage.unseat_to(0);
         }
         self.after.buffers.clear();
-        self.stage.steps = 0;
     }
 
     fn saves(&self) -> bool {
         self.request.goal == Goal::Save
     }
 
-    /// Whether the group is within the allowances, and free of earlier moves.
+    /// Whether the group is within the allowances and the PDBs, and free of earlier moves.
     fn may_move(&self, group: &[usize]) -> bool {
         let pool = |it: usize| &self.candidates[it].pool.meta.name;
         group.iter().all(|&member| {
             let going = group.iter().filter(|&&other| pool(other) == pool(member)).count();
             let is_taken =
                 self.slots[member].moved || (self.saves() && self.receiving.contains(&self.slots[member].berth));
-            !is_taken && going <= self.allowances.get(pool(member)).copied().unwrap_or(0) as usize
+            // Whether a PDB allows one node alone to go is for the caller to say.
+            let overspends = |(pdb, own): (&ObjectName, &i32)| {
+                let counts = group.iter().map(|&it| &self.slots[it].tolerating).chain([&self.tolerating]);
+                let all: i32 = counts.filter_map(|it| it.get(pdb)).sum();
+                all > *own && self.after.pdbs.get(pdb).is_some_and(|pdb| all > pdb.disruptions_allowed)
+            };
+            !is_taken
+                && going <= self.allowances.get(pool(member)).copied().unwrap_or(0) as usize
+                && !self.slots[member].tolerating.iter().any(overspends)
         })
     }
 

@@ -45,9 +45,21 @@ impl Search<'_> {
 
     fn replace_group(&mut self, group: &[usize]) -> Result<(), Hitch> {
         let is_static = self.members(group).iter().any(|it| it.pool.replicas.is_some());
-        let sketch = (!is_static).then(|| self.sketch(group, i64::MIN).ok()).flatten();
-        let proposal = self.devise(group, sketch.as_ref().map(|sketch| &sketch.fleet[..]))?;
-        self.accept(group, proposal);
+        let attempt = |search: &mut Self| {
+            let sketch = (!is_static).then(|| search.sketch(group, i64::MIN).ok()).flatten();
+            search.devise(group, sketch.as_ref().map(|sketch| &sketch.fleet[..]))
+        };
+        let mut proposal = attempt(self);
+        // Preferences are kept where they can be, but they hold no node that must go.
+        if self.keeps_preferences
+            && !self.stage.preferences.is_empty()
+            && !proposal.as_ref().is_ok_and(|it| it.survives)
+        {
+            self.keeps_preferences = false;
+            proposal = attempt(self);
+            self.keeps_preferences = true;
+        }
+        self.accept(group, proposal?);
         Ok(())
     }
 

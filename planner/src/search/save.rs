@@ -60,6 +60,7 @@ impl<'a> Search<'a> {
                     self.try_intricate(single);
                 }
             }
+            self.merge(group);
         }
     }
 
@@ -84,6 +85,7 @@ impl<'a> Search<'a> {
         // Nodes that promise much and always fail must not keep the others from their turn.
         paying.sort_unstable();
         self.follow_each(&mut paying, &[], self.stage.steps + MOST_STEPS / 2);
+        self.merge(candidates);
         paying.retain(|&seed| self.may_move(&[seed]));
         paying
     }
@@ -230,7 +232,12 @@ impl<'a> Search<'a> {
         std::mem::swap(&mut self.shop, shop);
         let sketch = self.sketch(&[candidate], 0);
         std::mem::swap(&mut self.shop, shop);
-        sketch.ok().and_then(|sketch| self.shop.obstacle(&sketch.fleet)).map_or(hitch, Hitch::Limit)
+        self.shop_for(&self.members(&[candidate]));
+        match (sketch, hitch) {
+            (Ok(sketch), hitch) => self.shop.obstacle(&sketch.fleet).map_or(hitch, Hitch::Limit),
+            (Err(poor @ Hitch::Poor(_)), Hitch::Stranded(_) | Hitch::Homeless { .. }) => poor,
+            (Err(_), hitch) => hitch,
+        }
     }
 }
 

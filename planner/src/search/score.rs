@@ -127,9 +127,13 @@ impl Stage<'_> {
             })
         };
         let per_crowding = 200.0 / sample.iter().map(|berth| crowding(*berth)).fold(1.0, f64::max);
+        let faces = sample.iter().map(|berth| self.berths[*berth].face);
+        let preferred = self.preferences.scores(mover.pod, faces, domain_weight);
+        *steps += 10 * preferred.len() as u64;
         let mut best = (f64::MIN, None);
-        for &berth in sample {
+        for (position, &berth) in sample.iter().enumerate() {
             let score = self.gauges[berth].score(need, early) - crowding(berth) * per_crowding;
+            let score = score + preferred.get(position).copied().unwrap_or(0.0);
             *steps += 3;
             if score > best.0 {
                 *steps += 30;

@@ -52,8 +52,8 @@ pub struct Shop<'a> {
     menu: Menu,
     /// By class.
     wares: Vec<Ware>,
-    /// What earlier moves have taken of the limits. `None` to ignore limits.
-    ledger: Option<Ledger>,
+    /// What the move in hand may count on of the limits. `None` to ignore limits.
+    pub ledger: Option<Ledger>,
 }
 
 impl<'a> Shop<'a> {
@@ -185,8 +185,38 @@ impl<'a> Shop<'a> {
         self.obstacle(fleet).is_none()
     }
 
-    pub fn charge(&mut self, purchase: &Purchase) {
-        self.ledger.iter_mut().for_each(|ledger| ledger.charge(self.market, purchase.template, purchase.offer, 1));
+    /// Whether it has a node for a pod of the class.
+    pub fn serves(&self, class: usize) -> bool {
+        !self.wares[class].own.is_empty()
+    }
+
+    /// Whether a pod of the class could run on this node of the shop, if that were empty.
+    pub fn suits(&self, class: usize, node: &Purchase) -> bool {
+        self.mask(class).ones().any(|kind| {
+            let (template, offer) = self.offer(kind);
+            std::ptr::eq(template, node.template)
+                && offer == node.offer
+                && menu::covers(&self.menu.kinds[kind].room, &self.wares[class].size)
+        })
+    }
+
+    /// The cheapest of the nodes that hold all of the first `whole` lots and most of the rest, with how many of each of
+    /// those. `None` if that is none.
+    pub fn roomiest(&self, lots: &[Lot], whole: usize, steps: &mut u64) -> Option<(Purchase<'a>, Vec<u32>)> {
+        let (mut room, mut counts) = (Vec::new(), Vec::new());
+        let (mut most, mut best) = (0, None);
+        for &kind in &self.wares[lots.first()?.class].own {
+            self.fill(kind, lots, &mut room, &mut counts);
+            *steps += 4 * lots.len() as u64 + u64::from(counts.iter().sum::<u32>());
+            let gained = counts[whole..].iter().sum();
+            if gained > most && counts.iter().zip(&lots[..whole]).all(|(count, lot)| *count == lot.count) {
+                let node = self.buy(kind, &mut lots.to_vec());
+                if self.affords(std::slice::from_ref(&node)) {
+                    (most, best) = (gained, Some((node, counts[whole..].to_vec())));
+                }
+            }
+        }
+        best
     }
 
     /// Buys the best-filled node again and again, and at each turn also tries to finish with a single one.

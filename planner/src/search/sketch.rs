@@ -1,6 +1,8 @@
 //! A quick estimate of a move: which new nodes its pods need for kube-scheduler to strand none.
 
-use tenon_model::{Money, ObjectName, Payback};
+use std::collections::HashMap;
+
+use tenon_model::{Money, Payback, Plan, keys};
 
 use super::Search;
 use super::accounts::{self, Candidate};
@@ -24,7 +26,7 @@ pub struct Sketch<'a> {
 pub enum Flaw {
     /// These pods need new nodes. The loads are what the fleet got, by class.
     Strands {
-        pod: ObjectName,
+        hitch: Hitch,
         lots: Vec<Lot>,
         loads: Vec<Vec<(usize, u32)>>,
     },
@@ -39,7 +41,7 @@ impl<'a> Stage<'a> {
         let (mut lots, mut counted) = (Vec::<Lot>::new(), Vec::new());
         let all = self.ground.view.catalog.zones.len();
         let outcome = movers.iter().try_for_each(|&mover| {
-            let Mover { class, origin, choosy, .. } = self.movers[mover];
+            let Mover { pod, class, origin, choosy, .. } = self.movers[mover];
             let (home, serial) = (self.gauges[origin].zone, usize::MAX - 1 - counted.len());
             self.refresh(class);
             let tied = self.checks(class, choosy).any(|check| !check.rule.is_local());
@@ -51,6 +53,7 @@ impl<'a> Stage<'a> {
                 zonal.all(|check| self.topology.allowance(check, face, &[]) > 0).then_some((zone, face))
             });
             let (zone, face) = found.ok_or(mover)?;
+            let tied = tied || self.preferences.minds_zone(pod);
             let local = self.checks(class, choosy).map(|check| check.rule).filter(|rule| rule.is_local() && rule.own);
             let most = local.map(|rule| match rule.demand {
                 Demand::Spread { max_skew, .. } => max_skew.max(1),
@@ -69,6 +72,23 @@ impl<'a> Stage<'a> {
         });
         counted.into_iter().for_each(|(class, face)| self.topology.shift(class, face, -1));
         outcome.map(|()| lots)
+    }
+
+    /// The preference that the seated pods leave worse off, and the pods that a new node in their zone would keep from it.
+    fn worsened(&self) -> Option<(Hitch, Vec<Lot>)> {
+        let seated = || self.seats.iter().filter_map(|seat| Some((self.movers[seat.mover?], seat.berth)));
+        let landings = seated().map(|(it, berth)| (it.pod, self.berths[it.origin].face, self.berths[berth].face));
+        let (key, blamed) = self.preferences.worsened(landings)?;
+        let (movers, mut lots) = (seated().map(|(mover, _)| mover).collect::<Vec<_>>(), Vec::<Lot>::new());
+        for &Mover { class, origin, .. } in blamed.iter().map(|&position| &movers[position]) {
+            let (zone, most) = (self.gauges[origin].zone, if key == keys::HOSTNAME { 1 } else { u32::MAX });
+            match lots.iter_mut().find(|lot| (lot.class, lot.zone) == (class, zone)) {
+                Some(lot) => lot.count += 1,
+                None => lots.push(Lot { class, zone, tied: true, most, count: 1 }),
+            }
+        }
+        let pod = movers.get(blamed.first().copied().unwrap_or(0))?.pod.name.clone();
+        Some((Hitch::Preference { pod, key: key.to_owned() }, lots))
     }
 
     fn loads(&self, fleet: &[Purchase<'a>]) -> Vec<Vec<(usize, u32)>> {
@@ -108,11 +128,15 @@ impl<'a> Search<'a> {
             let Outcome { stranded, trespasser } = self.stage.rehearse(cast, fleet, order);
             let flaw = stranded.last().map(|&last| match self.stage.lots(&self.shop, &stranded, &[]) {
                 Ok(lots) => Flaw::Strands {
-                    pod: self.stage.movers[last].pod.name.clone(),
+                    hitch: Hitch::Stranded(self.stage.movers[last].pod.name.clone()),
                     lots,
                     loads: self.stage.loads(fleet),
                 },
                 Err(mover) => Flaw::Hitch(self.homeless(mover)),
+            });
+            let flaw = flaw.or_else(|| {
+                let (hitch, lots) = self.keeps_preferences.then(|| self.stage.worsened())??;
+                Some(Flaw::Strands { hitch, lots, loads: self.stage.loads(fleet) })
             });
             let flaw = flaw.or_else(|| (order == 0).then(|| self.crowded_buffer(fleet)).flatten().map(Flaw::Hitch));
             // A rollout does not wait for other moves.
@@ -123,6 +147,26 @@ impl<'a> Search<'a> {
             flaw.map_or(Ok(()), Err)?;
         }
         Ok(rent)
+    }
+
+    /// The preference that would be worse off if the vacated cast went where the plan puts it.
+    pub(super) fn plan_worsens(&mut self, cast: &Cast, plan: &Plan, fleet: &[Purchase<'a>]) -> Option<Hitch> {
+        let hosts = plan.existing.iter().filter_map(|(id, pods)| Some((self.after.hosts.get(id)?, pods)));
+        let mut places: Vec<_> = hosts.map(|(host, pods)| (self.stage.berth_of(host), pods)).collect();
+        places.extend(
+            fleet.iter().zip(&plan.nodes).map(|(it, node)| (self.stage.launch(it.template, it.offer), &node.pods)),
+        );
+        let berths: HashMap<_, _> =
+            places.iter().flat_map(|(berth, pods)| pods.iter().map(move |pod| (pod, *berth))).collect();
+        for &mover in &cast.movers {
+            let Mover { pod, class, .. } = self.stage.movers[mover];
+            if let Some(&berth) = berths.get(&pod.name) {
+                self.stage.seat(Seat { berth, class, count: 1, mover: Some(mover) });
+            }
+        }
+        let worsened = self.stage.worsened().filter(|_| self.keeps_preferences);
+        self.stage.strike(fleet);
+        worsened.map(|(hitch, _)| hitch)
     }
 
     /// The planner is asked for the reason only if it is to be told.
@@ -142,6 +186,7 @@ impl<'a> Search<'a> {
         if let Some(hitch) = group.iter().find_map(|&it| self.slots[it].refusal.clone()) {
             return Err(hitch);
         }
+        self.shop_for(&self.members(group));
         let cast = self.cast(group);
         self.stage.vacate(&cast);
         let sketch = self.sketch_vacated(&self.members(group), &cast, bar);
@@ -154,7 +199,7 @@ impl<'a> Search<'a> {
         // kube-scheduler fills a new node with the pods that come first, so one for the leftovers alone often fails.
         let was_enlarged = match &snug {
             Ok(sketch) => !sketch.fleet.is_empty(),
-            Err(hitch) => matches!(hitch, Hitch::Tight(..) | Hitch::Stranded(_)),
+            Err(hitch) => matches!(hitch, Hitch::Tight(..) | Hitch::Stranded(_) | Hitch::Preference { .. }),
         };
         let zones: Vec<_> = cast.berths.iter().map(|berth| self.stage.gauges[*berth].zone).collect();
         let lots = was_enlarged.then(|| self.stage.lots(&self.shop, &cast.movers, &zones).ok()).flatten();
@@ -172,11 +217,12 @@ impl<'a> Search<'a> {
         mut fleet: Vec<Purchase<'a>>,
         bar: i64,
     ) -> Result<Sketch<'a>, Hitch> {
-        let mut stranded = None::<ObjectName>;
+        let mut last = Hitch::Stranded(Default::default());
         for round in 0..MOST_ENLARGEMENTS {
             if !fleet.is_empty() || round > 0 {
-                self.weigh(group, &fleet, Money(0), bar).map_err(|hitch| match (hitch, &stranded) {
-                    (Hitch::Poor(payback), Some(pod)) if round > 1 => Hitch::Tight(pod.clone(), payback),
+                self.weigh(group, &fleet, Money(0), bar).map_err(|hitch| match (hitch, &last) {
+                    (Hitch::Poor(payback), Hitch::Stranded(pod)) if round > 1 => Hitch::Tight(pod.clone(), payback),
+                    (Hitch::Poor(_), Hitch::Preference { .. }) => last.clone(),
                     (hitch, _) => hitch,
                 })?;
             }
@@ -185,13 +231,13 @@ impl<'a> Search<'a> {
             match self.try_fleet(cast, &fleet, 0..if hopeless { 1 } else { ORDERS }) {
                 Ok(rent) => return self.weigh(group, &fleet, rent, bar).map(|payback| Sketch { fleet, payback }),
                 Err(Flaw::Hitch(hitch)) => return Err(hitch),
-                Err(Flaw::Strands { pod, lots, loads }) => {
-                    fleet = self.enlarged(&fleet, &lots, loads).ok_or_else(|| Hitch::Stranded(pod.clone()))?;
-                    stranded = Some(pod);
+                Err(Flaw::Strands { hitch, lots, loads }) => {
+                    fleet = self.enlarged(&fleet, &lots, loads).ok_or_else(|| hitch.clone())?;
+                    last = hitch;
                 }
             }
         }
-        Err(Hitch::Stranded(stranded.unwrap_or_default()))
+        Err(last)
     }
 
     /// The cheaper of larger nodes and more nodes.

@@ -14,7 +14,7 @@ use crate::class::Class;
 use crate::face::{self, Face};
 use crate::market::{Needs, Template};
 use crate::site::{self, Ground, Site};
-use crate::topology::{Check, Outlook, Topology};
+use crate::topology::{Check, Outlook, Preferences, Rule, Topology};
 
 /// The hosts are sifted beforehand for this many distinct selectors and tolerations. Each takes a pass over all.
 const MOST_SIFTINGS: usize = 64;
@@ -59,6 +59,7 @@ pub struct Stage<'a> {
     pub ground: &'a Ground<'a>,
     pub classes: &'a [Class<'a>],
     pub topology: Topology<'a>,
+    pub preferences: Preferences<'a>,
     pub roles: Vec<Role<'a>>,
     /// Every host in the order of their ids, then new nodes.
     pub berths: Vec<Berth<'a>>,
@@ -97,12 +98,14 @@ impl<'a> Stage<'a> {
                 survey()
             })
         };
+        let preferences = Preferences::new(ground.view, classes, |node| Some(berths[*by_name.get(node)?].face));
         let sieves = Sieves::new(&gauges, classes.len());
         let (roles, movers, kins, seats, kin_of) = Default::default();
         let mut stage = Self {
             ground,
             classes,
             topology,
+            preferences,
             roles,
             berths,
             gauges,
@@ -129,11 +132,13 @@ impl<'a> Stage<'a> {
             } else {
                 sifted.get(&Needs::of(class))
             };
+            // Holding to a preferred spread over nodes would cost a node for each pod.
+            let rules = rules.iter().filter(|rule| !(is_preferred_spread(rule) && rule.is_local()));
             self.roles.push(Role {
                 need: score::amounts(&class.shape.requests, self.extended),
                 hosts: hosts.unwrap_or(&open).clone(),
                 sifted: hosts.is_some(),
-                checks: rules.iter().copied().map(Check::new).collect(),
+                checks: rules.copied().map(Check::new).collect(),
                 preferred: class.node_preferences().first().copied().filter(|_| respected),
             });
         }
@@ -169,7 +174,9 @@ impl<'a> Stage<'a> {
         let spreads = &self.classes[class].spreads;
         let controllers =
             [OwnerKind::ReplicaSet, OwnerKind::StatefulSet, OwnerKind::ReplicationController, OwnerKind::Deployment];
-        let scattered = spreads.iter().any(|spread| !spread.required)
+        // Preferences that are respected have scores of their own.
+        let ignored = self.ground.view.settings.preference_policy != PreferencePolicy::Respect;
+        let scattered = (ignored && spreads.iter().any(|spread| !spread.required))
             || (spreads.is_empty() && controllers.into_iter().any(|kind| pod.is_owned_by(kind)));
         let kin = scattered.then(|| self.kin(&pod.shape));
         self.movers.push(Mover { pod, class, origin, kin, choosy: true });
@@ -203,11 +210,16 @@ impl<'a> Stage<'a> {
         })
     }
 
+    /// Whether the census has counted the pod on its node.
+    pub fn is_counted(&self, pod: &Pod) -> bool {
+        pod.is_active() && !self.ground.view.nominations.contains_key(&pod.name)
+    }
+
     /// Takes a pod off its node with -1, and puts it back with 1.
     pub fn lift(&mut self, mover: usize, change: i32) {
         let Mover { pod, class, origin, kin, .. } = self.movers[mover];
-        // The census has not counted the others on this node.
-        if pod.is_active() && !self.ground.view.nominations.contains_key(&pod.name) {
+        if self.is_counted(pod) {
+            self.preferences.shift(pod, self.berths[origin].face, change.into());
             self.topology.shift(class, self.berths[origin].face, change.into());
             kin.into_iter().for_each(|kin| self.kins[kin].add(origin, self.gauges[origin].zone, change));
         }
@@ -229,10 +241,11 @@ impl<'a> Stage<'a> {
         self.roles[class].checks.iter().filter(move |check| choosy || check.rule.rank.is_none())
     }
 
-    /// How many pods of the class the topology rules let onto a node.
+    /// How many pods of the class the topology rules let onto a node. A preferred spread is left to the scores, since
+    /// its own is too weak to be sure of.
     pub fn allowance(&self, class: usize, choosy: bool, face: Face<'a>, daemons: &[usize]) -> u32 {
-        let allowances = self.checks(class, choosy).map(|check| self.topology.allowance(check, face, daemons));
-        allowances.min().unwrap_or(u32::MAX)
+        let checks = self.checks(class, choosy).filter(|check| !is_preferred_spread(&check.rule));
+        checks.map(|check| self.topology.allowance(check, face, daemons)).min().unwrap_or(u32::MAX)
     }
 
     /// How many pods of the class pass kube-scheduler's filters here, `pod` being the first. A host must be one of
@@ -298,7 +311,11 @@ impl<'a> Stage<'a> {
         let Berth { face, free, .. } = &mut self.berths[berth];
         free.add_times(requests, -change);
         self.gauges[berth].free = score::amounts(free, self.extended);
-        self.topology.shift(class, *face, change);
+        let face = *face;
+        self.topology.shift(class, face, change);
+        if let Some(pod) = mover.map(|mover| self.movers[mover].pod).filter(|pod| self.is_counted(pod)) {
+            self.preferences.shift(pod, face, change);
+        }
         if let Some(kin) = mover.and_then(|mover| self.movers[mover].kin) {
             self.kins[kin].add(berth, self.gauges[berth].zone, sign);
         }
@@ -343,8 +360,13 @@ impl<'a> Stage<'a> {
             let promised = promised.filter(|_| mover.is_some());
             promised.for_each(|(sum, need)| *sum = sum.saturating_add(need.saturating_mul(count.into())));
         }
+        self.preferences.settle();
         std::mem::take(&mut self.seats)
     }
+}
+
+fn is_preferred_spread(rule: &Rule) -> bool {
+    rule.rank.is_some() && rule.is_spread()
 }
 
 fn is_notable(class: &Class) -> bool {

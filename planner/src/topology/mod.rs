@@ -3,6 +3,7 @@
 mod atlas;
 mod build;
 mod census;
+mod preferences;
 mod select;
 
 use std::collections::{BTreeSet, HashMap};
@@ -10,6 +11,7 @@ use std::collections::{BTreeSet, HashMap};
 use tenon_model::{AffinityTerm, ClusterView, Labels, NodeTerm, Toleration, keys};
 
 pub use census::Outlook;
+pub use preferences::Preferences;
 use select::{PodSelector, SelectorIndex};
 
 use crate::Lookup;

@@ -195,13 +195,59 @@ fn a_pool_stays_at_its_minimum() {
 }
 
 #[test]
-fn a_limit_counts_the_old_node_and_the_new() {
+fn a_limit_does_not_count_the_old_node_and_a_maximum_does() {
     let mut cluster = Cluster::new(&[]);
     cluster.run("old", "general c.4xlarge a", &[(3, &web())]);
-    cluster.pool("general", |pool| pool.limits.extend([("cpu".into(), 19_000)]));
-    assert_kept(&cluster.save(), "old", KeepCause::Limit, "its limit of 19 cpu leaves");
-    cluster.pool("general", |pool| pool.limits.extend([("cpu".into(), 20_000)]));
-    assert_eq!(cluster.save().moves.len(), 1);
+    cluster.pool("general", |pool| pool.limits.extend([("cpu".into(), 16_000), (Pool::NODES.into(), 1)]));
+    assert_moves(&cluster.save(), &["old > c.xlarge"]);
+    cluster.policy("shared", Policy { limits: [("cpu".into(), 16_000)].into(), ..Policy::default() });
+    assert_moves(&cluster.save(), &["old > c.xlarge"]);
+    cluster.policy("bounds", Policy { max_replicas: Some(1), ..Policy::default() });
+    assert_kept(&cluster.save(), "old", KeepCause::Limit, "maxReplicas");
+}
+
+#[test]
+fn a_full_node_stays_in_its_heavier_pool() {
+    let mut cluster = with_types(&["c.4xlarge"]);
+    cluster.pool("prepaid", |pool| {
+        pool.template.requirements.push(one_of(keys::INSTANCE_TYPE, &["r.4xlarge"]));
+        (pool.weight, pool.limits) = (100, [("cpu".into(), 16_000)].into());
+    });
+    cluster.run("old", "prepaid r.4xlarge a", &[(15, &web())]);
+    assert_kept(&cluster.save(), "old", KeepCause::Saving, "nothing cheaper");
+    cluster.pool("prepaid", |pool| pool.limits.clear());
+    cluster.policy("bounds", Policy { max_replicas: Some(1), ..Policy::default() });
+    assert_kept(&cluster.save(), "old", KeepCause::Saving, "nothing cheaper");
+    cluster.pool("prepaid", |pool| pool.weight = 0);
+    assert_moves(&cluster.save(), &["old > c.4xlarge"]);
+}
+
+/// Four nodes use up the limit, and each leaves 0.7 CPUs unused.
+fn at_its_limit() -> Cluster {
+    let mut cluster = with_types(&["c.large", "c.xlarge", "c.2xlarge"]);
+    cluster.pool("general", |pool| pool.limits.extend([("cpu".into(), 8000)]));
+    (0..4).for_each(|index| cluster.run(&format!("n{index}"), "general c.large a", &[(1, &shape("web", 1300))]));
+    paying_back_in(&mut cluster, 1);
+    cluster
+}
+
+#[test]
+fn as_few_small_nodes_are_merged_as_make_room_for_the_pending_pods() {
+    let mut cluster = at_its_limit();
+    assert_moves(&cluster.save(), &[]);
+    cluster.pending(1, &shape("late", 1300));
+    assert_moves(&cluster.save(), &["n0 n1 > c.xlarge"]);
+    cluster.pending(2, &shape("late", 1300));
+    assert_moves(&cluster.save(), &["n0 n1 n2 n3 > c.2xlarge"]);
+    let result = cluster.search(Goal::Save, |request| request.allowances[0].1 = 1);
+    assert_eq!((moves(&result), &result.moves[0].later), (vec!["n0 > c.2xlarge".into()], &names(&["n1", "n2", "n3"])));
+}
+
+#[test]
+fn no_merge_lets_pending_pods_displace_those_of_another_workload() {
+    let mut cluster = at_its_limit();
+    cluster.pending(9, &shape("late", 1300));
+    assert_moves(&cluster.save(), &[]);
 }
 
 #[test]
@@ -229,6 +275,58 @@ fn a_preference_that_holds_is_not_given_up() {
     assert_moves(&cluster.save(), &[]);
     cluster.settings().preference_policy = PreferencePolicy::Ignore;
     assert_moves(&cluster.save(), &["one >"]);
+}
+
+fn preferring_spread(key: &str) -> PodShape {
+    let spread = Spread {
+        topology_key: key.into(),
+        max_skew: 1,
+        min_domains: None,
+        required: false,
+        selector: near(key, "web").selector,
+        honor_node_affinity: true,
+        honor_taints: false,
+    };
+    PodShape { spreads: vec![spread], ..web() }
+}
+
+fn preferring_distance(key: &str, app: &str, from: &str) -> PodShape {
+    PodShape { preferred_anti_affinity: vec![Weighted { weight: 100, term: near(key, from) }], ..shape(app, 1000) }
+}
+
+#[test]
+fn a_zonal_preference_that_is_partly_met_gets_no_worse() {
+    for pod in [preferring_spread(keys::ZONE), preferring_distance(keys::ZONE, "web", "web")] {
+        let mut cluster = with_types(&["c.2xlarge"]);
+        cluster.run("one", "general c.2xlarge a", &[(3, &pod)]);
+        cluster.run("two", "general c.2xlarge b", &[(3, &pod)]);
+        assert_kept(&cluster.save(), "two", KeepCause::Unplaceable, "preferred spread or anti-affinity");
+        cluster.run("three", "general c.2xlarge b", &[(1, &pod)]);
+        assert_eq!(cluster.save().moves.iter().flat_map(|it| &it.claims).count(), 1);
+    }
+}
+
+#[test]
+fn a_pod_that_stays_keeps_its_preference() {
+    for key in [keys::HOSTNAME, keys::ZONE] {
+        let mut cluster = with_types(&["c.2xlarge"]);
+        cluster.run("quiet", "general c.2xlarge a", &[(1, &preferring_distance(key, "shy", "web"))]);
+        cluster.run("loud", "general c.2xlarge b", &[(2, &web())]);
+        assert_kept(&cluster.search(Goal::Save, only(&["loud"])), "loud", KeepCause::Unplaceable, key);
+        cluster.settings().preference_policy = PreferencePolicy::Ignore;
+        assert_moves(&cluster.search(Goal::Save, only(&["loud"])), &["loud >"]);
+    }
+}
+
+#[test]
+fn a_preferred_spread_over_nodes_keeps_two_of_them_and_not_one_for_each_pod() {
+    let mut cluster = with_types(&["c.2xlarge"]);
+    (0..5).for_each(|it| {
+        cluster.run(&format!("n{it}"), "general c.2xlarge a", &[(1, &preferring_spread(keys::HOSTNAME))])
+    });
+    let result = cluster.save();
+    let (old, new) = result.moves.iter().fold((0, 0), |(old, new), it| (old + it.claims.len(), new + it.nodes.len()));
+    assert_eq!(5 - old + new, 2, "{:#?}", outline(&result));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Builds running clusters, and judges what a search makes of them. It shares no logic with the search.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tenon_model::keys::condition;
@@ -41,9 +41,34 @@ fn check_saving(view: &ClusterView, request: &SearchRequest, it: &Move) -> Resul
     Ok(())
 }
 
+/// The view with each limit raised by what the nodes of dynamic pools that moves remove take of it.
+fn without_shares(view: &ClusterView, later: &[Name]) -> ClusterView {
+    let raise = |limits: &mut BTreeMap<Name, i64>, covers: &dyn Fn(&Pool) -> bool| {
+        for host in
+            view.hosts.values().filter(|it| !it.is_deleting() && (it.disrupting || later.contains(it.id.name())))
+        {
+            if host.pool().and_then(|pool| view.pools.get(pool)).is_some_and(|it| it.replicas.is_none() && covers(it)) {
+                let size = host.capacity().with(Pool::NODES, 1);
+                limits.iter_mut().for_each(|(resource, most)| *most += size.get(resource));
+            }
+        }
+    };
+    let mut raised = view.clone();
+    for mut pool in view.pools.values().map(|pool| Pool::clone(pool)) {
+        raise(&mut pool.limits, &|other| other.meta.name == pool.meta.name);
+        raised.put(Object::Pool(Arc::new(pool)));
+    }
+    for policy in view.policies.values() {
+        let mut limits = policy.limits.clone();
+        raise(&mut limits, &|pool| policy.selects(pool));
+        raised.put(Object::Policy(Arc::new(Policy { limits, ..Policy::clone(policy) })));
+    }
+    raised
+}
+
 /// Each move is judged as a plan, in the cluster that the earlier ones leave.
 pub fn check(view: &ClusterView, request: &SearchRequest, result: &SearchResult) -> Result<(), String> {
-    let moved: Vec<_> = result.moves.iter().flat_map(|it| &it.claims).collect();
+    let moved: Vec<_> = result.moves.iter().flat_map(|it| it.claims.iter().chain(&it.later)).collect();
     let mut named: Vec<_> = moved.iter().copied().chain(result.kept.iter().map(|it| &it.claim)).collect();
     named.sort();
     let asked: BTreeSet<_> = request.candidates.iter().chain(request.groups.iter().flatten()).collect();
@@ -65,20 +90,22 @@ pub fn check(view: &ClusterView, request: &SearchRequest, result: &SearchResult)
             it.nodes.iter().map(|it| &it.pods).chain(it.existing.iter().map(|it| &it.1)).flatten().collect();
         let left: Vec<_> = pods.iter().filter(|pod| !placed.contains(pod)).cloned().collect();
         ensure!(left.is_empty() || it.delete_first || request.goal == Goal::Shrink, "{left:?} have no place");
-        if request.goal == Goal::Save {
+        if request.goal == Goal::Save && (it.payback.is_some() || view.provisionable.is_empty()) {
             check_saving(view, request, it)?;
         }
         it.claims.iter().for_each(|claim| after.view.set_disrupting(claim, true));
+        let judged = without_shares(&after.view, &it.later);
         // The minimums are judged below, once all moves are made.
         let is_short = |pool: &&Arc<Pool>| {
             let running = after.view.hosts.values().filter(|host| host.pool() == Some(&pool.meta.name)).count();
-            running + it.nodes.iter().filter(|it| it.pool == pool.meta.name).count() < view.node_bounds(pool).0 as usize
+            running + it.nodes.iter().filter(|it| it.pool == pool.meta.name).count()
+                < judged.node_bounds(pool).0 as usize
         };
         let plan = Plan {
             nodes: it.nodes.clone(),
             existing: it.existing.clone(),
             unschedulable: vec![Unschedulable { pods: left, reason: Name::default() }],
-            unmet_floors: view
+            unmet_floors: judged
                 .pools
                 .values()
                 .filter(is_short)
@@ -86,14 +113,15 @@ pub fn check(view: &ClusterView, request: &SearchRequest, result: &SearchResult)
                 .collect(),
             ..Plan::default()
         };
-        checker::check(&after.view, &PlanRequest { pods, ..PlanRequest::default() }, &plan)?;
+        checker::check(&judged, &PlanRequest { pods, ..PlanRequest::default() }, &plan)?;
         after.adopt(&plan);
     }
 
     for (name, pool) in &view.pools {
         let count =
             |view: &ClusterView| view.hosts.values().filter(|it| it.pool() == Some(name) && !it.is_leaving()).count();
-        let lost = moved.iter().filter(|claim| view.claims[**claim].pool() == Some(name)).count();
+        let lost =
+            result.moves.iter().flat_map(|it| &it.claims).filter(|it| view.claims[*it].pool() == Some(name)).count();
         let allowed = request.allowances.iter().find(|it| it.0 == *name).map_or(0, |it| it.1);
         ensure!(lost <= allowed as usize, "{name} loses {lost} nodes");
         if request.goal == Goal::Shrink {

@@ -91,3 +91,40 @@ fn a_pool_that_shrinks_launches_nothing() {
     let result = shrink(&cluster);
     assert_eq!((result.moves.len(), &*result.moves[0].nodes[0].pool), (1, "other"));
 }
+
+#[test]
+fn a_pool_at_its_limit_rolls_several_nodes_at_once_and_keeps_them_from_a_lighter_pool() {
+    let mut cluster = full(4);
+    cluster.pool("general", |pool| (pool.weight, pool.limits) = (10, [("cpu".into(), 16_000)].into()));
+    cluster.pool("lighter", |_| {});
+    let result = replace(&cluster);
+    assert_moves(&result, &["n0 n1 n2 > m.xlarge m.xlarge m.xlarge", "n3 > m.xlarge"]);
+    assert!(result.moves.iter().flat_map(|it| &it.nodes).all(|node| &*node.pool == "general"));
+}
+
+#[test]
+fn the_last_check_applies_every_rule_to_the_planned_node() {
+    let port = HostPort { port: 80, protocol: "TCP".into(), ip: None };
+    let rivals = [
+        (PodShape { anti_affinity: vec![near(keys::HOSTNAME, "web")], ..shape("rival", 100) }, "anti-affinity"),
+        (PodShape { anti_affinity: vec![near(keys::ZONE, "web")], ..shape("rival", 100) }, "anti-affinity"),
+        (PodShape { host_ports: vec![port.clone()], ..shape("rival", 100) }, "host port 80"),
+    ];
+    for (rival, words) in rivals {
+        let mut cluster = full(0);
+        cluster.run(
+            "old",
+            "general m.xlarge a",
+            &[(1, &PodShape { host_ports: vec![port.clone()], ..shape("web", 1000) })],
+        );
+        cluster.run("new", "general m.xlarge b", &[]);
+        cluster.view.set_disrupting(&"old".into(), true);
+        cluster.view.nominate(&HostId::Claim("new".into()), [&name("web-old-0")], Timestamp(0));
+        let misplaced = |it: &Cluster| tenon_planner::misplaced_pod(&it.view, it.view.host_of_node("old").unwrap());
+        assert_eq!(misplaced(&cluster), None);
+        cluster.running("rival", &rival, "new");
+        assert!(misplaced(&cluster).unwrap().1.contains(words), "{:?}", misplaced(&cluster));
+        cluster.run("spare", "general m.xlarge a", &[]);
+        assert_eq!(misplaced(&cluster), None);
+    }
+}

@@ -1,11 +1,16 @@
 //! How many nodes a pool can lose now, by its budgets, its windows and its minimum.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use tenon_model::{BudgetReason, ClusterView, KeepCause, Name, Pool, Timestamp};
+use tenon_model::{BudgetReason, ClusterView, Duration, KeepCause, Name, Pool, Timestamp};
 
 use super::obstacle::Block;
+use super::over_limit::OverLimit;
 use crate::message::{BudgetUse, Reason};
+
+/// A node that has been NotReady this long is not about to come back, and no longer keeps empty nodes from going.
+const MAX_NOT_READY: Duration = Duration::minutes(10);
 
 pub(super) fn budget_reason(reason: Reason) -> BudgetReason {
     match reason {
@@ -28,6 +33,10 @@ struct Tally {
     running: u32,
     /// Those of `running` that are NotReady or leaving.
     unavailable: u32,
+    /// Those of `unavailable` that are not leaving.
+    not_ready: u32,
+    /// Those of `not_ready` that have long been so.
+    dead: u32,
     /// Those of `running` that are leaving.
     leaving: u32,
     /// Not initialized yet, or with an instance that is terminating.
@@ -40,6 +49,7 @@ pub(super) struct Allowances<'a> {
     view: &'a ClusterView,
     now: Timestamp,
     pools: BTreeMap<&'a Name, Tally>,
+    over_limit: OnceCell<OverLimit<'a>>,
 }
 
 impl<'a> Allowances<'a> {
@@ -57,11 +67,15 @@ impl<'a> Allowances<'a> {
                 tally.leaving += u32::from(host.is_leaving());
                 let is_down = host.is_out_of_service() && host.node.as_ref().is_some_and(|node| !node.ready);
                 tally.unavailable += u32::from(host.is_leaving() || is_down);
+                if let Some(node) = host.node.as_ref().filter(|_| is_down && !host.is_leaving()) {
+                    tally.not_ready += 1;
+                    tally.dead += u32::from(node.ailment.as_ref().is_some_and(|it| it.since + MAX_NOT_READY <= now));
+                }
             } else {
                 tally.changing += 1;
             }
         }
-        Self { view, now, pools }
+        Self { view, now, pools, over_limit: OnceCell::new() }
     }
 
     fn tally(&self, pool: &Pool) -> Tally {
@@ -72,8 +86,19 @@ impl<'a> Allowances<'a> {
         self.tally(pool).staying
     }
 
-    pub fn unavailable(&self, pool: &Pool) -> u32 {
-        self.tally(pool).unavailable
+    /// The nodes that spend the budget for this reason.
+    pub fn unavailable(&self, pool: &Pool, reason: Reason) -> u32 {
+        let Tally { unavailable, dead, .. } = self.tally(pool);
+        if reason == Reason::Empty { unavailable - dead } else { unavailable }
+    }
+
+    /// Whether a NotReady node will stop spending the budget for empty nodes, if it stays so.
+    pub fn has_recent_failure(&self, pool: &Pool) -> bool {
+        self.tally(pool).not_ready > self.tally(pool).dead
+    }
+
+    pub fn over_limit(&self) -> &OverLimit<'a> {
+        self.over_limit.get_or_init(|| OverLimit::find(self.view, self.now))
     }
 
     pub fn taken(&self, pool: &Pool) -> u32 {
@@ -85,18 +110,30 @@ impl<'a> Allowances<'a> {
     }
 
     /// By how many nodes the pool is over the maximum of its policies.
-    pub fn excess(&self, pool: &Pool) -> u32 {
+    pub fn over_maximum(&self, pool: &Pool) -> u32 {
         let most = self.view.max_replicas(pool);
         self.staying(pool).saturating_sub(most.unwrap_or(u32::MAX))
     }
 
+    /// How many nodes the pool must lose now, for its maximum or for a limit that a move has left it over.
+    pub fn excess(&self, pool: &Pool) -> u32 {
+        let over_limit = self.over_limit().pools.contains(&pool.meta.name) && self.above_floor(pool, 1).is_ok();
+        self.over_maximum(pool).max(over_limit.into())
+    }
+
+    /// A pool's budgets cannot name expiry, so those for drift pace the replacements ahead of a forceful one.
+    pub fn pool_reason(&self, pool: &Pool, reason: Reason) -> BudgetReason {
+        let is_early = reason == Reason::Expired && !self.view.opts_in(pool, |rules| rules.voluntary_expiry);
+        if is_early { BudgetReason::Drifted } else { budget_reason(reason) }
+    }
+
     /// The most nodes that may be going at once, or why none may.
     pub fn opening(&self, pool: &Pool, reason: Reason) -> Result<u32, Block> {
-        let (name, reason) = (&pool.meta.name, budget_reason(reason));
-        if let Some(policy) = self.view.closed_by(pool, reason, self.now) {
+        let name = &pool.meta.name;
+        if let Some(policy) = self.view.closed_by(pool, budget_reason(reason), self.now) {
             return Err(Block::new(KeepCause::Window, format!("no window of NodePolicy {policy} is open")));
         }
-        match pool.tightest_budget(reason, self.tally(pool).running, self.now) {
+        match pool.tightest_budget(self.pool_reason(pool, reason), self.tally(pool).running, self.now) {
             None => Ok(u32::MAX),
             Some((index, 0)) => Err(Block::new(
                 KeepCause::Budget,
@@ -109,7 +146,7 @@ impl<'a> Allowances<'a> {
     /// How many more nodes may go, or why none may.
     pub fn left(&self, pool: &Pool, reason: Reason) -> Result<u32, Block> {
         let allowed = self.opening(pool, reason)?;
-        Some(allowed.saturating_sub(self.tally(pool).unavailable)).filter(|left| *left > 0).ok_or_else(|| {
+        Some(allowed.saturating_sub(self.unavailable(pool, reason))).filter(|left| *left > 0).ok_or_else(|| {
             let name = &pool.meta.name;
             let reason = format!(
                 "the disruption budgets of pool {name} allow {allowed} at once, and that many are leaving or NotReady"
@@ -128,6 +165,15 @@ impl<'a> Allowances<'a> {
         Err(Block::new(KeepCause::Budget, reason))
     }
 
+    /// A static pool at its limit launches a successor only once the old node has gone. No replacement may take its place.
+    pub fn is_whole(&self, pool: &Pool) -> Result<(), Block> {
+        let Tally { running, changing, .. } = self.tally(pool);
+        if pool.replicas.is_none() || pool.limits.is_empty() || running + changing >= self.view.node_bounds(pool).0 {
+            return Ok(());
+        }
+        Err(Block::new(KeepCause::Budget, format!("pool {} is short of its replicas", pool.meta.name)))
+    }
+
     /// Takes one node from a pool's budget. The minimum is for [`Self::above_floor`].
     pub fn take(&mut self, pool: &Pool, reason: Reason) -> Result<BudgetUse, Block> {
         self.left(pool, reason)?;
@@ -137,8 +183,7 @@ impl<'a> Allowances<'a> {
             tally.unavailable += 1;
             tally.taken += 1;
         }
-        let tally = self.tally(pool);
-        Ok(BudgetUse { nodes: tally.running, allowed, used: tally.unavailable })
+        Ok(BudgetUse { nodes: self.tally(pool).running, allowed, used: self.unavailable(pool, reason) })
     }
 
     /// Whether the pool can do with this many nodes fewer.

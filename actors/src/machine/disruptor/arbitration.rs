@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_model::{ClusterView, Name, Pool, Resources, Timestamp};
 
-use super::allowance::{Allowances, budget_reason};
+use super::allowance::Allowances;
 use super::obstacle::{Examiner, Obstacle, doubt, movers};
 use crate::message::{Command, Reason};
 
@@ -93,16 +93,19 @@ fn closed_since(view: &ClusterView, command: &Command, claim: &Name, pool: &Pool
         return Some(format!("pool {name} needs it for its minimum of {}", view.node_bounds(pool).0));
     }
     let most = view.max_replicas(pool);
-    if command.reason == Reason::OverMax && most.is_none_or(|most| allowances.staying(pool) < most) {
+    let is_within =
+        || most.is_none_or(|most| allowances.staying(pool) < most) && !view.pools_over_limit().contains(name);
+    if command.reason == Reason::OverMax && is_within() {
         return Some(format!("pool {name} is within its maximum again"));
     }
     let granted = command.nodes.iter().find(|node| node.claim == *claim).and_then(|node| node.budget);
     let lowered = granted.is_some_and(|granted| {
-        pool.budget(budget_reason(command.reason), granted.nodes, now) < granted.allowed.unwrap_or(u32::MAX)
+        pool.budget(allowances.pool_reason(pool, command.reason), granted.nodes, now)
+            < granted.allowed.unwrap_or(u32::MAX)
     });
     match allowances.opening(pool, command.reason) {
         Err(block) => Some(block.reason),
-        Ok(allowed) => (lowered && allowances.unavailable(pool) > allowed)
+        Ok(allowed) => (lowered && allowances.unavailable(pool, command.reason) > allowed)
             .then(|| format!("the disruption budgets of pool {name} now allow only {allowed} at once")),
     }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
-use tenon_model::{ClusterView, Node, Operator, Pdb, Pod, PodShape};
+use tenon_model::{ClusterView, Node, Operator, Pdb, Pod, PodShape, Taint};
 
 /// A namespace, and a label's key and value.
 type Place<'a> = (&'a str, Option<(&'a str, &'a str)>);
@@ -14,7 +14,8 @@ type Place<'a> = (&'a str, Option<(&'a str, &'a str)>);
 pub(super) struct Coverage<'a> {
     view: &'a ClusterView,
     of_shape: HashMap<*const PodShape, Rc<[&'a Pdb]>, RandomState>,
-    /// The Nodes with a pod under several PDBs, or under one that allows no eviction. `None` if not worked out.
+    /// The Nodes with a pod under several PDBs, under one that allows no eviction, or under any if it tolerates the
+    /// taint. `None` if not worked out.
     held: Option<HashSet<&'a str, RandomState>>,
 }
 
@@ -27,7 +28,7 @@ impl<'a> Coverage<'a> {
     pub fn indexed(view: &'a ClusterView) -> Self {
         let (mut coverage, mut held) = (Self::new(view), HashSet::default());
         let (index, none) = (index(view), Rc::<[&Pdb]>::default());
-        let mut covering = Vec::<&Pdb>::new();
+        let (mut covering, taint) = (Vec::<&Pdb>::new(), Taint::disrupted());
         for (shape, usage) in view.shapes.iter().take_while(|_| !index.is_empty()) {
             let labels = shape.labels.iter().map(|(key, value)| Some((&**key, &**value))).chain([None]);
             let listed = labels.filter_map(|label| index.get(&(&*shape.namespace, label))).flatten();
@@ -35,7 +36,8 @@ impl<'a> Coverage<'a> {
             covering.extend(listed.filter(|pdb| pdb.selector.as_ref().is_some_and(|it| it.matches(&shape.labels))));
             covering.sort_by_key(|pdb| &pdb.name);
             covering.dedup_by_key(|pdb| &pdb.name);
-            if covering.len() > 1 || covering.iter().any(|pdb| pdb.disruptions_allowed <= 0) {
+            let may_hold = |pdb: &&Pdb| pdb.disruptions_allowed <= 0 || shape.tolerates(&taint);
+            if covering.len() > 1 || covering.iter().any(may_hold) {
                 held.extend(usage.active.keys().map(|node| &**node));
             }
             let pdbs = if covering.is_empty() { none.clone() } else { covering[..].into() };

@@ -7,6 +7,7 @@ use tenon_model::keys::{self, condition};
 use tenon_model::{Claim, ConditionStatus, Duration, Host, Name, Taint, Timestamp};
 
 use super::allowance::Allowances;
+use super::expiry::Expiry;
 use super::obstacle::{Block, Examiner, Obstacle, doubt, movers, obstacle_in, outranks_pods};
 use super::{Disruptor, Key, Validation};
 use crate::machine::Step;
@@ -88,6 +89,9 @@ impl Disruptor {
         if now >= departure.deadline {
             return Some("the API server did not answer in time".to_owned());
         }
+        if expires(host, departure, step).is_some_and(|expires| now >= expires) {
+            return Some("it reached its expireAfter before it could be replaced".to_owned());
+        }
         // A command with replacements has more to lose, so it sits out a stale view.
         let sits_out = !self.journal_failed && departure.reason != Reason::Empty;
         if let Some(doubt) = doubt(view, self.journal_failed).filter(|_| !sits_out) {
@@ -127,6 +131,9 @@ impl Disruptor {
         }
 
         self.desk.visit_at(key.clone(), departure.deadline);
+        if let Some(expires) = expires(host, &departure, step) {
+            self.desk.visit_at(key.clone(), expires);
+        }
         let effect = match (departure.stage, &host.node) {
             (Stage::Marking, _) => match self.mark(claim, &departure, now) {
                 Some(effect) => effect,
@@ -219,7 +226,7 @@ impl Disruptor {
         if !inspection.node.has_taint(&Taint::disrupted()) {
             return self.roll_back(claim, "its disruption taint was removed", step);
         }
-        let outranks_pods = outranks_pods(host, departure.reason);
+        let outranks_pods = outranks_pods(view, host, departure.reason);
         match obstacle_in(view, inspection, |pod| departure.pods.contains(&pod.uid), outranks_pods, now) {
             Some(obstacle) if self.may_pass(&obstacle, host, departure, step) => self.wait(claim, now + PDB_RETRY),
             Some(obstacle) => self.roll_back(claim, &format!("{obstacle} after validation"), step),
@@ -254,7 +261,7 @@ impl Disruptor {
             // The watcher lags too, so it may report a pod that the command already reckons with.
             Churn::PodBound(pod) => view.pods.get(pod).is_some_and(|pod| departure.pods.contains(&pod.uid)),
             Churn::DoNotDisrupt(Some(_)) => {
-                view.host_of_claim(claim).is_some_and(|it| outranks_pods(it, departure.reason))
+                view.host_of_claim(claim).is_some_and(|it| outranks_pods(view, it, departure.reason))
             }
             _ => false,
         };
@@ -262,6 +269,11 @@ impl Disruptor {
             self.roll_back(claim, &format!("{churn} after validation"), step);
         }
     }
+}
+
+/// When a node that is being replaced ahead of its expiry must be left to the terminator.
+fn expires(host: &Host, departure: &Departure, step: &Step) -> Option<Timestamp> {
+    Expiry::of(step.view, host).filter(|_| departure.reason == Reason::Expired)?.deadline
 }
 
 /// As Karpenter spells it in the `DisruptionReason` condition.

@@ -5,9 +5,11 @@ pub(crate) mod arbitration;
 mod command;
 mod coverage;
 mod departure;
+mod expiry;
 mod history;
 mod moves;
 mod obstacle;
+mod over_limit;
 mod readiness;
 mod remarks;
 mod searching;
@@ -99,6 +101,9 @@ pub(crate) struct Disruptor {
     held_back: bool,
     /// Pools with more nodes than a policy allows.
     over_max: BTreeSet<Name>,
+    /// Claims that may go because a move has left their pool over a limit.
+    #[serde(default)]
+    over_limit: BTreeSet<Name>,
     searches: Searches,
     commands: BTreeMap<Name, Underway>,
     history: History,
@@ -115,6 +120,7 @@ impl Disruptor {
             proposing: 0,
             held_back: false,
             over_max: BTreeSet::new(),
+            over_limit: BTreeSet::new(),
             searches: Searches::default(),
             commands: BTreeMap::new(),
             history: History::default(),
@@ -193,7 +199,10 @@ impl Disruptor {
             let pod = view.pods.get(name)?;
             Some((pod.node.clone()?, pod.is_active(), pod.shape.clone(), pod.do_not_disrupt, pod.deletion_cost))
         };
-        if footprint(before) != footprint(step.view) {
+        // A pod that waits for a limit may call for a merge, and one that no longer waits may allow a saving.
+        let minds_limits = || step.view.pools.values().any(|pool| step.view.is_limited(pool));
+        let demand_changed = before.provisionable.contains(name) != step.view.provisionable.contains(name);
+        if footprint(before) != footprint(step.view) || (demand_changed && minds_limits()) {
             self.note_change(step);
         }
     }

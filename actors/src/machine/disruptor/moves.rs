@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tenon_model::keys::{self, condition};
-use tenon_model::{Host, HostId, KeepCause, Move, Name, SearchResult};
+use tenon_model::{Claim, Host, HostId, KeepCause, Move, Name, SearchResult};
 
 use super::allowance::Allowances;
+use super::expiry::Expiry;
 use super::obstacle::{Block, Examiner};
 use super::{Disruptor, Key};
 use crate::machine::Step;
@@ -36,13 +37,15 @@ impl Disruptor {
         let mut names = BTreeSet::new();
         let mut moved = BTreeSet::new();
         for found in result.moves.iter().filter(|found| !found.claims.is_empty()) {
+            let claims = || found.claims.iter().chain(&found.later);
             moved.extend(&found.claims);
             if view.settings.dry_run {
                 let types: Vec<_> = found.nodes.iter().map(|node| &*node.offering.instance_type).collect();
-                self.rehearse(found.claims.iter(), reason, &types, step);
-            } else if reason == Reason::Underutilized && !found.claims.iter().all(|it| search.regrouping.contains(it)) {
-                found.claims.iter().for_each(|claim| self.desk.visit(Key::Claim(claim.clone())));
-                self.searches.group(found.claims.clone());
+                self.rehearse(claims(), reason, &types, step);
+            } else if reason == Reason::Underutilized && !claims().all(|it| search.regrouping.contains(it)) {
+                moved.extend(&found.later);
+                claims().for_each(|claim| self.desk.visit(Key::Claim(claim.clone())));
+                self.searches.group(claims().cloned().collect());
             } else if let Some(command) = self.command_for(found, reason, &mut allowances, &mut names, step) {
                 self.propose(command, step);
             } else {
@@ -85,16 +88,19 @@ impl Disruptor {
                 return None;
             }
             let mut node = self.take(host, reason, allowances, step).ok()?;
-            node.detail = detail(host, reason);
+            node.detail = self.detail(host, reason, found, step);
             nodes.push(node);
         }
         let id = self.seed.uuid();
         let mut provision = Provision { nominations: found.existing.clone(), ..Provision::default() };
+        let old = found.claims.iter().chain(&found.later).map(|claim| &**claim).collect::<Vec<_>>().join(",");
         for node in &found.nodes {
             let pool = view.pools.get(&node.pool)?;
             let name = claim_name(pool, view, &mut self.seed, names);
             let mut new = new_claim(name.clone(), pool, node, now);
-            Arc::make_mut(&mut new.claim).meta.annotations.insert(keys::REPLACES.into(), id.clone());
+            let annotations = &mut Arc::make_mut(&mut new.claim).meta.annotations;
+            annotations.insert(keys::REPLACES.into(), id.clone());
+            annotations.extend(view.is_limited(pool).then(|| (Claim::IN_PLACE_OF.into(), old.as_str().into())));
             provision.claims.push(new);
             provision.nominations.push((HostId::Claim(name), node.pods.clone()));
         }
@@ -105,6 +111,25 @@ impl Disruptor {
             pods_may_wait: found.delete_first || reason == Reason::OverMax,
             ..Command::new(id, reason, CommandOutcome::InProgress, nodes)
         })
+    }
+
+    fn detail(&self, host: &Host, reason: Reason, found: &Move, step: &Step) -> Name {
+        let detail = host.claim.as_ref().and_then(|claim| match reason {
+            Reason::Drifted => claim.status.conditions.get(condition::DRIFTED).map(|it| it.message.to_string()),
+            Reason::Expired => {
+                let is_early = Expiry::of(step.view, host)?.deadline.is_some();
+                let words = if is_early { "it is close to its expireAfter of" } else { "it is older than" };
+                Some(format!("{words} {}", claim.spec.expire_after?))
+            }
+            Reason::Underutilized if found.payback.is_none() => {
+                Some("a larger node makes room for pending pods within the limits".to_owned())
+            }
+            Reason::OverMax if self.over_limit.contains(&claim.meta.name) => {
+                Some("a move has left its pool over a limit".to_owned())
+            }
+            _ => None,
+        });
+        detail.unwrap_or_default().into()
     }
 
     /// In a dry run, each node says what would have become of it.
@@ -125,13 +150,4 @@ impl Disruptor {
             self.keep(host, wanted, &Block::new(KeepCause::Setting, &reason), step);
         }
     }
-}
-
-fn detail(host: &Host, reason: Reason) -> Name {
-    let detail = host.claim.as_ref().and_then(|claim| match reason {
-        Reason::Drifted => claim.status.conditions.get(condition::DRIFTED).map(|drifted| drifted.message.clone()),
-        Reason::Expired => claim.spec.expire_after.map(|lifetime| format!("it is older than {lifetime}").into()),
-        _ => None,
-    });
-    detail.unwrap_or_default()
 }

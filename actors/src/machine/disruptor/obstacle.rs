@@ -1,6 +1,6 @@
 //! What protects one node from a voluntary disruption. The disruptor and the writer judge by the same functions.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use tenon_model::{
 };
 
 use super::coverage::Coverage;
+use super::expiry::Expiry;
 use crate::machine::patches::managed_claim;
 use crate::machine::terminator::drain::is_drainable;
 use crate::message::{Churn, Inspection, Reason};
@@ -52,19 +53,17 @@ impl fmt::Display for Obstacle {
 }
 
 pub(super) fn is_empty(host: &Host) -> bool {
-    host.bound.counts.reschedulable == 0
+    host.bound.counts.reschedulable == 0 || (host.is_out_of_service() && movers(host).next().is_none())
+}
+
+/// Without a kubelet, a StatefulSet's pod stays terminating until its node has gone, so it cannot be what keeps it.
+fn must_move(pod: &Pod, node: Option<&Node>) -> bool {
+    pod.is_reschedulable() && (pod.deleted.is_none() || node.is_none_or(|node| node.ready))
 }
 
 /// The pods that need another node if this one goes.
 pub(super) fn movers(host: &Host) -> impl Iterator<Item = &Arc<Pod>> {
-    host.bound.pods.values().filter(|pod| pod.is_reschedulable())
-}
-
-/// When a host expires, if its policy leaves that to the disruptor.
-pub(super) fn voluntary_expiry(view: &ClusterView, host: &Host) -> Option<Timestamp> {
-    let (claim, pool) = (host.claim.as_ref()?, view.pools.get(host.pool()?)?);
-    let lifetime = claim.spec.expire_after.filter(|_| view.opts_in(pool, |rules| rules.voluntary_expiry))?;
-    Some(claim.meta.created + lifetime)
+    host.bound.pods.values().filter(|pod| must_move(pod, host.node.as_deref()))
 }
 
 /// Why no view can be trusted with a disruption now.
@@ -118,7 +117,7 @@ impl<'a> Examiner<'a> {
             return Some(Obstacle::Blocked(Block::new(KeepCause::Buffer, "it keeps room for a CapacityBuffer")));
         }
         let may_protect = host.bound.counts.annotated > 0 || self.coverage.may_hold(node);
-        let pods = (may_protect && !outranks_pods(host, reason)).then(|| host.bound.pods.values());
+        let pods = (may_protect && !outranks_pods(view, host, reason)).then(|| host.bound.pods.values());
         protection(view, node, pods.into_iter().flatten(), |pod| self.coverage.of(pod), self.now).map(Obstacle::Blocked)
     }
 
@@ -126,16 +125,18 @@ impl<'a> Examiner<'a> {
         match reason {
             Reason::Empty | Reason::Underutilized => pool.replicas.is_none(),
             Reason::Drifted => host.is_drifted(),
-            Reason::Expired => voluntary_expiry(self.view, host).is_some_and(|expiry| expiry <= self.now),
+            Reason::Expired => Expiry::of(self.view, host).is_some_and(|expiry| expiry.is_due(self.now)),
             Reason::OverMax => true,
             Reason::Interrupted | Reason::Unhealthy | Reason::Deleted => false,
         }
     }
 }
 
-/// A `terminationGracePeriod` says that pods may delay a rollout, and not stop it.
-pub(super) fn outranks_pods(host: &Host, reason: Reason) -> bool {
-    matches!(reason, Reason::Drifted | Reason::Expired)
+/// A `terminationGracePeriod` says that pods may delay a rollout, and not stop it. Ahead of a forceful expiry it
+/// does not, or pods would have less time than `expireAfter` and the grace period promise them.
+pub(super) fn outranks_pods(view: &ClusterView, host: &Host, reason: Reason) -> bool {
+    let has_expired = || Expiry::of(view, host).is_some_and(|expiry| expiry.deadline.is_none());
+    (reason == Reason::Drifted || (reason == Reason::Expired && has_expired()))
         && host.claim.as_ref().is_some_and(|claim| claim.spec.termination_grace_period.is_some())
 }
 
@@ -171,7 +172,7 @@ pub(super) fn obstacle_in(
     outranks_pods: bool,
     now: Timestamp,
 ) -> Option<Obstacle> {
-    if let Some(pod) = inspection.pods.iter().find(|pod| pod.is_reschedulable() && !expected(pod)) {
+    if let Some(pod) = inspection.pods.iter().find(|pod| must_move(pod, Some(&inspection.node)) && !expected(pod)) {
         let churn = if pod.node.is_some() { Churn::PodBound } else { Churn::PodNominated };
         return Some(Obstacle::InUse(churn(pod.name.clone())));
     }
@@ -192,15 +193,19 @@ fn protection<'a>(
     }
     let mut exhausted = BTreeSet::new();
     let mut overlapping = None;
+    let mut tolerating = BTreeMap::<_, (i32, &Pdb)>::new();
     for pod in pods.filter(|pod| pod.is_active()) {
         if pod.refuses_disruption(now) {
             return Some(Block::new(KeepCause::Annotation, Churn::DoNotDisrupt(Some(pod.name.clone()))));
         }
         match &*pdbs_of(pod) {
             [] => {}
+            [pdb] if pdb.disruptions_allowed > 0 && pod.ready && pod.tolerates_drain() => {
+                tolerating.entry(&pdb.name).or_insert((0, *pdb)).0 += 1;
+            }
             [pdb] if pdb.disruptions_allowed > 0 || (!pod.ready && pdb.always_allow_unhealthy) => {}
-            _ if !is_drainable(pod) => {}
-            [pdb] if !pdb.never_allows && view.can_surge(pod) => {}
+            _ if !is_drainable(pod) && !pod.tolerates_drain() => {}
+            [pdb] if !pdb.never_allows && is_drainable(pod) && view.can_surge(pod) => {}
             [pdb] => _ = exhausted.insert(&pdb.name),
             pdbs => {
                 let names = list(pdbs.iter().map(|pdb| &pdb.name));
@@ -213,7 +218,20 @@ fn protection<'a>(
         (1, name) => Some(format!("PodDisruptionBudget {name} allows no eviction")),
         (_, names) => Some(format!("PodDisruptionBudgets {names} allow no eviction")),
     };
-    overlapping.or(exhausted).map(|reason| Block::new(KeepCause::Pdb, reason))
+    let reason = overlapping.or(exhausted).or_else(|| too_many_at_once(view, node, tolerating.into_values().collect()));
+    reason.map(|reason| Block::new(KeepCause::Pdb, reason))
+}
+
+/// Pods that tolerate the taint stop together, so a PDB must allow for all of them, and for those of other leaving nodes.
+fn too_many_at_once(view: &ClusterView, node: &Node, own: Vec<(i32, &Pdb)>) -> Option<String> {
+    let hosts = view.hosts.values().take_while(|_| !own.is_empty()).map(|host| &**host);
+    let others = view.tolerating_pods(hosts.filter(|host| host.is_leaving() && *host.name() != node.meta.name));
+    let stopped = |pods: i32, pdb: &Pdb| pods + others.get(&pdb.name).copied().unwrap_or(0);
+    let (_, pdb) = own.iter().find(|(pods, pdb)| stopped(*pods, pdb) > pdb.disruptions_allowed)?;
+    let name = &pdb.name;
+    Some(format!(
+        "pods that tolerate the disruption taint would stop together, more than PodDisruptionBudget {name} allows"
+    ))
 }
 
 fn list<'a>(names: impl Iterator<Item = &'a ObjectName>) -> String {

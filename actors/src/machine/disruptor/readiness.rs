@@ -1,6 +1,6 @@
 //! Holds the tainted nodes of a command until their pods have somewhere to go.
 
-use tenon_model::{ClusterView, Duration, Host, HostId, Kind, Name, Pod};
+use tenon_model::{ClusterView, Duration, Host, HostId, Kind, Name, Pod, Timestamp};
 
 use super::obstacle::{Examiner, doubt, movers};
 use super::{Disruptor, Key};
@@ -51,7 +51,8 @@ impl Disruptor {
                 let obstacle = hosts.iter().find_map(|host| examiner.obstacle(host, underway.command.reason));
                 obstacle.map(|obstacle| Delay::Pdb(obstacle.to_string()))
             })
-            .or_else(|| (!underway.command.pods_may_wait).then(|| room(view, &hosts)).flatten());
+            .or_else(|| just_opened(view, &underway.command, &hosts, now))
+            .or_else(|| hosts.iter().find_map(|host| room(view, &underway.command, host, waiting.all_settled)));
 
         underway.behind_pdb = matches!(delay, Some(Delay::Pdb(_)));
         if underway.behind_pdb {
@@ -87,9 +88,9 @@ impl Disruptor {
     /// Whether the pods of a node that was let through still have somewhere to go.
     pub(super) fn is_still_ready(&self, id: &Name, host: &Host, view: &ClusterView) -> bool {
         let command = self.commands.get(id).map(|underway| &underway.command);
-        command.filter(|command| command.reason != Reason::Empty).is_none_or(|command| {
-            replacements(view, command).is_none() && (command.pods_may_wait || room(view, &[host]).is_none())
-        })
+        command
+            .filter(|command| command.reason != Reason::Empty)
+            .is_none_or(|command| replacements(view, command).is_none() && room(view, command, host, true).is_none())
     }
 
     /// An event needs the claim's UID, so it waits until the claim exists.
@@ -121,14 +122,42 @@ fn replacements(view: &ClusterView, command: &Command) -> Option<Delay> {
     booting.or_else(|| targets.find(|host| on_its_way(host)).map(|host| Delay::Booting(host.id.name().clone())))
 }
 
-/// kube-scheduler knows nothing of the plan, so other pods may have taken the room. The scheduler looks for more.
-fn room(view: &ClusterView, hosts: &[&Host]) -> Option<Delay> {
-    // A full static pool loses each replacement's room to its pending pods, and could never be rolled.
-    let is_static = |host: &Host| host.pool().and_then(|it| view.pools.get(it)).is_some_and(|it| it.replicas.is_some());
-    let lacks_room = |host: &Host, pod: &Pod| {
-        let target = view.nominations.get(&pod.name).and_then(|nomination| view.hosts.get(&nomination.host));
-        target.is_none_or(|target| target.is_out_of_service() || (is_short_for(&target.free, pod) && !is_static(host)))
+/// A replacement that has only just come up, while a pod is pending that could shut the moved ones out of it.
+fn just_opened(view: &ClusterView, command: &Command, hosts: &[&Host], now: Timestamp) -> Option<Delay> {
+    let mut new = command.provision.claims.iter().filter_map(|new| view.host_of_claim(&new.claim.meta.name));
+    let new =
+        new.find(|host| host.initialized_since().is_some_and(|since| now < since + view.settings.taint_settle))?;
+    let is_exclusive = |pod: &Pod| !pod.shape.anti_affinity.is_empty() || !pod.shape.host_ports.is_empty();
+    let mut pending = view.unbound_pods().filter(|pod| !pod.belongs_to_node() && !pod.gated).peekable();
+    pending.peek()?;
+    let mut pods = pending.chain(hosts.iter().flat_map(|host| movers(host)));
+    pods.any(|pod| is_exclusive(pod)).then(|| Delay::Booting(new.id.name().clone()))
+}
+
+/// A pool that cannot grow loses each replacement's room to its pending pods, and could never be rolled or merged.
+fn goes_regardless(view: &ClusterView, command: &Command, host: &Host) -> bool {
+    let is_static = host.pool().and_then(|pool| view.pools.get(pool)).is_some_and(|pool| pool.replicas.is_some());
+    let is_at_limit = || {
+        let over = view.pools_over_limit();
+        command.provision.claims.iter().filter_map(|new| new.claim.pool()).any(|pool| over.contains(pool))
     };
-    let pod = hosts.iter().find_map(|host| movers(host).find(|pod| lacks_room(host, pod)))?;
-    Some(Delay::NoRoom(format!("there is no longer room for pod {}", pod.name)))
+    is_static || (command.payback.is_none() && is_at_limit())
+}
+
+/// kube-scheduler knows nothing of the plan, so other pods may have taken the room, or have come where a rule keeps
+/// this host's pods from them. The scheduler looks for more room. Only with `every_rule` is more than room checked.
+fn room(view: &ClusterView, command: &Command, host: &Host, every_rule: bool) -> Option<Delay> {
+    if command.pods_may_wait {
+        return None;
+    }
+    let goes_regardless = goes_regardless(view, command, host);
+    let lacks_room = |pod: &Pod| {
+        let target = view.nominations.get(&pod.name).and_then(|nomination| view.hosts.get(&nomination.host));
+        target.is_none_or(|target| target.is_out_of_service() || (is_short_for(&target.free, pod) && !goes_regardless))
+    };
+    if let Some(pod) = movers(host).find(|pod| lacks_room(pod)) {
+        return Some(Delay::NoRoom(format!("there is no longer room for pod {}", pod.name)));
+    }
+    let (pod, why) = (every_rule && !goes_regardless).then(|| tenon_planner::misplaced_pod(view, host))??;
+    Some(Delay::NoRoom(format!("pod {pod} can no longer run where it was planned: {why}")))
 }

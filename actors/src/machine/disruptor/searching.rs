@@ -129,7 +129,7 @@ impl Disruptor {
         let view = step.view;
         let passed = self.candidates.iter().filter(|(_, it)| it.passed(step.now).is_some());
         let mut hosts: Vec<&Host> = passed.filter_map(|(claim, _)| view.host_of_claim(claim)).map(|it| &**it).collect();
-        hosts.retain(|host| reason != Reason::OverMax || host.pool().is_some_and(|pool| self.over_max.contains(pool)));
+        hosts.retain(|host| reason != Reason::OverMax || self.is_excess(host));
         if hosts.is_empty() {
             return false;
         }

@@ -8,6 +8,7 @@ use tenon_model::{ClusterView, Duration, Host, KeepCause, Name, Timestamp, keys}
 
 use super::allowance::Allowances;
 use super::obstacle::{Block, Examiner, doubt};
+use super::over_limit::OverLimit;
 use super::surplus::surplus;
 use super::{Disruptor, Key, Validation};
 use crate::machine::Step;
@@ -26,7 +27,8 @@ impl Disruptor {
     pub(super) fn select_soon(&mut self, step: &Step) {
         let has_static_pool = step.view.pools.values().any(|pool| pool.replicas.is_some());
         let has_maximum = step.view.policies.values().any(|policy| policy.max_replicas.is_some());
-        if has_static_pool || has_maximum || self.held_back {
+        let has_limit = step.view.pools.values().any(|pool| step.view.is_limited(pool));
+        if has_static_pool || has_maximum || has_limit || self.held_back {
             self.desk.visit_at(Key::Select, step.now + Duration(250));
         }
     }
@@ -36,6 +38,7 @@ impl Disruptor {
             return;
         }
         self.find_pools_over_max(step);
+        self.find_claims_over_limit(step);
         let is_sure = doubt(step.view, self.journal_failed).is_none() && !step.view.settings.dry_run;
         let surplus = if is_sure { surplus(step.view, step.now) } else { Vec::new() };
         if surplus.is_empty() {
@@ -49,12 +52,29 @@ impl Disruptor {
         }
     }
 
+    /// Whether the host is one of those that its pool may lose to get back within its maximum or its limits.
+    pub(super) fn is_excess(&self, host: &Host) -> bool {
+        host.pool().is_some_and(|pool| self.over_max.contains(pool)) || self.over_limit.contains(host.id.name())
+    }
+
+    fn find_claims_over_limit(&mut self, step: &Step) {
+        let found = OverLimit::find(step.view, step.now);
+        if found.waits {
+            self.desk.visit_at(Key::Select, next_minute(step.now));
+        }
+        let excess: BTreeSet<_> = found.excess.into_iter().cloned().collect();
+        excess.symmetric_difference(&self.over_limit).for_each(|claim| self.desk.visit(Key::Claim(claim.clone())));
+        self.over_limit = excess;
+    }
+
     fn find_pools_over_max(&mut self, step: &Step) {
         let view = step.view;
         let mut over = BTreeSet::new();
         if view.policies.values().any(|policy| policy.max_replicas.is_some()) {
             let allowances = Allowances::new(view, step.now);
-            over.extend(view.pools.values().filter(|it| allowances.excess(it) > 0).map(|pool| pool.meta.name.clone()));
+            over.extend(
+                view.pools.values().filter(|it| allowances.over_maximum(it) > 0).map(|it| it.meta.name.clone()),
+            );
         }
         let changed: BTreeSet<&Name> = over.symmetric_difference(&self.over_max).collect();
         if !changed.is_empty() {
@@ -86,8 +106,10 @@ impl Disruptor {
                 Ok(node) => nodes.push(node),
                 Err(block) => {
                     self.held_back = true;
-                    let scheduled = pool.is_some_and(|pool| pool.budgets.iter().any(|it| it.schedule.is_some()));
-                    if scheduled || matches!(block.cause, KeepCause::Window | KeepCause::Rate) {
+                    let goes_by_time = pool.is_some_and(|pool| {
+                        allowances.has_recent_failure(pool) || pool.budgets.iter().any(|it| it.schedule.is_some())
+                    });
+                    if goes_by_time || matches!(block.cause, KeepCause::Window | KeepCause::Rate) {
                         self.desk.visit_at(Key::Select, next_minute(now));
                     }
                     self.keep(host, Reason::Empty, &block, step);
@@ -151,7 +173,8 @@ impl Disruptor {
     }
 }
 
-/// The dearest first. Where a pool has a minimum, its fullest zone comes before that, so what stays is spread.
+/// Those that are NotReady first, then the dearest. Where a pool has a minimum, its fullest zone comes before price,
+/// so what stays is spread.
 fn in_order_of_removal<'a>(view: &'a ClusterView, ripe: Vec<&'a Arc<Host>>) -> Vec<&'a Arc<Host>> {
     let place = |host: &'a Host| (host.pool(), host.labels().get(keys::ZONE));
     let mut in_zone = BTreeMap::<_, u32>::new();
@@ -166,7 +189,8 @@ fn in_order_of_removal<'a>(view: &'a ClusterView, ripe: Vec<&'a Arc<Host>>) -> V
             let has_floor = view.pools.get(&node.pool).is_some_and(|pool| view.node_bounds(pool).0 > 0);
             let left = in_zone.entry(place(host)).or_default();
             *left = left.saturating_sub(1);
-            ((if has_floor { *left } else { 0 }, node.price), host)
+            let is_down = host.node.as_ref().is_some_and(|node| !node.ready);
+            ((is_down, if has_floor { *left } else { 0 }, node.price), host)
         })
         .collect();
     ranked.sort_by_key(|(rank, _)| Reverse(*rank));

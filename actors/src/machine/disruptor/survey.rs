@@ -18,6 +18,7 @@ const ORPHAN_WAIT: Duration = Duration::minutes(2);
 pub(super) struct Survey<'a> {
     pub reason: Reason,
     examiner: Examiner<'a>,
+    allowances: Allowances<'a>,
     /// By pool: how many nodes it may lose, or why none.
     pub left: BTreeMap<&'a Name, Result<u32, Block>>,
     /// Pools whose budget is only taken for the moment.
@@ -40,6 +41,7 @@ impl Disruptor {
             if reason == Reason::OverMax {
                 return Ok(left.min(allowances.excess(pool)));
             }
+            allowances.is_whole(pool)?;
             self.history.backoff(pool, now).map(|()| left)
         };
         let busy = view.pools.values().filter(|pool| allowances.has_nodes_leaving(pool));
@@ -50,6 +52,7 @@ impl Disruptor {
             busy: busy.map(|pool| &pool.meta.name).collect(),
             waiting,
             waits_for_time: false,
+            allowances,
         }
     }
 
@@ -78,6 +81,9 @@ impl Disruptor {
 
     /// Whether a node may be offered to the search. If it may not, this says why.
     pub(super) fn admits<'a>(&mut self, host: &'a Host, survey: &mut Survey<'a>, step: &mut Step) -> bool {
+        if survey.reason == Reason::Underutilized && survey.allowances.over_limit().receiving.contains(host.id.name()) {
+            return false;
+        }
         let block = match survey.examiner.obstacle(host, survey.reason) {
             Some(Obstacle::Blocked(block)) => block,
             Some(_) => return false,

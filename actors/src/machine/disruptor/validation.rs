@@ -2,7 +2,8 @@
 
 use tenon_model::{Claim, ClusterView, Duration, Host, Name, Timestamp, keys};
 
-use super::obstacle::{Examiner, Obstacle, is_empty, voluntary_expiry};
+use super::expiry::Expiry;
+use super::obstacle::{Examiner, Obstacle, is_empty};
 use super::surplus::YOUNG_REPLACEMENT;
 use super::{Bystander, Candidate, Disruptor, Key, Validation};
 use crate::machine::Step;
@@ -41,7 +42,7 @@ impl Disruptor {
         if host.disrupting {
             return;
         }
-        if let Some(expiry) = voluntary_expiry(view, host).filter(|expiry| now < *expiry) {
+        if let Some(expiry) = Expiry::of(view, host).map(|expiry| expiry.from).filter(|expiry| now < *expiry) {
             self.desk.visit_at(Key::Claim(name.clone()), expiry.min(now + LONGEST_SLEEP));
         }
         let mut examiner = Examiner::new(view, now);
@@ -90,7 +91,7 @@ impl Disruptor {
     /// Those that may apply, the one that needs least first.
     fn reasons_to_go(&self, host: &Host) -> Vec<Reason> {
         let mut reasons = vec![Reason::Empty, Reason::Expired, Reason::Drifted];
-        reasons.extend(host.pool().is_some_and(|pool| self.over_max.contains(pool)).then_some(Reason::OverMax));
+        reasons.extend(self.is_excess(host).then_some(Reason::OverMax));
         reasons.extend(self.searches.is_grouped(host.id.name()).then_some(Reason::Underutilized));
         reasons
     }

@@ -1,12 +1,10 @@
 //! From a claim to an instance, once and only once.
 
-use std::collections::BTreeMap;
-
 use tenon_model::ConditionStatus::Unknown;
 use tenon_model::keys::{self, condition};
 use tenon_model::{
-    Claim, ClusterView, Duration, Host, Kind, Labels, LaunchOption, MinValuesPolicy, Name, OfferingKey, PoolUsage,
-    Requirement, Taint,
+    Claim, ClusterView, Duration, Host, Kind, Labels, LaunchOption, MinValuesPolicy, Name, OfferingKey, Requirement,
+    Resources, Taint,
 };
 
 use super::remarks::note_site;
@@ -57,7 +55,7 @@ impl Launcher {
 
         // Claims may have been decided under higher limits, or by a leader whose last calls the next did not see.
         let largest = step.view.largest_launch(claim, &host.capacity());
-        let others = || self.launched_usage(claim, step.view);
+        let others = |other: &Host| self.launched_size(other, step.view).filter(|_| other.id != host.id);
         if let Err(reason) = Headroom::new(step.view).take_beside(claim, &largest, others) {
             return self.give_up(claim, reason, step);
         }
@@ -80,22 +78,15 @@ impl Launcher {
         }
     }
 
-    /// By pool: the claims but this one that have an instance, or whose launch this epoch has begun.
-    fn launched_usage(&self, except: &Claim, view: &ClusterView) -> BTreeMap<Name, PoolUsage> {
-        let mut usage = BTreeMap::<Name, PoolUsage>::new();
-        for host in view.hosts.values().filter(|host| !host.is_deleting() && *host.id.name() != except.meta.name) {
-            let Some((claim, pool)) = host.claim.as_ref().zip(host.pool()) else { continue };
-            let capacity = match self.claims.get(&claim.meta.name) {
-                _ if claim.is_launched() => host.capacity(),
-                Some(Progress { allowed: Some(allowed), .. }) => allowed.clone(),
-                Some(Progress { instance: Some(_), .. }) => view.largest_launch(claim, &host.capacity()),
-                _ => continue,
-            };
-            let usage = usage.entry(pool.clone()).or_default();
-            usage.nodes += 1;
-            usage.committed.add(&capacity);
+    /// What limits count of a claim that has an instance, or whose launch this epoch has begun.
+    fn launched_size(&self, host: &Host, view: &ClusterView) -> Option<Resources> {
+        let claim = host.claim.as_ref()?;
+        match self.claims.get(&claim.meta.name) {
+            _ if claim.is_launched() => Some(host.capacity()),
+            Some(Progress { allowed: Some(allowed), .. }) => Some(allowed.clone()),
+            Some(Progress { instance: Some(_), .. }) => Some(view.largest_launch(claim, &host.capacity())),
+            _ => None,
         }
-        usage
     }
 
     fn give_up_for_capacity(&mut self, claim: &Claim, reason: Name, step: &mut Step) {

@@ -1,9 +1,11 @@
 //! Empties a node: ordinary pods first and critical daemons last, each group gone before the next starts.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use tenon_model::{
-    ClusterView, DoNotDisrupt, Duration, Host, Kind, Name, Node, ObjectName, OwnerKind, Pod, Taint, Timestamp, keys,
+    ClusterView, DoNotDisrupt, Duration, Host, Kind, Name, Node, ObjectName, OwnerKind, Pdb, Pod, Taint, Timestamp,
+    keys,
 };
 
 use super::{Key, Stage, Termination, Terminator, drain_deadline};
@@ -20,8 +22,24 @@ pub(in crate::machine) fn is_drainable(pod: &Pod) -> bool {
     !pod.shape.tolerates(&Taint::disrupted()) && !pod.is_owned_by(OwnerKind::Node)
 }
 
-fn is_awaited(pod: &Pod, now: Timestamp) -> bool {
-    is_drainable(pod) && pod.deleted.is_none_or(|deleted| now < deleted + STUCK_AFTER)
+/// The pods that a drain evicts and waits for.
+///
+/// Those that tolerate the taint are left to stop with the instance, unless that is more than their PDB allows. Then
+/// they are evicted after all, but not their successors, which may come back for ever.
+fn awaited<'a>(view: &ClusterView, host: &'a Host, termination: &Termination, now: Timestamp) -> Vec<&'a Pod> {
+    let deleting = view.hosts.values().map(|host| &**host).filter(|host| host.is_deleting());
+    let stopping = LazyCell::new(|| view.tolerating_pods(deleting));
+    let began = host.claim.iter().map(|it| &it.meta).chain(host.node.iter().map(|it| &it.meta));
+    let began = began.filter_map(|meta| meta.deleted).min();
+    let is_guarded = |pod: &Pod| {
+        let is_short = |pdb: &Pdb| stopping.get(&pdb.name).is_some_and(|pods| *pods > pdb.disruptions_allowed);
+        let serves = pod.ready && pod.is_active() && began.is_some_and(|began| pod.created < began);
+        serves && pod.tolerates_drain() && view.pdbs_of(pod).any(|pdb| is_short(pdb))
+    };
+    let pods = host.bound.pods.values().map(|pod| &**pod);
+    let was_removed = |pod: &Pod| termination.evicted.contains(&pod.uid) || termination.deleted.contains(&pod.uid);
+    let drained = pods.filter(|pod| is_drainable(pod) || was_removed(pod) || is_guarded(pod));
+    drained.filter(|pod| pod.deleted.is_none_or(|deleted| now < deleted + STUCK_AFTER)).collect()
 }
 
 fn group(pod: &Pod) -> (bool, bool) {
@@ -58,8 +76,7 @@ impl Terminator {
         }
         let settled = *termination.settled.get_or_insert(now + step.view.settings.taint_settle);
         let deadline = host.claim.as_deref().and_then(drain_deadline);
-        let awaited: Vec<&Pod> =
-            host.bound.pods.values().map(|pod| &**pod).filter(|pod| is_awaited(pod, now)).collect();
+        let awaited = awaited(step.view, host, termination, now);
         // A broken watch may hide a pod of the first group.
         let hidden = step.view.stale.contains(&Kind::Pod).then(Default::default);
         let first_group = awaited.iter().map(|pod| group(pod)).chain(hidden).min();

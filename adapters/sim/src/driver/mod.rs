@@ -287,7 +287,7 @@ impl<'a> Driver<'a> {
         self.replay(true);
         Ok(Report {
             launches: self.launches,
-            evictions: self.evictions,
+            evictions: self.evictions + self.judge.stopped_pods,
             violations: self.judge.violations,
             convergence_checked,
             faults: self.weather.struck,

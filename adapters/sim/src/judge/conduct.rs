@@ -3,9 +3,9 @@
 use tenon_actors::message::{ActorId, CloudEffect, ClusterEffect, Effect, Order, Target};
 use tenon_model::{Duration, Name, OwnerKind, Pod, PodPhase, Taint, Timestamp, keys};
 
-use super::removal::Look;
+use super::availability::tolerates_drain;
 use super::replicas::judge_release;
-use super::{Judge, claim_of};
+use super::{Judge, claim_of, deleted_at};
 use crate::cluster::{Cluster, PodState};
 use crate::ec2::SimInstance;
 use crate::scheduler::selects_node;
@@ -18,7 +18,7 @@ impl Judge {
     pub fn watch(&mut self, cluster: &Cluster, effect: &Effect) {
         let violation = match effect {
             Effect::Cluster(ClusterEffect::Inspect(node)) => {
-                self.looks.insert(node.name.name.clone(), Look::at(cluster, &node.name.name, self.latest(cluster)));
+                self.looks.insert(node.name.name.clone(), self.look_at(cluster, &node.name.name));
                 None
             }
             Effect::Cluster(ClusterEffect::CreateClaim { claim, .. }) => self.judge_creation(cluster, claim),
@@ -35,6 +35,7 @@ impl Judge {
                 if let Some(verdict) = claim.and_then(|claim| self.condemned.get_mut(&claim.meta.name)) {
                     verdict.budgeted = false;
                 }
+                self.count_stopped_pods(cluster, provider_id);
                 self.judge_termination(cluster, provider_id)
             }
             _ => None,
@@ -71,13 +72,21 @@ impl Judge {
         Some(format!("pod {name} is evicted before pod {} has gone", earlier.name))
     }
 
+    fn count_stopped_pods(&mut self, cluster: &Cluster, provider_id: &Name) {
+        let node = cluster.ec2.instance(provider_id).filter(|it| it.terminated.is_none()).map(SimInstance::id);
+        if let Some(node) = node.filter(|node| self.terminated.insert((*node).clone())) {
+            self.stopped_pods += cluster.pods_on(node).filter(|state| tolerates_drain(&state.pod)).count();
+        }
+    }
+
     fn judge_termination(&self, cluster: &Cluster, provider_id: &Name) -> Option<String> {
         let runs = |instance: &&SimInstance| instance.terminated.is_none() && !self.seems_gone(cluster, instance);
         let node = cluster.ec2.instance(provider_id).filter(runs)?.id();
         if !cluster.nodes.contains_key(node) || deadline(cluster, node).is_some_and(|it| it <= self.latest(cluster)) {
             return None;
         }
-        let pod = self.undrained(cluster, node).next()?;
+        let guarded = || self.guarded_pod(cluster, node, deleted_at(cluster, claim_of(cluster, node)?)?);
+        let pod = self.undrained(cluster, node).next().or_else(guarded)?;
         Some(format!("node {node} is terminated under pod {}", pod.name))
     }
 

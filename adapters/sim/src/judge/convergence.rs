@@ -6,6 +6,7 @@ use tenon_actors::message::Reason;
 use tenon_model::keys::condition;
 use tenon_model::{BudgetReason, Claim, DisruptionMode, DoNotDisrupt, Duration, Kind, Pod, Pool, Taint, Timestamp};
 
+use super::availability::tolerates_drain;
 use super::conduct::{deadline, is_awaited, keeper};
 use super::node_health::may_stay_uninitialized;
 use super::removal::{closing_policy, forceful_expiry};
@@ -20,6 +21,8 @@ const PATIENCE: Duration = Duration::minutes(5);
 const SETTLING: Duration = Duration::minutes(120);
 /// How long nothing may be launched or evicted at the end, once that time is over.
 const STILLNESS: Duration = Duration::minutes(30);
+/// A node that has been NotReady this long keeps no empty node from going.
+const LONG_ILL: Duration = Duration::minutes(10);
 /// Longer than a command waits for its replacements.
 const LONGEST_COMMAND: Duration = Duration::minutes(75);
 
@@ -107,7 +110,7 @@ impl Judge {
 
     fn holds_up_drain(&self, cluster: &Cluster, pod: &Pod) -> bool {
         let may_surge = || cluster.policies().any(|policy| policy.disruption.surge) && !pod.belongs_to_node();
-        is_awaited(pod, cluster.now)
+        (is_awaited(pod, cluster.now) || tolerates_drain(pod))
             && (pod.deleted.is_some()
                 || pod.refuses_disruption(cluster.now - PATIENCE)
                 || cluster.eviction_obstacle(pod).is_some()
@@ -132,6 +135,12 @@ impl Judge {
             return Some(format!("pool {name} has {nodes} nodes, below its minimum of {fewest}"));
         }
 
+        if let Some(violation) =
+            (!self.is_moving(cluster, long_ago)).then(|| self.judge_limits_at_rest(cluster, pool, long_ago)).flatten()
+        {
+            return Some(violation);
+        }
+
         let is_open = |time| {
             pool.budget(BudgetReason::Empty, nodes as u32, time) > 0
                 && closing_policy(cluster, pool, BudgetReason::Empty, time).is_none()
@@ -142,7 +151,7 @@ impl Judge {
             && is_open(cluster.now)
             && !self.is_moving(cluster, long_ago)
             && policies_of(cluster, pool).all(|policy| policy.disruption.rates.is_empty())
-            && cluster.nodes.values().all(|node| node.ailment.is_none())
+            && cluster.nodes.values().filter_map(|node| node.ailment.as_ref()).all(|it| it.since + LONG_ILL < long_ago)
             && cluster.all_of(Kind::CapacityBuffer).next().is_none()
             && cluster.last_departure + pool.consolidate_after? < long_ago;
         let idle = staying(cluster, pool).filter(|claim| may_shrink && claim.meta.created < long_ago);

@@ -6,7 +6,7 @@ use tenon_actors::message::{Instance, Launch, Target};
 use tenon_model::{Claim, Duration, Labels, MinValuesPolicy, Name, Pool, Requirement, Resources, keys};
 
 use super::room::offerings;
-use super::{Judge, most_nodes, policies_of, staying};
+use super::{Judge, claims_of, policies_of, staying};
 use crate::cluster::Cluster;
 use crate::ec2::{Phase, SimInstance};
 
@@ -36,6 +36,18 @@ pub(super) fn limits_on<'a>(cluster: &'a Cluster, pool: &'a Pool) -> impl Iterat
     [own].into_iter().chain(shared).filter(|limits| !limits.most.is_empty())
 }
 
+fn max_replicas(cluster: &Cluster, pool: &Pool) -> Option<usize> {
+    policies_of(cluster, pool).filter_map(|policy| policy.max_replicas).min().map(|most| most as usize)
+}
+
+/// The claims of these pools, if they are dynamic, that another claim or the `new` one has taken the place of.
+fn replaced<'a>(cluster: &'a Cluster, pools: &'a [&'a Pool], new: Option<&Claim>) -> impl Iterator<Item = &'a Claim> {
+    let replacements = pools.iter().flat_map(|pool| staying(cluster, pool));
+    let listed: BTreeSet<_> = replacements.chain(new).flat_map(Claim::in_place_of).collect();
+    let claims = pools.iter().filter(|pool| pool.replicas.is_none()).flat_map(|pool| staying(cluster, pool));
+    claims.filter(move |claim| listed.contains(&claim.meta.name))
+}
+
 /// The first of these requirements whose `minValues` the nodes do not meet between them.
 pub(super) fn too_few<'a>(requirements: &'a [Requirement], choice: &[&Labels]) -> Option<&'a Requirement> {
     requirements.iter().find(|requirement| {
@@ -53,11 +65,15 @@ impl Judge {
         if self.is_recent(self.edited.max(self.crashed).map(|time| time + CREATION_RETRIES), cluster.now) {
             return None;
         }
-        if let Some(most) = most_nodes(cluster, pool).filter(|most| staying(cluster, pool).count() >= *most) {
+        if let Some(most) = max_replicas(cluster, pool).filter(|most| staying(cluster, pool).count() >= *most) {
             return Some(format!("pool {} grows past its maximum of {most} nodes", pool.meta.name));
         }
-        for limits in limits_on(cluster, pool) {
-            if let Some(most) = limits.most.get(Pool::NODES).filter(|most| limits.nodes(cluster) >= **most) {
+        let draining = claims_of(cluster, pool).count() - staying(cluster, pool).count();
+        for (index, limits) in limits_on(cluster, pool).enumerate() {
+            let counts_draining = pool.replicas.is_some() && index == 0 && !pool.limits.is_empty();
+            let nodes = limits.nodes(cluster) - replaced(cluster, &limits.pools, Some(claim)).count() as i64;
+            let nodes = nodes + if counts_draining { draining as i64 } else { 0 };
+            if let Some(most) = limits.most.get(Pool::NODES).filter(|most| nodes >= **most) {
                 return Some(format!("{} grows past its limit of {most} nodes", limits.owner));
             }
         }
@@ -96,11 +112,16 @@ impl Judge {
         }
         let pool = cluster.claim(claim).and_then(|claim| cluster.pool(claim.pool()?));
         let Some(pool) = pool.filter(|_| !self.rules_are_new(now)) else { return };
-        if let Some(most) = most_nodes(cluster, pool).filter(|most| self.instances(cluster, &[pool]).count() > *most) {
+        if let Some(most) = max_replicas(cluster, pool).filter(|most| self.instances(cluster, &[pool]).count() > *most)
+        {
             self.object(now, format!("pool {} has more instances than its maximum of {most}", pool.meta.name));
         }
         for Limits { owner, pools, most } in limits_on(cluster, pool) {
-            let used = self.capacity(cluster, &pools).with(Pool::NODES, self.instances(cluster, &pools).count() as i64);
+            let mut used =
+                self.capacity(cluster, &pools).with(Pool::NODES, self.instances(cluster, &pools).count() as i64);
+            for old in replaced(cluster, &pools, None).filter_map(|old| self.instance_of(cluster, old)) {
+                used.subtract(&old.node().capacity.clone().with(Pool::NODES, 1));
+            }
             for (resource, most) in most.iter().filter(|(it, most)| used.get(it) > **most) {
                 let [used, most] = [used.get(resource), *most].map(|amount| Resources::format_amount(resource, amount));
                 self.object(now, format!("{owner} has {used} {resource}, over its limit of {most}"));
@@ -109,9 +130,12 @@ impl Judge {
     }
 
     fn instances<'a>(&'a self, cluster: &'a Cluster, pools: &'a [&'a Pool]) -> impl Iterator<Item = &'a SimInstance> {
-        let claims = pools.iter().flat_map(|pool| staying(cluster, pool));
-        let ids = claims.filter_map(|it| it.status.provider_id.as_ref().or(self.provider_ids.get(&it.meta.uid)));
-        ids.filter_map(|id| cluster.ec2.instance(id)).filter(|instance| instance.terminated.is_none())
+        pools.iter().flat_map(|pool| staying(cluster, pool)).filter_map(|claim| self.instance_of(cluster, claim))
+    }
+
+    fn instance_of<'a>(&self, cluster: &'a Cluster, claim: &Claim) -> Option<&'a SimInstance> {
+        let id = claim.status.provider_id.as_ref().or(self.provider_ids.get(&claim.meta.uid))?;
+        cluster.ec2.instance(id).filter(|instance| instance.terminated.is_none())
     }
 
     pub(super) fn capacity(&self, cluster: &Cluster, pools: &[&Pool]) -> Resources {

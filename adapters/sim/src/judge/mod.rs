@@ -1,9 +1,11 @@
 //! The invariants. They are judged on the simulated world as it is, not on Tenon's view of it.
 
+mod availability;
 mod conduct;
 mod convergence;
 mod fresh_nodes;
 mod launches;
+mod limits;
 mod node_health;
 mod removal;
 mod replicas;
@@ -14,7 +16,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_actors::message::{CommandOutcome, Decision, Interruption, Reason};
-use tenon_model::{Claim, Duration, HostId, Name, Node, ObjectName, Pod, Policy, Pool, Settings, Timestamp};
+use tenon_model::{Claim, Duration, HostId, KeepCause, Name, Node, ObjectName, Pod, Policy, Pool, Settings, Timestamp};
 
 use crate::cluster::Cluster;
 use crate::scenario::START;
@@ -25,6 +27,8 @@ const MOST_VIOLATIONS: usize = 100;
 
 pub(crate) struct Judge {
     pub violations: Vec<String>,
+    /// Pods that tolerate the disruption taint, and that stopped when Tenon terminated their node.
+    pub stopped_pods: usize,
     start: Timestamp,
     settings: Settings,
     /// How far behind the world Tenon may be.
@@ -56,6 +60,12 @@ pub(crate) struct Judge {
     unmet_floors: BTreeSet<Name>,
     /// The Nodes for which this epoch has said why they stay although they have drifted.
     kept_drifted: BTreeSet<Name>,
+    /// The same for those that their pool has too many of.
+    kept_over_max: BTreeSet<Name>,
+    /// The Nodes that Tenon has set about replacing, or said why it cannot.
+    heeded: BTreeSet<Name>,
+    /// The Nodes whose instances Tenon has asked to terminate.
+    terminated: BTreeSet<Name>,
     /// The nodes that commands have removed, each with the time of its launch.
     removed: Vec<(Verdict, Timestamp)>,
     /// When commands ended whose replacement had gone to a pod that no pool could launch a node for.
@@ -72,6 +82,7 @@ impl Judge {
     pub fn new(settings: Settings, lag: Duration) -> Self {
         Self {
             violations: Vec::new(),
+            stopped_pods: 0,
             start: START,
             settings,
             lag,
@@ -90,6 +101,9 @@ impl Judge {
             waiting_reasons: BTreeMap::new(),
             unmet_floors: BTreeSet::new(),
             kept_drifted: BTreeSet::new(),
+            kept_over_max: BTreeSet::new(),
+            heeded: BTreeSet::new(),
+            terminated: BTreeSet::new(),
             removed: Vec::new(),
             lost_to_waiting_pods: Vec::new(),
             fresh_nodes: Default::default(),
@@ -160,6 +174,7 @@ impl Judge {
     pub fn note_crash(&mut self, cluster: &Cluster) {
         self.crashed = Some(cluster.now);
         self.kept_drifted.clear();
+        self.kept_over_max.clear();
         self.condemned.retain(|claim, _| cluster.claims.get(claim).is_some_and(|claim| claim.meta.deleted.is_some()));
     }
 
@@ -170,7 +185,9 @@ impl Judge {
         self.removed.retain(|(verdict, launched)| verdict.since > recently || *launched > disturbed);
         self.provider_ids.retain(|_, id| cluster.ec2.instance(id).is_some());
         self.interrupted.retain(|id, _| cluster.ec2.instance(id).is_some());
-        self.kept_drifted.retain(|node| cluster.nodes.contains_key(node));
+        for nodes in [&mut self.kept_drifted, &mut self.kept_over_max, &mut self.heeded, &mut self.terminated] {
+            nodes.retain(|node| cluster.nodes.contains_key(node));
+        }
         self.lost_to_waiting_pods.retain(|time| *time > disturbed);
         self.looks.retain(|node, _| cluster.nodes.contains_key(node));
         self.waiting_reasons.retain(|pod, _| cluster.pods.contains_key(pod));
@@ -190,15 +207,25 @@ impl Judge {
                 }
             }
             Decision::FloorUnmet { pool, .. } => drop(self.unmet_floors.insert(pool.clone())),
-            Decision::NodeKept { node, wanted: Reason::Drifted, .. } => {
-                self.kept_drifted.insert(node.clone());
+            Decision::ValidationStarted { node, reason } => self.heed(node, *reason),
+            Decision::NodeKept { node, wanted, cause, .. } => {
+                self.heed(node, *wanted);
+                self.kept_drifted.extend((*wanted == Reason::Drifted).then(|| node.clone()));
+                self.kept_over_max.extend((*wanted == Reason::OverMax).then(|| node.clone()));
+                if (*wanted, *cause) == (Reason::Drifted, KeepCause::Limit) {
+                    self.judge_want_of_room(cluster, node).into_iter().for_each(|it| self.object(cluster.now, it));
+                }
             }
             Decision::CommandStarted(command) => {
                 for node in &command.nodes {
                     self.condemned.insert(node.claim.clone(), Verdict::of(cluster, command, node));
                     self.looks.remove(&node.name);
+                    self.heeded.insert(node.name.clone());
                 }
                 self.judge_command(cluster, command, clock);
+                let violation =
+                    self.judge_preferences(cluster, command).or_else(|| self.judge_weights(cluster, command));
+                violation.into_iter().for_each(|violation| self.object(cluster.now, violation));
             }
             Decision::NodeRolledBack { claim, .. } => {
                 self.condemned.remove(claim);

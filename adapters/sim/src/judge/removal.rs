@@ -29,6 +29,8 @@ pub(super) struct Verdict {
     pub budgeted: bool,
     /// The claims that take the places of its command's nodes in its pool, if there is one for each.
     pub successors: Vec<Name>,
+    /// The claims that its command launches, unless its pods go whether or not they find a place there.
+    pub replacements: Vec<Name>,
 }
 
 impl Verdict {
@@ -43,7 +45,10 @@ impl Verdict {
         });
         let was_up = up_since.is_some_and(|since| since + JUST_UP < cluster.now);
         let budgeted = command.reason != Reason::OverMax || node.validated_since.is_some() || was_up;
-        Self { pool: node.pool.clone(), reason: command.reason, since: cluster.now, budgeted, successors }
+        let replacements =
+            command.provision.claims.iter().filter(|_| !Judge::cannot_grow(cluster, command, &node.pool));
+        let replacements = replacements.map(|new| new.claim.meta.name.clone()).collect();
+        Self { pool: node.pool.clone(), reason: command.reason, since: cluster.now, budgeted, successors, replacements }
     }
 }
 
@@ -52,15 +57,7 @@ impl Verdict {
 pub(super) struct Look {
     occupied: bool,
     protected: bool,
-}
-
-impl Look {
-    pub fn at(cluster: &Cluster, node: &str, now: Timestamp) -> Self {
-        Self {
-            occupied: keeper(cluster, node, now).is_some(),
-            protected: protector(cluster, node, false, now).is_some(),
-        }
-    }
+    shut_out: bool,
 }
 
 /// What has `do-not-disrupt`.
@@ -100,6 +97,15 @@ pub(super) fn forceful_expiry(cluster: &Cluster, claim: &Claim) -> Option<Timest
 }
 
 impl Judge {
+    pub(super) fn look_at(&self, cluster: &Cluster, node: &str) -> Look {
+        let now = self.latest(cluster);
+        Look {
+            occupied: keeper(cluster, node, now).is_some(),
+            protected: protector(cluster, node, false, now).is_some(),
+            shut_out: self.shut_out_pod(cluster, node).is_some(),
+        }
+    }
+
     pub(super) fn judge_command(&mut self, cluster: &Cluster, command: &Command, clock: Timestamp) {
         let now = cluster.now;
         if self.rules_are_new(now) {
@@ -133,6 +139,9 @@ impl Judge {
         if claim.spec.expire_after.is_some_and(|lifetime| claim.meta.created + lifetime <= self.latest(cluster)) {
             self.last_expiry = Some(cluster.now);
         }
+        if let Some(violation) = self.judge_expiry(cluster, claim) {
+            return Some(violation);
+        }
         let node = node_of(cluster, claim).filter(|_| claim.is_initialized());
         let forced = node.is_none_or(|node| self.has_cause(cluster, claim, node));
         let Some(verdict) = self.condemned.get(&claim.meta.name).cloned() else {
@@ -142,6 +151,9 @@ impl Judge {
         };
         if forced {
             return None;
+        }
+        if verdict.reason == Reason::Expired {
+            self.last_expiry = Some(cluster.now);
         }
         self.removed.push((verdict.clone(), claim.meta.created));
         let node = &node?.meta.name;
@@ -181,16 +193,23 @@ impl Judge {
     /// What arrives after the last fresh read cannot be known, and gets an ordinary drain.
     fn judge_contents(&self, cluster: &Cluster, claim: &Claim, node: &Name, reason: Reason) -> Option<String> {
         let look = self.looks.get(node);
-        let has_deadline = claim.spec.termination_grace_period.is_some();
+        let is_rolled =
+            reason == Reason::Drifted || (reason == Reason::Expired && forceful_expiry(cluster, claim).is_none());
+        let overrides_pods = is_rolled && claim.spec.termination_grace_period.is_some();
+        let guarded = || self.guarded_pod(cluster, node, cluster.now).filter(|_| !overrides_pods);
         let obstacle = match reason {
             Reason::Empty => {
                 keeper(cluster, node, self.latest(cluster)).filter(|_| look.is_none_or(|look| look.occupied))
             }
             // A static pool's replicas outrank the annotation.
             Reason::OverMax => None,
-            _ => protector(cluster, node, has_deadline && reason != Reason::Underutilized, self.latest(cluster))
+            _ => protector(cluster, node, overrides_pods, self.latest(cluster))
                 .filter(|_| look.is_none_or(|look| look.protected))
-                .map(|what| format!("{what} has do-not-disrupt")),
+                .map(|what| format!("{what} has do-not-disrupt"))
+                .or_else(|| {
+                    guarded().map(|pod| format!("the PodDisruptionBudget of pod {} allows no disruption", pod.name))
+                })
+                .or_else(|| look.filter(|look| look.shut_out).and_then(|_| self.shut_out_pod(cluster, node))),
         };
         obstacle.map(|obstacle| format!("node {node} is removed as {}, but {obstacle}", reason.as_str()))
     }

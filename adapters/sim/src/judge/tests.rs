@@ -192,7 +192,7 @@ fn a_single_replica_is_neither_evicted_alone_nor_left_released() {
 fn maximums_and_limits_hold_and_a_claim_has_one_instance() {
     let mut trial = Trial::new(|pool| pool.limits = [("nodes".into(), 1), ("cpu".into(), 3000)].into());
     trial.call(trial.cluster.creation("b"));
-    trial.expect("past its maximum of 1");
+    trial.expect("past its limit of 1 nodes");
     trial.launch_for("b", 0);
     trial.expect("has 4 cpu, over its limit of 3");
     trial.launch_for("b", 1);
@@ -255,8 +255,14 @@ fn nothing_may_be_left_undone_at_the_end() {
     trial.set_minimum(3);
     trial.delete_claim();
     trial.cluster.boot("b", ZONE);
-    let verdict =
-        Verdict { pool: "general".into(), reason: Reason::Empty, since: START, budgeted: true, successors: Vec::new() };
+    let verdict = Verdict {
+        pool: "general".into(),
+        reason: Reason::Empty,
+        since: START,
+        budgeted: true,
+        successors: Vec::new(),
+        replacements: Vec::new(),
+    };
     trial.judge.removed = [20, 30, 40].map(|minutes| (verdict.clone(), START + Duration::minutes(minutes))).into();
     trial.rest();
     trial.expect("claim a never goes");

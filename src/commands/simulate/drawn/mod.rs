@@ -1,5 +1,6 @@
 //! The input that a seed draws: a few pools and workloads, and an hour or so of changes to them.
 
+mod disruptions;
 mod pools;
 mod quirks;
 mod workloads;
@@ -127,6 +128,9 @@ pub fn draw(seed: u64) -> Drawn {
 /// One change, as steps that each come some seconds after its start.
 fn draw_steps(dice: &mut Dice, pools: &mut [Pool], policy: &mut Policy, apps: &mut [Workload]) -> Vec<(u32, Value)> {
     let (app, pool) = (dice.pick_mut(apps), dice.pick_mut(pools));
+    if dice.one_in(7) {
+        return disruptions::draw_steps(dice, pool, app);
+    }
     let step = match dice.number(0..20) {
         0..7 => app.scale(dice.pick([0, 1, 1, 2, 3, 5, 8, 14])),
         // Pods come back just as their nodes are validated, tainted or read for the last time.

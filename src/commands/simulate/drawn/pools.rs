@@ -96,9 +96,15 @@ impl Pool {
         });
         self.spec["limits"] = json!({});
         if self.is_static() {
-            self.spec["replicas"] = dice.number(0..=4).into();
-        } else if dice.one_in(3) {
-            self.spec["limits"]["cpu"] = dice.pick([8, 16, 24, 48]).into();
+            let replicas = dice.number(0..=4);
+            self.spec["replicas"] = replicas.into();
+            if dice.one_in(2) {
+                self.spec["limits"]["nodes"] = (replicas + dice.number(0..=1)).into();
+            }
+        } else if dice.one_in(if self.spec.get("weight").is_some() { 2 } else { 3 }) {
+            let (resource, most) =
+                dice.pick([("cpu", 4), ("cpu", 8), ("cpu", 16), ("cpu", 24), ("cpu", 48), ("nodes", 2)]);
+            self.spec["limits"][resource] = most.into();
         }
         self.manifest()
     }

@@ -83,6 +83,10 @@ impl Workload {
         json!({"scale": {&self.name: replicas}})
     }
 
+    pub fn grow(&mut self) -> Value {
+        self.scale(self.spec["replicas"].as_u64().map_or(1, |replicas| replicas as u32 + 1))
+    }
+
     pub fn roll_out(&mut self, dice: &mut Dice) -> Vec<Value> {
         let requests = &mut self.spec["template"]["spec"]["containers"][0]["resources"]["requests"];
         requests["cpu"] = format!("{}m", dice.number(100..=2000)).into();
@@ -93,13 +97,13 @@ impl Workload {
 fn draw_rules(dice: &mut Dice, pod: &mut Value, selector: &Value, pools: &[Pool]) {
     pod["terminationGracePeriodSeconds"] = dice.pick([0, 30, 30, 120]).into();
     if dice.one_in(3) {
-        pod["tolerations"] = json!([toleration()]);
+        pod["tolerations"] = json!([if dice.one_in(3) { json!({"operator": "Exists"}) } else { toleration() }]);
     }
     if dice.one_in(8) {
         pod["priorityClassName"] = "high".into();
     }
     let pool = &pools[dice.number(0..pools.len() as u32) as usize].name;
-    match dice.number(0..12) {
+    match dice.number(0..14) {
         0 | 1 => {
             let term = json!({"topologyKey": keys::HOSTNAME, "labelSelector": selector});
             pod["affinity"] = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
@@ -113,6 +117,16 @@ fn draw_rules(dice: &mut Dice, pod: &mut Value, selector: &Value, pools: &[Pool]
         4 => pod["nodeSelector"] = json!({keys::ZONE: dice.pick(ZONES)}),
         5 => pod["nodeSelector"] = json!({keys::NODE_POOL: pool}),
         6 => pod["containers"][0]["ports"] = json!([{"containerPort": 80, "hostPort": 80}]),
+        7 | 8 => {
+            let term = json!({"topologyKey": dice.pick([keys::HOSTNAME, keys::ZONE]), "labelSelector": selector});
+            let preferred = json!([{"weight": 100, "podAffinityTerm": term}]);
+            pod["affinity"] =
+                json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}});
+        }
+        9 => {
+            let key = dice.pick([keys::HOSTNAME, keys::ZONE]);
+            pod["topologySpreadConstraints"] = json!([{"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector}]);
+        }
         _ => {}
     }
 }

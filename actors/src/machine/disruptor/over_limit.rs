@@ -1,0 +1,61 @@
+//! Brings a pool back within its limits after a move whose replacement used the share of nodes that still run.
+//!
+//! That is left by a move that was rolled back, and by a merge of more nodes than a budget lets go at once. It is all
+//! read from the claims, so it outlives the journal. A limit that was only lowered drains nothing.
+
+use std::collections::BTreeSet;
+
+use tenon_model::{ClusterView, Host, Name, Timestamp};
+
+use super::obstacle::is_empty;
+use super::surplus::YOUNG_REPLACEMENT;
+
+#[derive(Default)]
+pub(super) struct OverLimit<'a> {
+    /// The claims that may go for it.
+    pub excess: BTreeSet<&'a Name>,
+    /// The pools of those that can lose one now. They go one by one, so that no more go than must.
+    pub pools: BTreeSet<&'a Name>,
+    /// Replacements that keep room for the pods of `excess`.
+    pub receiving: BTreeSet<&'a Name>,
+    /// An unused replacement is left to the next move for now.
+    pub waits: bool,
+}
+
+impl<'a> OverLimit<'a> {
+    pub fn find(view: &'a ClusterView, now: Timestamp) -> Self {
+        let (mut found, over) = (Self::default(), view.pools_over_limit());
+        let is_over = |host: &Host| host.pool().is_some_and(|pool| over.contains(pool));
+        let is_picked = |host: &Host| host.disrupting && !host.is_deleting();
+        let mut busy = BTreeSet::new();
+        for host in view.hosts.values().take_while(|_| !over.is_empty()).filter(|host| is_over(host)) {
+            busy.extend(host.pool().filter(|_| is_picked(host)));
+            let Some(claim) = host.claim.as_ref().filter(|_| host.is_initialized() && !host.is_leaving()) else {
+                continue;
+            };
+            let old = claim.in_place_of().filter_map(|old| view.host_of_claim(&old)).filter(|old| !old.is_deleting());
+            let old: Vec<_> = old.collect();
+            let went_through = old.len() < claim.in_place_of().count();
+            if !old.iter().any(|old| is_over(old)) {
+                continue;
+            }
+            let excess = if went_through {
+                found.receiving.insert(host.id.name());
+                old
+            } else if old.iter().any(|old| is_picked(old)) {
+                continue;
+            } else if is_empty(host) && now < claim.meta.created + YOUNG_REPLACEMENT {
+                found.waits = true;
+                continue;
+            } else {
+                vec![host]
+            };
+            for host in excess.into_iter().filter(|host| is_over(host)) {
+                found.excess.insert(host.id.name());
+                found.pools.extend(host.pool());
+            }
+        }
+        found.pools.retain(|pool| !busy.contains(pool));
+        found
+    }
+}
