@@ -247,6 +247,9 @@ fn fold_decision(shared: &mut Arc<ClusterView>, decision: &Decision, now: Timest
             }
         }
         Decision::Released { pods } => pods.iter().for_each(|pod| _ = Arc::make_mut(shared).release(pod)),
+        Decision::ObservationsForgotten { pools } => {
+            pools.iter().for_each(|pool| Arc::make_mut(shared).forget_observations(pool))
+        }
         Decision::OfferingsOut(offerings) => Arc::make_mut(shared).unavailable.extend(offerings.iter().cloned()),
         Decision::OfferingsBack(offerings) => {
             offerings.iter().for_each(|offering| _ = Arc::make_mut(shared).unavailable.remove(offering));

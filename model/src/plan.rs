@@ -13,6 +13,9 @@ pub struct PlanRequest {
     /// Those on which fresh nodes have failed these pods. The plan tries other types and zones if it can.
     #[serde(default)]
     pub failed_offerings: Vec<OfferingKey>,
+    /// Asks for [`Plan::doubted_pools`].
+    #[serde(default)]
+    pub doubts_observations: bool,
 }
 
 /// A node to launch.
@@ -70,6 +73,9 @@ pub struct Plan {
     pub buffers: Vec<BufferPlacement>,
     /// No fleet for the pods on `nodes` has lower instance prices in sum.
     pub lower_bound: Money,
+    /// The pools that would launch for some of `unschedulable`, but for what earlier nodes and pods have shown.
+    #[serde(default)]
+    pub doubted_pools: Vec<Name>,
 }
 
 impl Plan {

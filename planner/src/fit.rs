@@ -8,6 +8,7 @@ use crate::class::{self, Class};
 use crate::face;
 use crate::site::{self, Ground, Site};
 use crate::topology::{Check, Outlook, Topology};
+use crate::volumes::Volumes;
 
 /// kube-scheduler's filter verdict on this pod and this host. Tenon's own nominations and holds play no part.
 pub fn fits(view: &ClusterView, pod: &Pod, host: &Host) -> Result<(), String> {
@@ -95,7 +96,14 @@ pub fn bindable(view: &ClusterView, host: &Host) -> Vec<ObjectName> {
     }
 }
 
-/// A plan counts on a label that is still to come. A bind cannot be undone if it never does.
+/// Whether the pod's place on this host is only promised: others have yet to stop, or a label has yet to come.
+pub fn is_early_for(view: &ClusterView, pod: &Pod, host: &Host) -> bool {
+    let needs_label =
+        || Class::of_pod(view, &Volumes::new(view), pod, false).is_ok_and(|it| reads_label(&it, keys::EBS_ZONE));
+    host.awaits_terminating_pods() || host.is_settling() && host.label(keys::EBS_ZONE).is_none() && needs_label()
+}
+
+/// A plan counts on a label that is still to come. A bind or an eviction cannot be undone if it never does.
 fn reads_label(class: &Class, key: &str) -> bool {
     let terms = class.mounts.terms.iter().copied().flatten().chain(&class.shape.node_affinity);
     class.shape.node_selector.contains_key(key) || terms.flat_map(|term| &term.labels).any(|it| &*it.key == key)

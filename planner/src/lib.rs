@@ -30,7 +30,7 @@ mod volumes;
 pub use buffer::buffer_size;
 pub use daemons::{WaitingDaemon, daemon_faults, waiting_daemons};
 pub use drift::{drift, had_class_drift};
-pub use fit::{bindable, fits};
+pub use fit::{bindable, fits, is_early_for};
 pub use launch::{is_exotic, launch_labels, launch_options, machine, planned_offering};
 pub use moved::misplaced_pod;
 pub use overlay::overlay_faults;

@@ -89,8 +89,11 @@ fn a_stalled_node_that_runs_pods_is_drained_under_their_pdb() {
 }
 
 #[test]
-fn a_stalled_node_that_runs_pods_stays_while_its_pool_allows_no_disruption() {
+fn a_stalled_node_that_runs_pods_stays_while_a_pdb_or_its_pool_allows_no_disruption() {
     let closed = with(pool(), "spec.disruption.budgets", json!([{"nodes": "0"}]));
+    let guarded =
+        [with(pool(), "spec.template.spec.terminationGracePeriod", "1m".into()), tolerant_web(), pdb("web", 0)];
+    assert_eq!(run("2h", &guarded, json!([never_initializing("30s")]), &[]).report()["evictions"], 0);
     let run = run("2h", &[closed, tolerant_web()], json!([never_initializing("30s")]), &[]);
     assert_eq!((launches(&run.report()), &run.report()["evictions"]), (1, &json!(0)));
     assert!(!records(&run, &["PatchClaim", "it is kept because it runs pods"]).is_empty());
@@ -115,8 +118,19 @@ fn the_unregistered_taint_is_removed_again() {
 
 #[test]
 fn a_node_that_can_never_be_registered_is_given_up() {
-    let steps = json!([{"at": "20s", "refusePatches": {"for": "20m"}}]);
-    let run = run("2h", &[pool(), deployment("web", 1, "1")], steps, &[]);
-    assert_eq!(running_pods(&run.report()), 1);
-    assert_eq!(records(&run, &["GaveUp", "could not be registered"]).len(), 1);
+    // The first comes before its launch is recorded, and the second before its Node is registered.
+    for at in ["0s", "20s"] {
+        let steps = json!([{"at": at, "refusePatches": {"for": "20m"}}]);
+        let run = run("2h", &[pool(), deployment("web", 1, "1")], steps, &[]);
+        assert_eq!(running_pods(&run.report()), 1);
+        assert_eq!(records(&run, &["GaveUp", "could not be registered"]).len(), 1, "{at}");
+    }
+}
+
+#[test]
+fn a_waiting_pod_that_is_replaced_hands_on_its_backoff() {
+    let delete =
+        |n: u32| json!({"at": format!("{}m", 2 * n + 2), "delete": {"kind": "Pod", "name": format!("web-{n}")}});
+    let run = run("1h", &[expiring(), deployment("web", 1, "1")], (0..29).map(delete).collect(), &[]);
+    assert!((6..=8).contains(&launches(&unfinished_report(&run))));
 }

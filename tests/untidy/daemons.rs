@@ -85,3 +85,26 @@ fn a_daemon_that_fits_no_type_blocks_nothing_and_names_the_resource() {
         assert!(reason.contains(&format!("fits no node of pool general: no type has {amount} {resource}")), "{reason}");
     }
 }
+
+#[test]
+fn a_size_that_forbids_every_launch_is_tried_again() {
+    let manifests = [pool(), tolerant(workload("DaemonSet", "agent", "10m")), deployment("web", 1, "1500m")];
+    let steps = json!([
+        {"at": "0s", "extraRequests": {"agent": {"cpu": "7500m"}}},
+        {"at": "10m", "extraRequests": {"agent": {"cpu": "0"}}},
+        {"at": "11m", "scale": {"web": 2}},
+    ]);
+    let run = run("2h", &manifests, steps, &[]);
+    assert_eq!((running_pods(&run.report()), records(&run, &["ObservationsForgotten"]).len()), (2, 1));
+}
+
+#[test]
+fn a_label_that_one_old_node_is_given_by_hand_does_not_speak_for_its_pool() {
+    let agent = with(workload("DaemonSet", "agent", "1"), "spec.template.spec.nodeSelector", json!({"debug": "yes"}));
+    let manifests = [pool(), agent, deployment("web", 1, "1500m")];
+    let node = run("1h", &manifests, json!([]), &[]).report()["nodes"][0]["name"].clone();
+    let labelled = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node, "labels": {"debug": "yes"}}});
+    let run = run("1h", &manifests, json!([{"at": "20m", "apply": labelled}]), &[]);
+    let report = run.report();
+    assert_eq!((&report["launches"], &report["evictions"], reasons(&report).len()), (&json!(1), &json!(0), 1));
+}

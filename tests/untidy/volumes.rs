@@ -71,3 +71,16 @@ fn an_ephemeral_volume_does_not_keep_its_pod_in_its_zone() {
     assert_eq!((&report["nodes"][0]["zone"], running_pods(&report)), (&json!("us-east-1b"), 1));
     assert_eq!(report["launches"], 2);
 }
+
+#[test]
+fn a_drain_waits_for_the_zone_label_of_the_replacement() {
+    let drifted = with(pool(), "spec.template.metadata", json!({"labels": {"revision": "2"}}));
+    let steps = json!([
+        {"at": "0s", "lateVolumeDriver": "1s"},
+        {"at": "9m", "lateVolumeDriver": "4m"},
+        {"at": "10m", "apply": drifted},
+    ]);
+    let report = run("1h", &[pool(), database(1, &["data"])], steps, &[]).report();
+    assert_eq!((&report["launches"], &report["evictions"]), (&json!(2), &json!(1)));
+    assert!(report["pending_seconds"]["max"].as_f64().unwrap() < 60.0, "{report}");
+}

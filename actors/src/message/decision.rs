@@ -126,6 +126,11 @@ pub enum Decision {
         kind: Kind,
         name: Name,
     },
+
+    /// Pods have long had no node only for what earlier nodes and pods showed, so these pools try predictions again.
+    ObservationsForgotten {
+        pools: Vec<Name>,
+    },
 }
 
 /// Something that happened on a node.

@@ -89,7 +89,9 @@ struct Planner<'a> {
 /// Places the requested pods, holds pools at their minimums, and keeps room for buffers.
 pub fn plan(view: &ClusterView, request: &PlanRequest) -> Plan {
     let plan = solve(view, &request.pods, request.top_up, None).unwrap_or_default();
-    retry::plan_differently(view, request, &plan).unwrap_or(plan)
+    let plan = retry::plan_differently(view, request, &plan).unwrap_or(plan);
+    let doubted_pools = if request.doubts_observations { retry::doubted_pools(view, &plan) } else { Vec::new() };
+    Plan { doubted_pools, ..plan }
 }
 
 /// Only a brief can make it fail.

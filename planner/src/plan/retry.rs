@@ -1,6 +1,8 @@
-//! A plan for pods that fresh nodes have failed. The cause is not known, so it changes what it can.
+//! Second tries: for pods that fresh nodes have failed, and for pods that only an observation keeps from a node.
 
-use tenon_model::{ClusterView, OfferingKey, Plan, PlanRequest};
+use std::collections::BTreeSet;
+
+use tenon_model::{ClusterView, Name, OfferingKey, Plan, PlanRequest};
 
 /// A guess at a remedy is not worth any price.
 const MAX_PRICE_FACTOR: i64 = 2;
@@ -25,4 +27,20 @@ pub fn plan_differently(view: &ClusterView, request: &PlanRequest, usual: &Plan)
         let keeps_floors = plan.unmet_floors.len() <= usual.unmet_floors.len();
         (is_affordable && keeps_floors && unplaced(&plan) <= unplaced(usual)).then_some(plan)
     })
+}
+
+/// Only a new node can correct an observation, so one that forbids every launch would otherwise stand for ever.
+pub fn doubted_pools(view: &ClusterView, plan: &Plan) -> Vec<Name> {
+    let pods: Vec<_> = plan.unschedulable.iter().flat_map(|group| &group.pods).cloned().collect();
+    let pools_launching = |view: &ClusterView| -> BTreeSet<Name> {
+        let nodes = super::solve(view, &pods, false, None).unwrap_or_default().nodes;
+        nodes.into_iter().filter(|node| !node.pods.is_empty()).map(|node| node.pool).collect()
+    };
+    // These pods may only have lost a limit to the others of the plan.
+    if pods.is_empty() || !pools_launching(view).is_empty() {
+        return Vec::new();
+    }
+    let mut predicted = view.clone();
+    view.pools.keys().for_each(|pool| predicted.forget_observations(pool));
+    pools_launching(&predicted).into_iter().collect()
 }

@@ -127,6 +127,9 @@ fn of_decision(decision: &Decision) -> String {
         Decision::Reseated(seats) => format!("{} planned for other nodes", count(seats.len(), "pod")),
         Decision::Released { pods } => format!("to be planned again: {}", some(pods)),
         Decision::PodsWaiting { pods, reason } => format!("waiting: {}: {reason}", some(pods)),
+        Decision::ObservationsForgotten { pools } => {
+            format!("forgot what the nodes of {} have shown", pools.join(", "))
+        }
         Decision::FloorUnmet { pool, reason } => format!("pool {pool} stays below its minimum: {reason}"),
         Decision::Launched { claim, provider_id, offering, .. } => {
             format!("claim {claim} launched as {provider_id} ({offering})")

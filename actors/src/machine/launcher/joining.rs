@@ -17,6 +17,11 @@ impl Launcher {
     pub(super) fn join(&mut self, host: &Host, claim: &Claim, step: &mut Step) {
         let Some(node) = &host.node else { return self.await_node(claim, step) };
         self.progress(claim).node_missing_since = None;
+        let awaits_patch =
+            !claim.is_registered() || node.has_taint(&Taint::unregistered()) || still_booting(claim, node).is_none();
+        if !claim.is_initialized() && awaits_patch && self.gives_up_patching(host, claim, step) {
+            return;
+        }
         if !claim.is_registered() {
             self.register(host, claim, node, step);
         } else if node.has_taint(&Taint::unregistered()) {
@@ -24,6 +29,16 @@ impl Launcher {
         } else if !claim.is_initialized() {
             self.initialize(host, claim, node, step);
         }
+    }
+
+    /// The API server may refuse a patch for ever. A node with pods stays, since the drain needs patches too.
+    pub(super) fn gives_up_patching(&mut self, host: &Host, claim: &Claim, step: &mut Step) -> bool {
+        let deadline = *self.progress(claim).patching_since.get_or_insert(step.now) + REGISTRATION_TIMEOUT;
+        let gives_up = step.now >= deadline && host.bound.counts.reschedulable == 0 && step.view.stale.is_empty();
+        if gives_up {
+            self.give_up(claim, format!("it could not be registered and initialized in {REGISTRATION_TIMEOUT}"), step);
+        }
+        gives_up
     }
 
     /// The taint comes back when a kubelet registers anew, or an agent writes an old copy of the Node.
@@ -53,11 +68,6 @@ impl Launcher {
     }
 
     fn register(&mut self, host: &Host, claim: &Claim, node: &Node, step: &mut Step) {
-        // The API server may refuse the patch for ever. A node that is not registered gets no drain.
-        let deadline = *self.progress(claim).registering_since.get_or_insert(step.now) + REGISTRATION_TIMEOUT;
-        if step.now >= deadline && host.bound.counts.reschedulable == 0 && step.view.stale.is_empty() {
-            return self.give_up(claim, format!("its Node could not be registered in {REGISTRATION_TIMEOUT}"), step);
-        }
         let mut edit = ClaimEdit::new(claim, step.now);
         let twins = claim.status.provider_id.as_ref().and_then(|id| step.view.nodes_with_provider(id).nth(1));
         if let Some(twin) = twins {

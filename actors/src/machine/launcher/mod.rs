@@ -61,8 +61,8 @@ struct Progress {
     /// The last list of instances lacked its own.
     unlisted: bool,
     node_missing_since: Option<Timestamp>,
-    /// Since when this epoch has tried to register its Node.
-    registering_since: Option<Timestamp>,
+    /// Since when its next stage has needed nothing but a patch of Tenon's.
+    patching_since: Option<Timestamp>,
     /// Since when this epoch has seen its Node registered and not ready to be initialized.
     booting_since: Option<Timestamp>,
     /// Its stall has been announced.
@@ -120,9 +120,10 @@ impl Launcher {
         if progress.given_up {
             self.call_for(claim, ClusterEffect::DeleteClaim((&claim.meta).into()), step);
         } else if claim.is_launched() {
+            progress.patching_since.take_if(|_| host.node.is_none());
             (progress.instance, progress.launch_error) = (None, None);
             self.join(host, claim, step);
-        } else {
+        } else if progress.instance.is_none() || !self.gives_up_patching(host, claim, step) {
             self.launch(host, claim, step);
         }
     }

@@ -53,6 +53,7 @@ impl Launcher {
         step: &mut Step,
     ) {
         let key = Key::Claim(claim.meta.name.clone());
+        self.progress(claim).patching_since = None;
         let timeouts = if needs_driver(host, claim, step) { DRIVER_TIMEOUTS } else { TIMEOUTS };
         let registered = claim.status.conditions.get(condition::REGISTERED).map_or(claim.meta.created, |it| it.since);
         let watched = *self.progress(claim).booting_since.get_or_insert(step.now) + MIN_WATCH;
@@ -80,7 +81,7 @@ impl Launcher {
         edit.condition(condition::INITIALIZED, Some((False, reason, &message)));
     }
 
-    /// A node that runs pods is of use after all, so it goes only as a voluntary disruption would.
+    /// A node that runs pods is of use after all, so it waits for PDBs, budgets and windows.
     fn keeps_stalled(&self, host: &Host, step: &Step) -> Option<String> {
         let (view, now) = (step.view, step.now);
         if host.node.as_ref().is_some_and(|node| node.refuses_disruption()) {
@@ -95,10 +96,17 @@ impl Launcher {
         if host.bound.counts.reschedulable == 0 {
             return None;
         }
+        // With a terminationGracePeriod, the drain would not wait for it.
+        let mut pdbs = host.bound.pods.values().filter(|pod| pod.is_reschedulable()).flat_map(|pod| view.pdbs_of(pod));
+        if let Some(pdb) = pdbs.find(|pdb| pdb.disruptions_allowed <= 0) {
+            return Some(format!("PodDisruptionBudget {} allows no eviction", pdb.name));
+        }
         let pool = host.pool().and_then(|pool| view.pools.get(pool));
+        let peers = || view.hosts.values().filter(|peer| peer.pool() == host.pool());
+        let (nodes, leaving) = (peers().count() as u32, peers().filter(|peer| peer.is_leaving()).count() as u32);
         let is_closed = pool.is_some_and(|pool| {
             view.pool_fault(pool).is_some()
-                || pool.budget(BudgetReason::Drifted, 1, now) == 0
+                || pool.budget(BudgetReason::Drifted, nodes, now) <= leaving
                 || view.closed_by(pool, BudgetReason::Drifted, now).is_some()
         });
         if is_closed || view.settings.disruption != DisruptionMode::All {

@@ -2,12 +2,16 @@
 //! empty nodes never initialize.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tenon_model::keys::{self, condition};
-use tenon_model::{ClusterView, Duration, Host, HostId, Name, ObjectName, OfferingKey, Plan, PodPhase, Timestamp};
+use tenon_model::{
+    Claim, ClusterView, Duration, Host, HostId, Name, ObjectName, OfferingKey, Plan, PodPhase, Timestamp,
+};
 
 use crate::machine::Step;
+use crate::machine::launcher::LAUNCH_TIMEOUT;
 use crate::message::Provision;
 
 /// Of the pool's event and of its condition.
@@ -95,6 +99,10 @@ pub(super) struct Delayed {
     pub reason: Name,
 }
 
+fn wants_empty_nodes(view: &ClusterView, pool: &Name) -> bool {
+    view.pools.get(pool).is_some_and(|pool| view.node_bounds(pool).0 > 0 || !view.buffers.is_empty())
+}
+
 fn why_it_ended(old: &Host, new: Option<&Host>) -> String {
     let claim = new.unwrap_or(old).claim.as_deref();
     let stage = |kind| claim.and_then(|claim| claim.status.conditions.get(kind));
@@ -102,14 +110,15 @@ fn why_it_ended(old: &Host, new: Option<&Host>) -> String {
         (Some("expired"), _) => "reached its expireAfter before a pod could run".to_owned(),
         (Some(cause), _) => format!("was removed as {cause} before a pod could run"),
         (None, Some(stage)) if !old.is_initialized() => format!("did not initialize: {}", stage.message),
+        (None, _) if !old.claim.as_ref().is_some_and(|it| it.is_launched()) => "was not launched in time".to_owned(),
         (None, _) => "was deleted before a pod could run".to_owned(),
     }
 }
 
 impl Backoffs {
-    pub fn note_launches(&mut self, provision: &Provision) {
-        let new: BTreeSet<_> = provision.claims.iter().map(|new| &new.claim.meta.name).collect();
-        for (host, pods) in provision.nominations.iter().filter(|(host, _)| new.contains(host.name())) {
+    pub fn note_launches(&mut self, provision: &Provision, view: &ClusterView) {
+        let is_fresh = |id: &HostId| view.hosts.get(id).is_some_and(|host| !host.is_initialized());
+        for (host, pods) in provision.nominations.iter().filter(|(host, _)| is_fresh(host)) {
             for pod in pods {
                 self.pods.entry(pod.clone()).or_default().claim = host.name().clone();
             }
@@ -119,7 +128,9 @@ impl Backoffs {
     /// Gives the pool and the reason if the pool's launches of empty nodes now back off.
     pub fn note_host(&mut self, id: &HostId, step: &Step) -> Option<(Name, Name)> {
         let (old, new) = (step.before.hosts.get(id)?, step.view.hosts.get(id).map(|host| &**host));
-        let (claim, pool) = old.claim.as_ref().filter(|claim| claim.is_launched()).zip(old.pool())?;
+        // A lack of capacity ends a claim at once, and has a backoff of its own.
+        let was_tried = |claim: &&Arc<Claim>| claim.is_launched() || step.now >= claim.meta.created + LAUNCH_TIMEOUT;
+        let (claim, pool) = old.claim.as_ref().filter(was_tried).zip(old.pool())?;
         if !old.is_initialized() && new.is_some_and(Host::is_initialized) {
             self.pools.remove(pool);
         }
@@ -133,7 +144,8 @@ impl Backoffs {
         }
         // Nodes that were launched together fail together, and count as one try.
         let is_new_try = self.pools.get(pool).is_none_or(|it| claim.meta.created >= it.last.time.whole_seconds());
-        if old.is_initialized() || !old.nominated.pods.is_empty() || !is_new_try {
+        let is_empty = old.nominated.pods.is_empty() && old.bound.counts.reschedulable == 0;
+        if old.is_initialized() || !is_empty || !is_new_try || !wants_empty_nodes(step.view, pool) {
             return None;
         }
         let streak = Streak::after(self.pools.remove(pool), failure);
@@ -180,7 +192,7 @@ impl Backoffs {
             backed_off = attempt.streak.as_ref().is_some_and(|streak| streak.backs_off());
             if has_run {
                 self.predecessors.remove(&old.workload());
-            } else if old.node.is_some() {
+            } else {
                 self.predecessors.insert(old.workload(), (attempt, step.now));
             }
         }
@@ -244,7 +256,7 @@ impl Backoffs {
 
     /// By pool: why launches back off.
     pub fn by_pool(&mut self, view: &ClusterView) -> BTreeMap<Name, Name> {
-        self.pools.retain(|pool, _| view.pools.contains_key(pool));
+        self.pools.retain(|pool, _| wants_empty_nodes(view, pool));
         let mut reasons = BTreeMap::new();
         for (pod, attempt) in &self.pods {
             if let Some(streak) = attempt.streak.as_ref().filter(|streak| streak.backs_off()) {

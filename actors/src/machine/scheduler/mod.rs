@@ -68,6 +68,8 @@ pub(crate) struct Scheduler {
     held_up: BTreeMap<ObjectName, HostId>,
     /// Why each pod waits, and when it was last told.
     waiting: BTreeMap<ObjectName, (Name, Timestamp)>,
+    /// While pods fit nowhere: when to ask whether an observation is to blame.
+    next_doubt: Option<Timestamp>,
     unmet_floors: BTreeMap<Name, Name>,
     /// By buffer: its `Provisioning` condition's reason and message.
     buffer_verdicts: BTreeMap<ObjectName, (Name, Name)>,
@@ -124,6 +126,7 @@ impl Scheduler {
             backoffs: Default::default(),
             held_up: BTreeMap::new(),
             waiting: BTreeMap::new(),
+            next_doubt: None,
             unmet_floors: BTreeMap::new(),
             buffer_verdicts: BTreeMap::new(),
             last_landing: Timestamp::default(),
@@ -182,10 +185,10 @@ impl Scheduler {
     fn hear_decision(&mut self, decision: &Decision, step: &mut Step) {
         match decision {
             Decision::PatchRefused { .. } | Decision::PatchAccepted { .. } => self.note_refusal(decision, step),
-            Decision::BatchClosed => self.desk.visit(Key::Plan),
+            Decision::BatchClosed | Decision::ObservationsForgotten { .. } => self.desk.visit(Key::Plan),
             Decision::Provisioned(provision) => {
                 self.create_claims(provision);
-                self.backoffs.note_launches(provision);
+                self.backoffs.note_launches(provision, step.view);
                 self.announce_nominations(provision, step);
                 self.watch_landings(step);
                 self.finish_plan();

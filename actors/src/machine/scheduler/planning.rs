@@ -15,6 +15,9 @@ use crate::message::{Decision, Event, Message, Provision};
 
 /// A new epoch waits this long at most for inherited claims to launch, since their size is unknown until then.
 const INHERITANCE_WAIT: Duration = Duration::seconds(15);
+/// How long pods fit nowhere before observations are doubted, and how long after those were forgotten.
+const DOUBT_AFTER: Duration = Duration::minutes(30);
+const DOUBT_AGAIN_AFTER: Duration = Duration::minutes(6 * 60);
 const EVENT_REPEAT: Duration = Duration::minutes(5);
 /// Events per plan, so that a burst of pods does not become a burst of writes.
 const MOST_WAITING_EVENTS: usize = 500;
@@ -71,7 +74,7 @@ impl Scheduler {
         let (retries, failed_offerings) = self.backoffs.take_retries(&pods);
         if !retries.is_empty() {
             self.plan = Some(PlanInFlight { again: true, ..PlanInFlight::default() });
-            let request = PlanRequest { pods: retries, top_up: true, failed_offerings };
+            let request = PlanRequest { pods: retries, top_up: true, failed_offerings, ..PlanRequest::default() };
             return step.out.push(Message::PlanRequested(Arc::new(request)));
         }
         let top_up = pods.iter().any(|pod| self.stranded.contains(pod));
@@ -81,8 +84,15 @@ impl Scheduler {
             self.unmet_floors.clear();
             return;
         }
+        let doubts_observations =
+            self.next_doubt.take_if(|time| *time <= step.now).is_some() && !self.waiting.is_empty();
         self.plan = Some(PlanInFlight::default());
-        step.out.push(Message::PlanRequested(Arc::new(PlanRequest { pods, top_up, ..PlanRequest::default() })));
+        step.out.push(Message::PlanRequested(Arc::new(PlanRequest {
+            pods,
+            top_up,
+            doubts_observations,
+            ..PlanRequest::default()
+        })));
     }
 
     pub(super) fn finish_plan(&mut self) {
@@ -100,6 +110,12 @@ impl Scheduler {
             self.report_backoffs(delayed, step);
             self.desk.visit(Key::Plan);
             return self.finish_plan();
+        }
+        if !plan.doubted_pools.is_empty() {
+            self.next_doubt = Some(step.now + DOUBT_AGAIN_AFTER);
+            step.decide(Decision::ObservationsForgotten { pools: plan.doubted_pools.clone() });
+        } else if !plan.unschedulable.is_empty() {
+            self.desk.visit_at(Key::Plan, *self.next_doubt.get_or_insert(step.now + DOUBT_AFTER));
         }
         self.report_unplaced(plan, step);
         self.note_buffers(plan, step);

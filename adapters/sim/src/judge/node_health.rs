@@ -1,12 +1,15 @@
 //! What must hold of every node once the world is at rest: it is registered, and it has room for its DaemonSets.
 
 use tenon_model::keys::{self, condition};
-use tenon_model::{Claim, ConditionStatus, Duration, Labels, Machine, Name, Pod, Pool, Taint, Timestamp};
+use tenon_model::{
+    Claim, ConditionStatus, Duration, Kind, Labels, Machine, Name, Node, Object, Pod, Pool, Taint, Timestamp,
+};
 
 use super::conduct::keeper;
 use super::room::{beside_daemons, is_plain, offerings};
 use super::{Judge, claim_of, node_of};
 use crate::cluster::Cluster;
+use crate::scheduler::selects_node;
 
 /// Longer than Tenon waits for any node to initialize.
 const MAX_INITIALIZATION: Duration = Duration::minutes(65);
@@ -54,11 +57,19 @@ fn should_drift(cluster: &Cluster, claim: &Claim, node: &Name, pod: &Pod) -> boo
     };
     !claim.status.conditions.is_true(condition::DRIFTED)
         && claim.meta.annotation(keys::REPLACES).is_none()
+        && (cluster.quirks.new_nodes.iter().any(|(_, rule)| !rule.labels.is_empty())
+            || selects_pool(cluster, pod, claim))
         && pool.status.conditions.is_true(condition::READY)
         && !pod.shape.requests.fits_in(&free)
         && pod.shape.requests.extended().all(|(name, _)| size.get(name) > 0)
         && is_plain(cluster, pool)
         && offerings(cluster, &pool.template, &claim_labels(pool)).into_iter().any(holds_daemons)
+}
+
+/// Whether the pod's DaemonSet would follow it to another node, and does not rest on a label that was set by hand.
+fn selects_pool(cluster: &Cluster, pod: &Pod, claim: &Claim) -> bool {
+    let node = Node { meta: claim.meta.clone(), ..Node::default() };
+    matches!(cluster.other(Kind::DaemonSet, &pod.workload()), Some(Object::DaemonSet(set)) if selects_node(&set.shape, &node))
 }
 
 fn claim_labels(pool: &Pool) -> Labels {

@@ -19,6 +19,13 @@ pub(crate) struct RealDaemon {
     has_run: bool,
 }
 
+impl RealDaemon {
+    /// Only the pods that are made from now on count.
+    pub(super) fn forget_requests(&mut self) {
+        (self.requests, self.since) = (Resources::default(), Timestamp(self.since.0.saturating_add(1)));
+    }
+}
+
 impl ClusterView {
     /// What its next pod is expected to request.
     pub fn daemon_requests<'a>(&self, set: &'a DaemonSet) -> Cow<'a, Resources> {
@@ -56,8 +63,7 @@ impl ClusterView {
     pub(in crate::view) fn put_daemon_set(&mut self, set: Arc<DaemonSet>) {
         let mut real = self.observed.daemons.get(&set.name).cloned().unwrap_or_default();
         if !real.template.fits_in(&set.shape.requests) {
-            // The template has shrunk, so only the pods that are made from now on count.
-            (real.requests, real.since) = (Resources::default(), Timestamp(real.since.0.saturating_add(1)));
+            real.forget_requests();
         }
         real.template = set.shape.requests.clone();
         self.set_daemon(set.name.clone(), real);

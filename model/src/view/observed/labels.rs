@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use crate::{ClusterView, Host, Labels, keys};
 
+/// How many other nodes of a pool are asked whether they have a label too.
+const MAX_WITNESSES: usize = 50;
+
 /// Those that the node has and its claim lacks, but for the ones that Tenon works out for each type by itself.
 fn beyond_claim(host: &Host) -> Option<Labels> {
     let (claim, node) = host.claim.as_ref().zip(host.node.as_ref())?;
@@ -63,6 +66,15 @@ impl ClusterView {
             super::fill(&mut labels, &expected);
         }
         let known = self.observed.late_labels.get(pool).and_then(|by_type| by_type.get(instance_type));
+        // On an old node, a label that no other node has was put there by hand.
+        if !host.is_settling() && !before.is_some_and(Host::is_settling) {
+            let peers = || self.hosts.values().filter(|it| it.pool() == Some(pool) && it.id != host.id);
+            labels.retain(|key, value| {
+                known.is_some_and(|known| known.get(key) == Some(value))
+                    || peers().take(MAX_WITNESSES).any(|peer| peer.labels().get(key) == Some(value))
+            });
+            known.inspect(|known| super::fill(&mut labels, known));
+        }
         if known.is_none_or(|known| **known != labels) {
             let by_type = Arc::make_mut(&mut self.observed.late_labels).entry(pool.clone()).or_default();
             by_type.insert(instance_type.into(), Arc::new(labels));

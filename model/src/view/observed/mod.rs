@@ -50,6 +50,15 @@ impl ClusterView {
         }
     }
 
+    /// Goes back to the predictions for the new nodes of this pool, until those have shown otherwise again.
+    pub fn forget_observations(&mut self, pool: &Name) {
+        if let Some(pool) = self.pools.get(pool) {
+            Arc::make_mut(&mut self.observed.sizes).remove(&pool.template.node_class.name);
+        }
+        Arc::make_mut(&mut self.observed.late_labels).remove(pool);
+        Arc::make_mut(&mut self.observed.daemons).values_mut().for_each(RealDaemon::forget_requests);
+    }
+
     pub fn save_observations(&self) -> SavedObservations {
         SavedObservations {
             observations: self.observed.clone(),
@@ -67,7 +76,10 @@ impl ClusterView {
             }
         }
         for (pool, labels) in saved.observations.late_labels.iter().filter(|(pool, _)| self.pools.contains_key(*pool)) {
-            fill(Arc::make_mut(&mut self.observed.late_labels).entry(pool.clone()).or_default(), labels);
+            let by_type = Arc::make_mut(&mut self.observed.late_labels).entry(pool.clone()).or_default();
+            for (instance_type, labels) in labels {
+                fill(Arc::make_mut(by_type.entry(instance_type.clone()).or_default()), labels);
+            }
         }
         for (name, daemon) in saved.observations.daemons.iter() {
             self.restore_daemon(name, daemon);
