@@ -10,7 +10,7 @@ use tenon_model::{ClusterView, DaemonSet, Host, HostPort, OwnerKind, Pod, Resour
 use crate::class::Class;
 use crate::daemons;
 use crate::face::{self, Face};
-use crate::volumes::{self, ASSUMED_EBS_LIMIT, Attachment, EBS_DRIVER, Volumes};
+use crate::volumes::{ASSUMED_EBS_LIMIT, Attachment, EBS_DRIVER, Volumes};
 
 /// The parts of the view that every site consults.
 pub struct Ground<'a> {
@@ -208,16 +208,17 @@ impl<'a> Site<'a> {
 
 /// What the node's CSINode says, or else what others of its type have said.
 fn attach_limit(view: &ClusterView, face: Face, driver: &str) -> Option<u32> {
-    let class = match face {
-        Face::Host(host) => host.claim.as_ref().map(|claim| &*claim.spec.node_class.name),
-        Face::New { template, .. } => Some(&*template.stock.class.meta.name),
-    };
-    let kind = class.zip(face.label(keys::INSTANCE_TYPE));
-    let has_settled = matches!(face, Face::Host(host) if host.is_initialized() && !host.is_settling());
-    match view.csi_nodes.get(face.name()).and_then(|node| node.limits.get(driver)) {
-        Some(reported) => Some(*reported),
-        None if has_settled => None,
-        None if driver == EBS_DRIVER => Some(kind.map_or(ASSUMED_EBS_LIMIT, |it| volumes::ebs_limit(view, it.0, it.1))),
-        None => kind.and_then(|(class, instance_type)| view.attach_limit(class, instance_type, driver)),
+    let of_type = |class: &str| view.attach_limit(class, face.label(keys::INSTANCE_TYPE)?, driver);
+    match face {
+        Face::New { template, offer, .. } if driver == EBS_DRIVER => Some(template.ebs_limit(offer)),
+        Face::New { template, .. } => of_type(&template.stock.class.meta.name),
+        Face::Host(host) => {
+            let reported = view.csi_nodes.get(face.name()).and_then(|node| node.limits.get(driver)).copied();
+            if reported.is_some() || host.is_initialized() && !host.is_settling() {
+                return reported;
+            }
+            let shown = host.claim.as_ref().and_then(|claim| of_type(&claim.spec.node_class.name));
+            shown.or((driver == EBS_DRIVER).then_some(ASSUMED_EBS_LIMIT))
+        }
     }
 }

@@ -8,8 +8,9 @@ use tenon_model::{
     Requirement, Resources, keys,
 };
 
+use crate::blocks;
 use crate::labels::{is_provided, placement_labels, varies_by_offering};
-use crate::{blocks, volumes};
+use crate::volumes::{ASSUMED_EBS_LIMIT, EBS_DRIVER};
 
 /// Stands for the name of a node that has none yet. No selector can spell it.
 pub const UNNAMED: &str = "(new node)";
@@ -168,7 +169,7 @@ impl<'a> Stock<'a> {
         for offer in &mut offers {
             if previous.replace(offer.type_index) != Some(offer.type_index) {
                 let (capacity, allocatable) = sizer.size(offer.instance_type);
-                let ebs_limit = volumes::ebs_limit(self.view, &self.class.meta.name, &offer.instance_type.name);
+                let ebs_limit = sizer.attach_limit(offer.instance_type, EBS_DRIVER, ASSUMED_EBS_LIMIT);
                 sizes.push(Size { capacity, allocatable, added: Resources::default(), ebs_limit });
             }
             offer.size = sizes.len() - 1;

@@ -9,11 +9,6 @@ pub const EBS_DRIVER: &str = "ebs.csi.aws.com";
 /// What a type is taken to attach until a CSINode says: Nitro's 28 slots, less the root volume and three interfaces.
 pub const ASSUMED_EBS_LIMIT: u32 = 24;
 
-/// How many EBS volumes a new node attaches.
-pub fn ebs_limit(view: &ClusterView, class: &str, instance_type: &str) -> u32 {
-    view.attach_limit(class, instance_type, EBS_DRIVER).unwrap_or(ASSUMED_EBS_LIMIT)
-}
-
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Mounts<'a> {
     /// For each volume that is tied to some nodes, its alternatives.

@@ -84,3 +84,10 @@ fn a_drain_waits_for_the_zone_label_of_the_replacement() {
     assert_eq!((&report["launches"], &report["evictions"]), (&json!(2), &json!(1)));
     assert!(report["pending_seconds"]["max"].as_f64().unwrap() < 60.0, "{report}");
 }
+
+#[test]
+fn two_types_with_a_low_limit_speak_for_their_siblings() {
+    let steps = json!([{"at": "0s", "attachLimits": {"*.large": 1}}]);
+    let report = run("1h", &[pool(), database(1, &["data", "log"])], steps, &[]).report();
+    assert_eq!((types(&report), running_pods(&report), &report["launches"]), (vec!["m5.xlarge"], 1, &json!(3)));
+}

@@ -234,10 +234,12 @@ impl<'a> Planner<'a> {
             return count;
         }
         let (reach, requests) = (self.reach(terms.class), &self.classes[terms.class].shape.requests);
+        let ebs_volumes = self.classes[terms.class].mounts.ebs;
         let Some(node) = &mut self.targets[target].new else { return count };
         let with = |node: &NewNode<'a>, count| {
             let mut node = node.clone();
             node.add(requests, count, &reach, &terms.pins);
+            node.ebs_volumes = node.ebs_volumes.saturating_add(ebs_volumes.saturating_mul(count));
             node
         };
         if node.load == Resources::default() {

@@ -158,6 +158,13 @@ fn room(view: &ClusterView, command: &Command, host: &Host, every_rule: bool) ->
     if let Some(pod) = movers(host).find(|pod| lacks_room(pod)) {
         return Some(Delay::NoRoom(format!("there is no longer room for pod {}", pod.name)));
     }
+    let is_early = |pod: &Pod| {
+        let target = view.nominations.get(&pod.name).and_then(|nomination| view.hosts.get(&nomination.host));
+        target.is_some_and(|target| tenon_planner::is_early_for(view, pod, target))
+    };
+    if let Some(pod) = movers(host).find(|pod| is_early(pod)) {
+        return Some(Delay::Unsure(format!("the next node of pod {} cannot take it yet", pod.name)));
+    }
     let (pod, why) = (every_rule && !goes_regardless).then(|| tenon_planner::misplaced_pod(view, host))??;
     Some(Delay::NoRoom(format!("pod {pod} can no longer run where it was planned: {why}")))
 }

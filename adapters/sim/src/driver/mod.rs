@@ -251,8 +251,11 @@ impl<'a> Driver<'a> {
         for record in decisions {
             if let Message::Decision(decision) = &record.message {
                 self.judge.hear(&self.cluster, decision, record.time);
-                if let Decision::Provisioned(provision) = decision {
-                    self.judge.hear_provision(&self.cluster, provision);
+                match decision {
+                    Decision::Provisioned(provision) => self.judge.hear_provision(&self.cluster, provision),
+                    // The types that failed a pod are tried once more.
+                    Decision::ObservationsForgotten { .. } => self.disturb_until(now + Duration::minutes(15)),
+                    _ => {}
                 }
                 self.note_decision(decision);
             }

@@ -28,6 +28,8 @@ pub struct Sizer<'a> {
     real: Option<&'a BTreeMap<Name, RealSize>>,
     /// By the catalogue's memory: the most that a type with that much has fallen short by.
     shortfalls: BTreeMap<i64, i64>,
+    /// By CSI driver and the catalogue's CPU: how many types have shown an attach limit, and the highest.
+    attach_limits: BTreeMap<(&'a str, i64), (u32, u32)>,
 }
 
 impl Sizer<'_> {
@@ -42,6 +44,16 @@ impl Sizer<'_> {
             allocatable.memory = allocatable.memory.saturating_sub(*shortfall).max(0);
         }
         (capacity, allocatable)
+    }
+
+    /// How many volumes of this driver a new node attaches, where `assumed` holds until nodes show otherwise.
+    pub fn attach_limit(&self, instance_type: &InstanceType, driver: &str, assumed: u32) -> u32 {
+        let own = self.real.and_then(|real| real.get(&instance_type.name)?.attach_limits.get(driver));
+        own.copied().unwrap_or_else(|| match self.attach_limits.get(&(driver, instance_type.capacity.cpu)) {
+            // One type may be an exception. Two are a rule, or else each of their many siblings would be tried.
+            Some((2.., highest)) => assumed.min(*highest),
+            _ => assumed,
+        })
     }
 }
 
@@ -102,14 +114,19 @@ impl<'a> Sample<'a> {
 impl ClusterView {
     pub fn sizer<'a>(&'a self, class: &'a NodeClass) -> Sizer<'a> {
         let real = self.observed.sizes.get(&class.meta.name);
-        let mut shortfalls = BTreeMap::new();
+        let (mut shortfalls, mut attach_limits) = (BTreeMap::new(), BTreeMap::new());
         for (name, size) in real.into_iter().flatten().filter(|(_, size)| size.allocatable.memory > 0) {
             let Some(instance_type) = self.catalog.instance_type(name) else { continue };
             let shortfall = instance_type.size(class).1.memory.saturating_sub(size.allocatable.memory);
             let worst: &mut i64 = shortfalls.entry(instance_type.capacity.memory).or_default();
             *worst = shortfall.max(*worst);
+            for (driver, limit) in &size.attach_limits {
+                let (types, highest): &mut (u32, u32) =
+                    attach_limits.entry((&**driver, instance_type.capacity.cpu)).or_default();
+                (*types, *highest) = (*types + 1, (*highest).max(*limit));
+            }
         }
-        Sizer { class, real, shortfalls }
+        Sizer { class, real, shortfalls, attach_limits }
     }
 
     /// The fewest volumes of this driver that a node of this class and type has been able to attach.
