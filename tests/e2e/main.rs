@@ -21,6 +21,7 @@ mod full_size;
 mod landed;
 mod lifecycle;
 mod live_plan;
+mod lived_in;
 mod monitoring;
 mod moves;
 mod operation;
