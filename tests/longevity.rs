@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use simulation::objects::{documents, scenario};
 use simulation::{Run, deployment, list, pdb, pod_spec, policy, pool, with};
-use tenon_actors::{FORMAT_VERSION, Rerun, SpanStart, records};
+use tenon_actors::{FORMAT_VERSION, Rerun, SpanStart};
 use tenon_journal::Reader;
 
 /// Every hour a workload of a new name comes, shrinks and goes, beside a job and a pod that fits nowhere. Then there
@@ -38,7 +38,7 @@ fn remains(journal: &Path) -> String {
     let span = reader.spans().last().unwrap().unwrap();
     let start = || SpanStart::read(&reader, &span).unwrap();
     let (mut rerun, mut fold) = (Rerun::new(start().into_state().unwrap()), start().into_fold());
-    for record in records(&reader, &span).unwrap().map(Result::unwrap) {
+    for record in span.records().map(Result::unwrap) {
         fold.fold(&record);
         rerun.skip(record);
     }

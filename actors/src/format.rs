@@ -1,7 +1,7 @@
 //! The versions of the journal, and its snapshots.
 
 use serde::{Deserialize, Serialize};
-use tenon_journal::{Error, Identity, Journaled, Reader, Span};
+use tenon_journal::{Identity, Journaled, Span};
 use tenon_model::ViewImage;
 
 use crate::ledger::LedgerImage;
@@ -67,8 +67,4 @@ impl Snapshot {
         let (machines, _): (Vec<Machine>, _) = bincode::serde::decode_from_slice(&self.machines, config).ok()?;
         machines.try_into().ok()
     }
-}
-
-pub fn records(_: &Reader, span: &Span) -> Result<impl Iterator<Item = Result<Record, Error>> + use<>, Error> {
-    Ok(span.records())
 }

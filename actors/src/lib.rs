@@ -31,7 +31,7 @@ mod writer;
 pub use audit::{Audit, AuditEntry};
 pub use disk::Disk;
 pub use engine::Engine;
-pub use format::{FORMAT_VERSION, LOGIC_VERSION, Snapshot, identity, records};
+pub use format::{FORMAT_VERSION, LOGIC_VERSION, Snapshot, identity};
 pub use latest::{recorded_catalog, recorded_view};
 pub use live::{Controller, ControllerHandle, Mailbox, now};
 pub use replay::{ClusterAt, Divergence, Replay, Rerun, SpanStart, State, Until, ViewFold, replay, snapshot_after};

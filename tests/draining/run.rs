@@ -52,7 +52,7 @@ impl Run {
             tenon_journal::Reader::open(&directory.path().join("journal"), tenon_actors::FORMAT_VERSION).unwrap();
         let mut records = Vec::new();
         for span in reader.spans() {
-            for record in tenon_actors::records(&reader, &span.unwrap()).unwrap() {
+            for record in span.unwrap().records() {
                 let Record { time, message, .. } = record.unwrap();
                 records.push(((time - START).0 / 1000, message));
             }

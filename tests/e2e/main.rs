@@ -14,6 +14,7 @@ mod aws;
 mod chart;
 mod connection;
 mod crashes;
+mod damaged_journal;
 mod disruption;
 mod failover;
 mod features;

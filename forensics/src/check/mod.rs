@@ -99,7 +99,7 @@ impl Checker {
         }
         for span in reader.spans() {
             let span = span?;
-            let records = tenon_actors::records(reader, &span)?;
+            let records = span.records::<Record>();
             self.facts.restart(SpanStart::read(reader, &span)?.view(), span.first_position());
             self.facts.first_format = span.identity().format == 1;
             for record in records {

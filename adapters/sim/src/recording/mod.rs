@@ -172,7 +172,7 @@ impl Recorder {
     ) -> Result<(), Error> {
         for span in reader.spans() {
             let span = span?;
-            let records = tenon_actors::records(reader, &span)?;
+            let records = span.records::<Record>();
             let mut fold = SpanStart::read(reader, &span)?.into_fold();
             let mut is_listed = false;
             for record in records {
