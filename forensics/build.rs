@@ -10,15 +10,13 @@ use std::{env, fs};
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-const SOURCES: [&str; 5] =
-    ["../model/src", "../planner/src", "../actors/src/machine", "../actors/src/message", "../actors/src/ledger.rs"];
+/// Links to that code in the other crates. `cargo package` puts copies in their place.
+const SOURCES: &str = "decision-sources";
 
 fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed={SOURCES}");
     let mut strings = BTreeSet::new();
-    for source in SOURCES {
-        println!("cargo::rerun-if-changed={source}");
-        read(Path::new(source), &mut strings)?;
-    }
+    read(Path::new(SOURCES), &mut strings)?;
     let lines: Vec<_> = strings.into_iter().collect();
     Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("strings.txt"), lines.join("\n"))?)
 }

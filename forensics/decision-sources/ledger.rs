@@ -1,0 +1,1 @@
+../../actors/src/ledger.rs
