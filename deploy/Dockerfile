@@ -9,6 +9,7 @@ COPY . .
 ARG TENON_COMMIT=unknown
 RUN cargo build --release --locked --bin tenon
 
+# `deploy/release --binary` builds this stage alone, with a folder in place of the one above.
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /src/target/release/tenon /usr/local/bin/

@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes the image, the chart and the binaries.
+# A tag such as v0.1.0 publishes the image, the chart and the binaries that deploy/release builds.
 # The repository needs the variables REGISTRY (a host) and IMAGE (a path there), and the secrets REGISTRY_USER and
 # REGISTRY_PASSWORD.
 name: release
@@ -43,18 +43,28 @@ jobs:
           registry: ${{ env.REGISTRY }}
           username: ${{ secrets.REGISTRY_USER }}
           password: ${{ secrets.REGISTRY_PASSWORD }}
-      - name: Build, try and push the image
+      - uses: azure/setup-helm@v4
+      - run: sudo apt-get update && sudo apt-get install -y buildah
+      - run: deploy/release "$REPOSITORY" dist
+      - name: Try and push the image
         run: |
-          image="$REPOSITORY:${GITHUB_REF_NAME#v}-$ARCH"
-          docker build -f deploy/Dockerfile --build-arg "TENON_COMMIT=${GITHUB_SHA::7}" -t "$image" .
+          image="$REPOSITORY:${GITHUB_REF_NAME#v}"
+          docker load --input "dist/tenon-image-$ARCH.tar"
           docker run --rm --read-only --tmpfs /tmp --workdir /tmp "$image" simulate
-          docker push "$image"
-          docker cp "$(docker create "$image"):/usr/local/bin/tenon" tenon
-          tar -czf "tenon-linux-$ARCH.tar.gz" tenon LICENSE
+          docker tag "$image" "$image-$ARCH"
+          docker push "$image-$ARCH"
       - uses: actions/upload-artifact@v4
         with:
           name: tenon-${{ matrix.arch }}
-          path: tenon-linux-*.tar.gz
+          path: dist/tenon-linux-*.tar.gz
+      # They are the same for every architecture.
+      - if: matrix.arch == 'amd64'
+        uses: actions/upload-artifact@v4
+        with:
+          name: tenon-chart
+          path: |
+            dist/*.tgz
+            dist/*.yaml
 
   publish:
     needs: image
@@ -79,8 +89,5 @@ jobs:
         run: |
           image="$REPOSITORY:${GITHUB_REF_NAME#v}"
           docker buildx imagetools create -t "$image" "$image-amd64" "$image-arm64"
-          sed -i "s|registry.example/tenon|$REPOSITORY|" deploy/chart/values.yaml deploy/manifests/*.yaml
-          helm package deploy/chart --destination dist
-          cp deploy/manifests/*.yaml dist
           (cd dist && sha256sum -- * > ../SHA256SUMS)
           gh release create "$GITHUB_REF_NAME" --generate-notes dist/* SHA256SUMS
