@@ -51,7 +51,7 @@ pub(super) fn cache() -> Result<PathBuf, &'static str> {
     Ok(cache.ok_or("neither XDG_CACHE_HOME nor HOME is set")?.join("tenon"))
 }
 
-pub(super) fn architecture() -> io::Result<&'static str> {
+pub fn architecture() -> io::Result<&'static str> {
     match (env::consts::OS, env::consts::ARCH) {
         ("linux", "x86_64") => Ok("amd64"),
         ("linux", "aarch64") => Ok("arm64"),

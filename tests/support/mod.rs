@@ -4,7 +4,7 @@
 #![allow(dead_code)]
 
 mod api;
-mod binaries;
+pub mod binaries;
 mod control_plane;
 mod credentials;
 mod process;
