@@ -196,6 +196,8 @@ impl Terminator {
     /// The Node goes before the claim, so that no Node is ever left without one.
     fn release(&mut self, host: &Host, step: &mut Step) {
         let effect = match (&host.node, &host.claim) {
+            // Its delete is being retried. Without the deleted Node, the claim would pass for a running one again.
+            (_, Some(claim)) if claim.meta.deleted.is_none() => return,
             (Some(node), _) if node.meta.deleted.is_none() => ClusterEffect::DeleteNode((&node.meta).into()),
             (Some(node), _) if node.meta.finalizer => {
                 let mut patch = NodePatch::default();
