@@ -1,6 +1,6 @@
 //! What the provider needs of the Kubernetes cluster, and what a node must know to join it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -25,6 +25,14 @@ pub struct ClassObject {
     pub json: Value,
 }
 
+/// The API server that the controller is connected to.
+#[derive(Clone, Default)]
+pub struct ApiServer {
+    pub url: String,
+    /// The certificate authorities that the connection trusts, in DER.
+    pub certificates: Vec<Vec<u8>>,
+}
+
 pub trait Cluster: Send + Sync {
     fn classes(&self) -> Mirror<ClassObject>;
     fn claims(&self) -> Mirror<Claim>;
@@ -37,6 +45,11 @@ pub trait Cluster: Send + Sync {
         conditions: &'a Conditions,
     ) -> BoxFuture<'a, Result<(), String>>;
     fn set_finalizer<'a>(&'a self, class: &'a Meta, present: bool) -> BoxFuture<'a, Result<(), String>>;
+    fn api_server(&self) -> ApiServer;
+    /// What tells this cluster from every other: the UID of its namespace `kube-system`.
+    fn uid(&self) -> BoxFuture<'_, Result<String, String>>;
+    /// That of the Node with this name, if there is one.
+    fn provider_id_of<'a>(&'a self, node: &'a str) -> BoxFuture<'a, Result<Option<String>, String>>;
     /// Such as `1.34`.
     fn version(&self) -> BoxFuture<'_, Result<String, String>>;
     /// That of the Service `kube-system/kube-dns`, if there is one.
@@ -48,9 +61,16 @@ pub(crate) async fn snapshot<T>(mut mirror: Mirror<T>) -> Option<BTreeMap<Name, 
     mirror.wait_for(Option::is_some).await.ok()?.clone()
 }
 
+/// The certificates of a PEM bundle that is in base64, each in DER.
+pub(crate) fn certificates(bundle: &str) -> BTreeSet<Vec<u8>> {
+    let blocks = BASE64_STANDARD.decode(bundle).ok().and_then(|text| pem::parse_many(text).ok());
+    blocks.into_iter().flatten().map(pem::Pem::into_contents).collect()
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ClusterInfo {
     pub name: String,
+    pub uid: String,
     pub endpoint: String,
     /// In base64.
     pub ca_bundle: Option<String>,
@@ -80,6 +100,7 @@ impl ClusterInfo {
         };
         Ok(Self {
             name: config.cluster_name.clone(),
+            uid: cluster.uid().await.map_err(Fault::passing)?,
             endpoint: endpoint.ok_or_else(no_endpoint)?,
             ca_bundle: ca_bundle.or_else(|| Some(BASE64_STANDARD.encode(std::fs::read(POD_CA_FILE).ok()?))),
             service_cidr: network.and_then(|it| it.service_ipv4_cidr().or(it.service_ipv6_cidr())).map(str::to_owned),

@@ -12,7 +12,7 @@ use crate::cluster::{ClassObject, Cluster, ClusterInfo};
 use crate::config::Config;
 use crate::interruptions::queue_url;
 use crate::provider::Core;
-use crate::tags;
+use crate::{ownership, tags};
 
 pub struct Check {
     pub subject: String,
@@ -77,6 +77,12 @@ pub async fn examine(
     }
     let info = ClusterInfo::discover(&core.api, &core.config, &*core.cluster).await.map(Arc::new);
     checks.push(check("EKS cluster", info.clone().map(|info| format!("nodes join {}", info.endpoint))));
+    let unconfirmed = |reason| {
+        let problem = format!("{reason}, so instances that Karpenter left without a claim are not collected");
+        minor(Fault::new("", problem, ownership::REMEDY))
+    };
+    let named = core.ownership.check_name().await.map(|()| "EKS confirms that it names this cluster");
+    checks.push(check("cluster name", named.map_err(unconfirmed)));
     checks.push(check("interruption queue", queue(&core).await));
     checks.extend(permissions(&core).await);
 
@@ -104,7 +110,7 @@ pub async fn examine(
         }
         checks.extend(faults.into_iter().map(|fault| check(&subject, Err::<&str, _>(fault))));
     }
-    if let Err(error) = core.templates.delete_unused_for(&core.api, Duration::ZERO).await {
+    if let Err(error) = core.templates.delete_unused_for(Duration::ZERO).await {
         checks.push(check("trial launch templates", Err::<&str, _>(error)));
     }
     checks

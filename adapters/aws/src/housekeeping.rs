@@ -46,10 +46,7 @@ impl Core {
                     .await;
                 self.publish_catalog().await;
                 if !self.config.dry_run {
-                    report(
-                        "listing launch templates",
-                        self.templates.adopt(&self.api, &self.config.cluster_name).await,
-                    );
+                    report("listing launch templates", self.templates.adopt().await);
                     report(
                         "deleting instance profiles",
                         self.delete_unused_profiles(&claims, &mut chores.unused).await,
@@ -58,7 +55,7 @@ impl Core {
             }
             if !self.config.dry_run {
                 self.name_instances(&claims, &mut chores.named).await;
-                report("deleting launch templates", self.templates.delete_idle(&self.api).await);
+                report("deleting launch templates", self.templates.delete_idle().await);
             }
             tokio::time::sleep(ROUND.min(self.config.subnet_refresh)).await;
         }
@@ -122,6 +119,12 @@ impl Core {
         profiles.retain(|it| {
             !named.contains(it.instance_profile_name()) && now() >= timestamp(it.create_date()) + PROFILE_AGE
         });
+        if !profiles.is_empty() && self.ownership.check_name().await.is_err() {
+            // The path of any other has only the cluster's name to go by.
+            let classes = snapshot(self.cluster.classes()).await.unwrap_or_default();
+            profiles
+                .retain(|it| classes.values().any(|class| it.path() == self.profile_path(Some(&class.reduced.meta))));
+        }
         if profiles.is_empty() {
             return Ok(());
         }

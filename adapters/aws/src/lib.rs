@@ -11,6 +11,7 @@ mod instances;
 mod interruptions;
 mod launch;
 mod meter;
+mod ownership;
 mod provider;
 mod tags;
 mod user_data;
@@ -22,7 +23,7 @@ use tenon_model::Timestamp;
 
 pub use api::{AwsError, NoRegion};
 pub use catalog::{Export, ExportError, export};
-pub use cluster::{ClassObject, Cluster, Mirror};
+pub use cluster::{ApiServer, ClassObject, Cluster, Mirror};
 pub use config::{Config, Sizing};
 pub use doctor::{Check, Trouble, examine};
 pub use meter::report_readings_to;

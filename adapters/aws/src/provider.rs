@@ -16,12 +16,14 @@ use crate::cluster::{Cluster, snapshot};
 use crate::config::Config;
 use crate::instances::{Instances, instance_id, instance_of};
 use crate::launch::{Doubts, Room, Templates};
+use crate::ownership::Ownership;
 
 /// What the provider's parts share. Each part adds its methods in its own module.
 pub(crate) struct Core {
     pub config: Config,
     pub api: Arc<Api>,
     pub cluster: Arc<dyn Cluster>,
+    pub ownership: Arc<Ownership>,
     pub market: Market,
     pub publisher: Publisher,
     pub classes: Classes,
@@ -35,18 +37,20 @@ pub(crate) struct Core {
 impl Core {
     pub async fn connect(config: Config, cluster: Arc<dyn Cluster>, builtin: Catalog) -> Result<Self, NoRegion> {
         let api = Arc::new(Api::connect(None, config.dry_run).await?);
+        let ownership = Arc::new(Ownership::new(api.clone(), cluster.clone(), &config));
         Ok(Self {
             market: Market::new(api.clone(), builtin, config.sizing),
-            instances: Instances::new(&api, &config),
+            instances: Instances::new(&api, &config, ownership.clone()),
             publisher: Publisher::default(),
             classes: Classes::default(),
             parameters: Parameters::default(),
             room: Room::default(),
-            templates: Templates::default(),
+            templates: Templates::new(api.clone(), &config, ownership.clone()),
             doubts: Doubts::default(),
             config,
             api,
             cluster,
+            ownership,
         })
     }
 

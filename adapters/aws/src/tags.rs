@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_ec2::types::{ResourceType, Tag, TagSpecification};
+use tenon_actors::message::Target;
 use tenon_model::keys;
 
 pub(crate) const CLUSTER_NAME: &str = "eks:eks-cluster-name";
+pub(crate) const CLUSTER_UID: &str = "tenon.sh/cluster-uid";
 pub(crate) const CLAIM: &str = "karpenter.sh/nodeclaim";
 pub(crate) const CLAIM_UID: &str = "tenon.sh/nodeclaim-uid";
 pub(crate) const NAME: &str = "Name";
 
 const MOST_TAGS: usize = 50;
-/// Four that say whose it is, two for the claim, and the name.
+/// Four that say whose it is, two for the claim, and the name. The cluster's UID is added where it fits.
 const OWN_TAGS: usize = 7;
 
 pub(crate) type Tags = BTreeMap<String, String>;
@@ -29,6 +31,16 @@ pub(crate) fn of_class(cluster: &str, class: &str, own: &Tags) -> Tags {
     tags
 }
 
+/// Those of a template, with the claim's. It leaves room for the name, which comes later.
+pub(crate) fn of_instance(mut tags: Tags, claim: &Target) -> Tags {
+    tags.insert(CLAIM.into(), claim.name.name.to_string());
+    tags.insert(CLAIM_UID.into(), claim.uid.to_string());
+    if tags.keys().filter(|key| *key != NAME).count() >= MOST_TAGS {
+        tags.remove(CLUSTER_UID);
+    }
+    tags
+}
+
 pub(crate) fn for_ec2(tags: &Tags) -> Vec<Tag> {
     tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect()
 }
@@ -41,7 +53,7 @@ pub(crate) fn value<'a>(tags: &'a [Tag], key: &str) -> Option<&'a str> {
     tags.iter().find(|tag| tag.key() == Some(key)).map(|tag| tag.value().unwrap_or_default())
 }
 
-/// Whether Karpenter or Tenon made it for this cluster. Managed node groups and Auto Mode lack the class's tag.
+/// Whether Karpenter or Tenon made it for a cluster of this name. Managed node groups and Auto Mode lack the class's tag.
 pub(crate) fn is_owned(tags: &[Tag], cluster: &str) -> bool {
     let has = |key| value(tags, key).is_some();
     value(tags, CLUSTER_NAME) == Some(cluster) && has(keys::NODE_POOL) && has(keys::NODE_CLASS)
@@ -53,7 +65,7 @@ pub(crate) fn check(own: &Tags) -> Result<(), String> {
         return Err(format!("spec.tags: at most {} fit beside the provider's own", MOST_TAGS - OWN_TAGS));
     }
     for (key, value) in own {
-        if key.to_ascii_lowercase().starts_with("aws:") || key == CLAIM_UID {
+        if key.to_ascii_lowercase().starts_with("aws:") || key == CLAIM_UID || key == CLUSTER_UID {
             return Err(format!("spec.tags.{key}: this tag is restricted"));
         }
         if key.chars().count() > 127 || value.chars().count() > 256 {

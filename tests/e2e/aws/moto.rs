@@ -29,6 +29,8 @@ pub struct Moto {
     pub front: Server,
     /// The next fleet is launched, and its reply never comes.
     pub swallow_fleet: Arc<AtomicBool>,
+    /// The certificate authority that EKS gives: at first that of the control plane in the same directory.
+    pub authority: Arc<Mutex<String>>,
     url: String,
     _process: Process,
 }
@@ -60,12 +62,18 @@ pub fn elements<'x>(xml: &'x str, name: &str) -> Vec<&'x str> {
     xml.split(&format!("<{name}>")).skip(1).filter_map(|rest| Some(rest.split_once(&format!("</{name}>"))?.0)).collect()
 }
 
-async fn answer(call: Call, moto: String, image: String, swallow_fleet: Arc<AtomicBool>) -> Reply {
+async fn answer(
+    call: Call,
+    moto: String,
+    image: String,
+    swallow_fleet: Arc<AtomicBool>,
+    authority: Arc<Mutex<String>>,
+) -> Reply {
     let (service, _) = call.action.split_once(':').unwrap();
     let target = call.headers.get("x-amz-target").map(|target| target.to_str().unwrap());
     let forward = post(&moto, service, target, call.body.clone());
     match service {
-        "eks" => wire::eks_cluster(),
+        "eks" => wire::eks_cluster(&authority.lock().await),
         "pricing" => call.error(400, "AccessDeniedException"),
         "ssm" if call.json["Name"].as_str().unwrap().contains("/x86_64/standard/") => {
             json!({"Parameter": {"Value": image}}).into()
@@ -129,13 +137,31 @@ impl Moto {
         query(&url, "iam", "Action=CreateRole&RoleName=node&AssumeRolePolicyDocument=%7B%7D").await;
 
         let swallow_fleet = Arc::new(AtomicBool::new(false));
-        let shared = (url.clone(), swallow_fleet.clone());
+        let authority = Arc::new(Mutex::new(std::fs::read_to_string(directory.join("ca.crt")).unwrap_or_default()));
+        let shared = (url.clone(), swallow_fleet.clone(), authority.clone());
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let front =
-            Server::start(listener, move |call| answer(call, shared.0.clone(), image.clone(), shared.1.clone()));
-        let moto = Self { front, swallow_fleet, url, _process: process };
+        let front = Server::start(listener, move |call| {
+            answer(call, shared.0.clone(), image.clone(), shared.1.clone(), shared.2.clone())
+        });
+        let moto = Self { front, swallow_fleet, authority, url, _process: process };
         moto.sqs("CreateQueue", json!({"QueueName": QUEUE})).await;
         moto
+    }
+
+    /// Starts an instance with the tags that Karpenter gives those of the cluster `test`, and gives its id.
+    pub async fn launch_as_karpenter(&self) -> String {
+        let tags = [
+            ("eks:eks-cluster-name", "test"),
+            ("kubernetes.io/cluster/test", "owned"),
+            ("karpenter.sh/nodepool", "general"),
+            ("karpenter.k8s.aws/ec2nodeclass", "default"),
+        ];
+        let mut form = "Action=RunInstances&ImageId=ami-1&InstanceType=m5.large&MinCount=1&MaxCount=1".to_owned();
+        form += "&TagSpecification.1.ResourceType=instance";
+        for (index, (key, value)) in (1..).zip(tags) {
+            form += &format!("&TagSpecification.1.Tag.{index}.Key={key}&TagSpecification.1.Tag.{index}.Value={value}");
+        }
+        elements(&self.ec2(&form).await, "instanceId")[0].to_owned()
     }
 
     pub async fn ec2(&self, form: &str) -> String {

@@ -62,7 +62,9 @@ async fn a_pod_gets_an_instance_that_is_replaced_on_a_spot_warning_and_goes_on_s
     let instance = moto.ec2(&format!("Action=DescribeInstances&InstanceId.1={}", instance_id(&first))).await;
     let tags: Vec<_> = elements(&instance, "key").into_iter().zip(elements(&instance, "value")).collect();
     let uid = text(&first["metadata"]["uid"]);
+    let namespace = cluster.get("/api/v1/namespaces/kube-system").await.unwrap();
     for tag in [
+        ("tenon.sh/cluster-uid", text(&namespace["metadata"]["uid"])),
         ("kubernetes.io/cluster/test", "owned"),
         ("karpenter.sh/nodeclaim", name(&first)),
         ("tenon.sh/nodeclaim-uid", uid),
@@ -71,7 +73,7 @@ async fn a_pod_gets_an_instance_that_is_replaced_on_a_spot_warning_and_goes_on_s
     }
     let fleet = moto.front.calls("ec2:CreateFleet").remove(0);
     let templates = moto.ec2("Action=DescribeLaunchTemplates").await;
-    assert!(elements(&templates, "launchTemplateName").contains(&fleet.all("", ".LaunchTemplateName")[0]));
+    assert!(elements(&templates, "launchTemplateId").contains(&fleet.all("", ".LaunchTemplateId")[0]));
     let class = cluster.get(CLASS).await.unwrap();
     assert_eq!(class["status"]["amis"][0]["id"], first["status"]["imageID"]);
     assert_eq!(class["metadata"]["finalizers"], json!(["karpenter.k8s.aws/termination"]));

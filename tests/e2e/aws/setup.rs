@@ -73,3 +73,24 @@ async fn what_is_wrong_with_a_setup_is_named_and_a_dry_run_changes_nothing() {
     assert_eq!(controller.await_log("failed resolving the node class").await["reason"], "CredentialsFailed");
     controller.stop().await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_instance_without_a_claim_is_kept_until_eks_confirms_the_clusters_name() {
+    let cluster = Cluster::start().await;
+    let moto = Moto::start(cluster.dir()).await;
+    let own_authority = std::mem::take(&mut *moto.authority.lock().await);
+    let id = moto.launch_as_karpenter().await;
+    let (_, findings) = doctor(tenon(&moto.front.url, true), &cluster, &[]);
+    assert_says(&findings, "warning | cluster name", "another endpoint and certificate authority");
+
+    let mut controller = run(tenon(&moto.front.url, true), &cluster, "wrong", &[]).await;
+    let warning = controller.await_log("keeping an instance that may be another cluster's").await;
+    assert_eq!(text(&warning["instance"]), id);
+    controller.stop().await;
+    assert_eq!(moto.running().await, [id]);
+
+    *moto.authority.lock().await = own_authority;
+    let mut controller = run(tenon(&moto.front.url, true), &cluster, "right", &[]).await;
+    wait_until("the instance is collected", async || moto.running().await.is_empty()).await;
+    controller.stop().await;
+}

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use axum::body::{Body, Bytes};
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 pub const POLICY: &str = include_str!("../../../deploy/iam-policy.json");
@@ -115,12 +116,12 @@ impl From<Value> for Reply {
     }
 }
 
-/// What EKS says of the test cluster.
-pub fn eks_cluster() -> Reply {
+/// What EKS says of the test cluster, with this text as its certificate authority.
+pub fn eks_cluster(authority: &str) -> Reply {
     let cluster = json!({
         "endpoint": "https://api.cluster.test",
         "version": "1.34",
-        "certificateAuthority": {"data": "Y2VydGlmaWNhdGU="},
+        "certificateAuthority": {"data": BASE64_STANDARD.encode(authority)},
         "kubernetesNetworkConfig": {"serviceIpv4Cidr": "10.100.0.0/16"},
     });
     json!({"cluster": cluster}).into()

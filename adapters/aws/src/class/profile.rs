@@ -62,7 +62,7 @@ impl Core {
         }
     }
 
-    fn profile_path(&self, class: Option<&Meta>) -> String {
+    pub(crate) fn profile_path(&self, class: Option<&Meta>) -> String {
         let class = class.map(|class| format!("{}/", class.uid)).unwrap_or_default();
         format!("/karpenter/{}/{}/{class}", self.api.region, self.config.cluster_name)
     }

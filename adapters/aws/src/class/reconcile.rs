@@ -147,7 +147,7 @@ impl Core {
                 self.delete_profile(profile).await.map_err(|error| error.to_string())?;
             }
         }
-        let templates = self.templates.delete_those_of(&self.api, &self.config.cluster_name, &class.name).await;
+        let templates = self.templates.delete_those_of(&class.name).await;
         templates.map_err(|error| error.to_string())?;
         self.cluster.set_finalizer(class, false).await.map(|()| Duration::MAX)
     }

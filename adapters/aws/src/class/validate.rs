@@ -73,15 +73,15 @@ impl Core {
         if recent || mode == Mode::ReadOnly || !self.config.check_permissions {
             return Ok(());
         }
-        let created = self.templates.ensure(&self.api, &template).await;
-        created.map_err(|error| match error.is_unauthorized() {
+        let created = self.templates.ensure(&template).await;
+        let template_id = created.map_err(|error| match error.is_unauthorized() {
             true => Fault { reason: "CreateLaunchTemplateAuthCheckFailed", ..error.into() },
             false => Fault { reason: "CreateLaunchTemplateFailed", ..error.into() },
         })?;
         let mut verdict = Ok(None);
         for subnet in subnets_for(class, instance_type) {
             let pool = Pool {
-                template: template.name.clone(),
+                template: template_id.clone(),
                 image: image.id.clone(),
                 instance_type: instance_type.name.clone(),
                 zone: subnet.zone.as_str().into(),
@@ -111,9 +111,10 @@ impl Core {
     /// Only a denial fails it, because a new template or profile is unknown for a while. Any other error is given.
     async fn try_launch(&self, class: &Resolved, template: &Template, pool: Pool) -> Result<Option<AwsError>, Fault> {
         let interface = InstanceNetworkInterfaceSpecification::builder().device_index(0).subnet_id(&pool.subnet);
+        let specification = LaunchTemplateSpecification::builder().launch_template_id(&pool.template);
         let run = self.api.ec2.run_instances().dry_run(true).min_count(1).max_count(1);
         let run = run
-            .launch_template(LaunchTemplateSpecification::builder().launch_template_name(&template.name).build())
+            .launch_template(specification.version(Template::VERSION).build())
             .instance_type((*pool.instance_type).into())
             .network_interfaces(interface.set_groups(Some(class.security_groups.clone())).build())
             .tag_specifications(tags::on(ResourceType::Instance, &template.tags))

@@ -18,6 +18,7 @@ use tenon_model::{Claim, Duration, Name, OfferingKey, Timestamp};
 
 use crate::api::{Action, Api, AwsError, Batcher, filter};
 use crate::config::Config;
+use crate::ownership::Ownership;
 use crate::{lock, now, tags, timestamp};
 use describe::{Answer, reduce};
 
@@ -67,6 +68,7 @@ pub(crate) struct Census {
 pub(crate) struct Instances {
     api: Arc<Api>,
     cluster: String,
+    ownership: Arc<Ownership>,
     window: Duration,
     by_id: Batcher<Answer>,
     by_claim: Batcher<Answer>,
@@ -80,11 +82,12 @@ pub(crate) struct Instances {
 }
 
 impl Instances {
-    pub fn new(api: &Arc<Api>, config: &Config) -> Self {
+    pub fn new(api: &Arc<Api>, config: &Config, ownership: Arc<Ownership>) -> Self {
         let (for_ids, for_claims, for_ends) = (api.clone(), api.clone(), api.clone());
         Self {
             api: api.clone(),
             cluster: config.cluster_name.clone(),
+            ownership,
             window: Duration(i64::try_from(config.consistency_window.as_millis()).unwrap_or(i64::MAX)),
             by_id: Batcher::start("describe_instances", MOST_FILTER_VALUES, move |ids| {
                 describe::by_ids(for_ids.clone(), ids)
@@ -193,10 +196,29 @@ impl Instances {
         Ok((id, claim, presence))
     }
 
+    /// The id of each instance that no claim names and that may be another cluster's, with the reason.
+    async fn not_established(&self, census: &Census, claims: &BTreeMap<Name, Arc<Claim>>) -> Vec<(String, String)> {
+        let claimed: BTreeSet<_> = claims.values().filter_map(|claim| instance_of(claim)).collect();
+        let by_uid: BTreeMap<_, _> = claims.values().map(|claim| (&*claim.meta.uid, &**claim)).collect();
+        let mut found = Vec::new();
+        for listed in &census.listed {
+            let Some(id) = listed.instance_id().filter(|id| !claimed.contains(id)) else { continue };
+            let claim = tags::value(listed.tags(), tags::CLAIM_UID).and_then(|uid| by_uid.get(uid).copied());
+            if let Err(reason) = self.ownership.check_instance(listed, claim).await {
+                found.push((id.to_owned(), reason));
+            }
+        }
+        found
+    }
+
+    /// The controller takes a listed instance without a claim for a leak, so it hears only of this cluster's.
     pub async fn list(&self, claims: &BTreeMap<Name, Arc<Claim>>) -> Result<Outcome, AwsError> {
         let census = self.census(claims).await?;
         let mut instances: BTreeMap<_, _> =
             census.listed.iter().filter_map(|it| Some((it.instance_id()?, reduce(it)?))).collect();
+        let kept = self.not_established(&census, claims).await;
+        kept.iter().for_each(|(id, _)| _ = instances.remove(id.as_str()));
+        self.ownership.report_kept(&kept);
         let unreadable = |claim: &&Arc<Claim>| {
             instance_of(claim).is_some_and(|id| {
                 !instances.contains_key(id) && census.listed.iter().any(|it| it.instance_id() == Some(id))

@@ -19,6 +19,7 @@ impl Instances {
             Presence::Forgotten => {
                 // In case the empty replies were wrong. Only a claim vouches for an instance whose tags are not known.
                 if claim.is_some()
+                    && self.ownership.check_termination(id, None, claim).await.is_ok()
                     && let Some(Err(error)) = self.terminations.ask(id).await
                     && error.is_passing()
                 {
@@ -38,6 +39,9 @@ impl Instances {
         let tag = |key: &str| tags::value(listed.tags(), key);
         if tag(&tags::cluster_key(&self.cluster)) != Some("owned") || tag(keys::NODE_POOL).is_none() {
             return Ok(Outcome::Refused(format!("{id} is not tagged as a node of cluster {}", self.cluster).into()));
+        }
+        if let Err(reason) = self.ownership.check_termination(id, Some(&*listed), claim).await {
+            return Ok(Outcome::Refused(format!("{id} is kept, since it may be another cluster's: {reason}").into()));
         }
         self.terminations.ask(id).await.transpose()?;
         Ok(Outcome::Done)

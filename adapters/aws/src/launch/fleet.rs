@@ -6,6 +6,7 @@ use aws_sdk_ec2::operation::create_fleet::builders::CreateFleetFluentBuilder;
 use aws_sdk_ec2::types::*;
 use tenon_model::{CapacityType, Name, OfferingKey, ReservationKind};
 
+use super::Template;
 use crate::api::Api;
 use crate::tags::{self, Tags};
 
@@ -31,6 +32,7 @@ pub(super) fn is_lack_of_capacity(code: &str) -> bool {
 /// One type in one zone.
 #[derive(Clone)]
 pub(crate) struct Pool {
+    /// The launch template's id.
     pub template: String,
     pub image: Name,
     pub instance_type: Name,
@@ -63,9 +65,9 @@ impl Fleet {
         }
         let mut overrides: Vec<_> = overrides.into_iter().collect();
         overrides.sort_by_key(|(_, entries)| entries.first().map(|(rank, _)| *rank));
-        let config = |(name, entries): (&String, Vec<(u32, _)>)| {
+        let config = |(id, entries): (&String, Vec<(u32, _)>)| {
             let template =
-                FleetLaunchTemplateSpecificationRequest::builder().launch_template_name(name).version("$Latest");
+                FleetLaunchTemplateSpecificationRequest::builder().launch_template_id(id).version(Template::VERSION);
             let config = FleetLaunchTemplateConfigRequest::builder().launch_template_specification(template.build());
             config.set_overrides(Some(entries.into_iter().map(|(_, entry)| entry).collect())).build()
         };

@@ -11,7 +11,7 @@ mod room;
 mod template;
 mod templates;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -146,16 +146,19 @@ impl Core {
         let needs = needs(&chosen);
         let hold = self.room.hold(needs.clone());
 
-        let (mut templates, mut pools, mut tags) = (BTreeMap::new(), Vec::new(), tags::Tags::new());
+        let variants: BTreeSet<_> = chosen.iter().map(|it| &it.variant).collect();
+        let template =
+            |variant: &&Variant| Template::new(&self.config, &class, variant, &launch.labels, &launch.taints);
+        let templates: Result<Vec<_>, _> = variants.iter().map(template).collect();
+        let templates = templates.map_err(|fault| refused(fault.message))?;
+        let creations: Vec<_> = templates.iter().map(|template| self.templates.ensure(template)).collect();
+        let ids = futures::future::try_join_all(creations).await.map_err(|error| refused(error.to_string()))?;
+        let ids: BTreeMap<_, _> = variants.into_iter().zip(ids).collect();
+
+        let mut pools = Vec::new();
         for Candidate { variant, option, subnet, .. } in &chosen {
-            if !templates.contains_key(variant) {
-                let template = Template::new(&self.config, &class, variant, &launch.labels, &launch.taints);
-                let template = template.map_err(|fault| refused(fault.message))?;
-                tags.clone_from(&template.tags);
-                templates.insert(variant, template);
-            }
             pools.push(Pool {
-                template: templates[variant].name.clone(),
+                template: ids[variant].clone(),
                 image: variant.image.clone(),
                 instance_type: option.offering.instance_type.clone(),
                 zone: option.offering.zone.clone(),
@@ -163,15 +166,11 @@ impl Core {
                 reservation: variant.reservation.clone(),
             });
         }
-        let creations: Vec<_> = templates.values().map(|template| self.templates.ensure(&self.api, template)).collect();
-        futures::future::try_join_all(creations).await.map_err(|error| refused(error.to_string()))?;
-
-        tags.insert(tags::CLAIM.into(), launch.claim.name.name.to_string());
-        tags.insert(tags::CLAIM_UID.into(), launch.claim.uid.to_string());
+        let tags = templates.first().map(|template| template.tags.clone()).unwrap_or_default();
         let fleet = Fleet {
             capacity_type: chosen.first().map(|it| it.variant.capacity_type).unwrap_or_default(),
             pools,
-            tags,
+            tags: tags::of_instance(tags, &launch.claim),
             context: given(&class.spec.context).filter(|_| !launch.terms.relaxed).map(str::to_owned),
             repriced: launch.terms.repriced,
         };

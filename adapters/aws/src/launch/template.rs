@@ -1,4 +1,4 @@
-//! The content of a launch template. Its name is a hash of that, so a template never changes.
+//! The content of a launch template. A template never changes.
 
 use aws_sdk_ec2::types::builders::LaunchTemplateInstanceNetworkInterfaceSpecificationRequestBuilder as InterfaceBuilder;
 use aws_sdk_ec2::types::*;
@@ -23,6 +23,7 @@ pub(crate) struct Variant {
 }
 
 pub(crate) struct Template {
+    /// With a hash of the content. EC2's name for it adds a random part.
     pub name: String,
     pub data: RequestLaunchTemplateData,
     /// Those of the template, and of all that is launched from it.
@@ -31,6 +32,8 @@ pub(crate) struct Template {
 
 impl Template {
     pub const PREFIX: &str = "karpenter.k8s.aws/";
+    /// Any later version is somebody else's.
+    pub const VERSION: &str = "1";
 
     pub fn new(
         config: &Config,
@@ -59,6 +62,7 @@ impl Template {
 
         let mut tags = tags::of_class(&config.cluster_name, &class.class.meta.name, &spec.tags);
         tags.insert(keys::NODE_POOL.into(), labels.get(keys::NODE_POOL).map(Name::to_string).unwrap_or_default());
+        tags.insert(tags::CLUSTER_UID.into(), class.cluster.uid.clone());
         let tagged = |resource| {
             let specification = LaunchTemplateTagSpecificationRequest::builder().resource_type(resource);
             specification.set_tags(Some(tags::for_ec2(&tags))).build()

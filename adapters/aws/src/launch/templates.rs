@@ -1,107 +1,164 @@
 //! The launch templates that exist in EC2. A region holds only 5,000, so idle ones are deleted.
+//!
+//! Karpenter's IAM policy does not allow reading a template's content, and anyone can copy a name and tags. So a launch
+//! uses only a template that this process created, by its id and at its first version.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use aws_sdk_ec2::types::ResourceType;
 use tenon_model::keys;
-use tokio::sync::OnceCell;
 
 use super::Template;
-use crate::api::{Action, Api, AwsError, filter};
+use crate::api::{Action, Api, AwsError, Cause, filter};
+use crate::config::Config;
+use crate::ownership::Ownership;
 use crate::{lock, tags};
 
 /// Longer than a launch can wait for its turn.
 const IDLE: Duration = Duration::from_secs(15 * 60);
 
-struct Entry {
-    created: Arc<OnceCell<()>>,
-    used: Instant,
+#[derive(Clone)]
+struct Created {
+    id: String,
+    name: String,
+    time: Instant,
 }
 
-impl Default for Entry {
+struct Usage {
+    last: Instant,
+    /// EC2 has denied knowing it.
+    missed: bool,
+}
+
+impl Default for Usage {
     fn default() -> Self {
-        Self { created: Arc::default(), used: Instant::now() }
+        Self { last: Instant::now(), missed: false }
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Templates(Mutex<BTreeMap<String, Entry>>);
+type Slot = Arc<tokio::sync::Mutex<Option<Created>>>;
+
+pub(crate) struct Templates {
+    api: Arc<Api>,
+    cluster: String,
+    ownership: Arc<Ownership>,
+    consistency_window: Duration,
+    /// By [`Template::name`].
+    created: Mutex<BTreeMap<String, Slot>>,
+    /// By id, with those that an earlier leader left.
+    usage: Mutex<BTreeMap<String, Usage>>,
+}
 
 impl Templates {
-    /// Launches that need the same template share one call.
-    pub async fn ensure(&self, api: &Api, template: &Template) -> Result<(), AwsError> {
-        let created = {
-            let mut entries = lock(&self.0);
-            let entry = entries.entry(template.name.clone()).or_default();
-            entry.used = Instant::now();
-            entry.created.clone()
-        };
-        let create = || async {
-            let request = api.ec2.create_launch_template().launch_template_name(&template.name);
-            let request = request
-                .launch_template_data(template.data.clone())
-                .tag_specifications(tags::on(ResourceType::LaunchTemplate, &template.tags));
-            match api.call(Action::CreateLaunchTemplate, || request.clone().send()).await {
-                Err(error) if error.code != "InvalidLaunchTemplateName.AlreadyExistsException" => Err(error),
-                _ => Ok(()),
+    pub fn new(api: Arc<Api>, config: &Config, ownership: Arc<Ownership>) -> Self {
+        let (cluster, consistency_window) = (config.cluster_name.clone(), config.consistency_window);
+        Self { api, cluster, ownership, consistency_window, created: Mutex::default(), usage: Mutex::default() }
+    }
+
+    /// Gives the id. Launches that need the same template share one call.
+    pub async fn ensure(&self, template: &Template) -> Result<String, AwsError> {
+        let slot = lock(&self.created).entry(template.name.clone()).or_default().clone();
+        let mut slot = slot.lock().await;
+        let known = slot.clone().and_then(|created| Some((self.touch(&created.id)?, created)));
+        let created = match known {
+            Some((false, created)) => return Ok(created.id),
+            // A new template may be unknown for a while. If its name is still taken, that is all that is wrong.
+            Some((true, created)) if created.time.elapsed() < self.consistency_window => {
+                match self.create(template, created.name.clone()).await {
+                    Err(error) if error.code == "InvalidLaunchTemplateName.AlreadyExistsException" => created,
+                    other => other?,
+                }
             }
+            _ => self.create(template, format!("{}-{:x}", template.name, RandomState::new().hash_one(()))).await?,
         };
-        created.get_or_try_init(create).await.map(drop)
+        lock(&self.usage).insert(created.id.clone(), Usage::default());
+        Ok(slot.insert(created).id.clone())
+    }
+
+    /// Notes a use, and gives whether EC2 has missed it. `None` once it is deleted.
+    fn touch(&self, id: &str) -> Option<bool> {
+        let mut usage = lock(&self.usage);
+        let usage = usage.get_mut(id)?;
+        usage.last = Instant::now();
+        Some(usage.missed)
+    }
+
+    async fn create(&self, template: &Template, name: String) -> Result<Created, AwsError> {
+        let request = self.api.ec2.create_launch_template().launch_template_name(&name);
+        let request = request
+            .launch_template_data(template.data.clone())
+            .tag_specifications(tags::on(ResourceType::LaunchTemplate, &template.tags));
+        let reply = self.api.call(Action::CreateLaunchTemplate, || request.clone().send()).await?;
+        let id = reply.launch_template.and_then(|it| it.launch_template_id);
+        let id =
+            id.ok_or_else(|| AwsError::new(Action::CreateLaunchTemplate, Cause::Unknown, "the reply has no id"))?;
+        Ok(Created { id, name, time: Instant::now() })
     }
 
     /// EC2 does not know it, so the next launch creates it again.
-    pub fn doubt(&self, name: &str) {
-        lock(&self.0).insert(name.to_owned(), Entry::default());
+    pub fn doubt(&self, id: &str) {
+        lock(&self.usage).entry(id.to_owned()).or_default().missed = true;
     }
 
-    /// Takes over the templates that an earlier leader left, so that they expire too.
-    pub async fn adopt(&self, api: &Api, cluster: &str) -> Result<(), AwsError> {
-        for name in list(api, cluster, None).await? {
-            lock(&self.0).entry(name).or_default();
+    /// Takes over the templates that an earlier leader left, only so that they expire too.
+    pub async fn adopt(&self) -> Result<(), AwsError> {
+        for id in self.list(None).await? {
+            lock(&self.usage).entry(id).or_default();
         }
         Ok(())
     }
 
-    pub async fn delete_idle(&self, api: &Api) -> Result<(), AwsError> {
-        self.delete_unused_for(api, IDLE).await
+    pub async fn delete_idle(&self) -> Result<(), AwsError> {
+        self.delete_unused_for(IDLE).await
     }
 
-    pub async fn delete_unused_for(&self, api: &Api, idle: Duration) -> Result<(), AwsError> {
-        let names: Vec<_> =
-            lock(&self.0).extract_if(.., |_, it| it.used.elapsed() >= idle).map(|(name, _)| name).collect();
-        self.delete(api, names).await
+    pub async fn delete_unused_for(&self, idle: Duration) -> Result<(), AwsError> {
+        let ids = lock(&self.usage).extract_if(.., |_, it| it.last.elapsed() >= idle).map(|(id, _)| id).collect();
+        self.delete(ids).await
     }
 
-    pub async fn delete_those_of(&self, api: &Api, cluster: &str, class: &str) -> Result<(), AwsError> {
-        let names = list(api, cluster, Some(class)).await?;
-        lock(&self.0).retain(|name, _| !names.contains(name));
-        self.delete(api, names).await
+    pub async fn delete_those_of(&self, class: &str) -> Result<(), AwsError> {
+        let ids = self.list(Some(class)).await?;
+        lock(&self.usage).retain(|id, _| !ids.contains(id));
+        self.delete(ids).await
     }
 
-    async fn delete(&self, api: &Api, names: Vec<String>) -> Result<(), AwsError> {
+    async fn delete(&self, ids: Vec<String>) -> Result<(), AwsError> {
+        let is_obsolete = |created: &Option<Created>| created.as_ref().is_none_or(|it| ids.contains(&it.id));
+        lock(&self.created).retain(|_, slot| Arc::get_mut(slot).is_none_or(|unused| !is_obsolete(unused.get_mut())));
         let mut result = Ok(());
-        for name in names {
-            let request = api.ec2.delete_launch_template().launch_template_name(&name);
-            if let Err(error) = api.call(Action::DeleteLaunchTemplate, || request.clone().send()).await
+        for id in &ids {
+            let request = self.api.ec2.delete_launch_template().launch_template_id(id);
+            if let Err(error) = self.api.call(Action::DeleteLaunchTemplate, || request.clone().send()).await
                 && !error.code.contains("NotFound")
             {
-                self.doubt(&name);
+                self.doubt(id);
                 result = Err(error);
             }
         }
         result
     }
-}
 
-async fn list(api: &Api, cluster: &str, class: Option<&str>) -> Result<Vec<String>, AwsError> {
-    let request = api.ec2.describe_launch_templates().max_results(200);
-    let request = request.filters(filter(&format!("tag:{}", tags::CLUSTER_NAME), [cluster]));
-    let send = |token| request.clone().set_next_token(token).send();
-    let listed =
-        api.pages(Action::DescribeLaunchTemplates, send, |page| (page.launch_templates, page.next_token)).await?;
-    let of_class = |tags: &[_]| class.is_none_or(|class| tags::value(tags, keys::NODE_CLASS) == Some(class));
-    let own = listed.into_iter().filter(|it| tags::is_owned(it.tags(), cluster) && of_class(it.tags()));
-    Ok(own.filter_map(|it| it.launch_template_name).filter(|name| name.starts_with(Template::PREFIX)).collect())
+    /// The ids of this cluster's templates.
+    async fn list(&self, class: Option<&str>) -> Result<Vec<String>, AwsError> {
+        let request = self.api.ec2.describe_launch_templates().max_results(200);
+        let request = request.filters(filter(&format!("tag:{}", tags::CLUSTER_NAME), [&self.cluster]));
+        let send = |token| request.clone().set_next_token(token).send();
+        let listed =
+            self.api.pages(Action::DescribeLaunchTemplates, send, |page| (page.launch_templates, page.next_token));
+        let mut ids = Vec::new();
+        for template in listed.await? {
+            if tags::is_owned(template.tags(), &self.cluster)
+                && class.is_none_or(|class| tags::value(template.tags(), keys::NODE_CLASS) == Some(class))
+                && template.launch_template_name().is_some_and(|name| name.starts_with(Template::PREFIX))
+                && self.ownership.check_tags(template.tags()).await.is_ok()
+            {
+                ids.extend(template.launch_template_id);
+            }
+        }
+        Ok(ids)
+    }
 }

@@ -33,7 +33,9 @@ pub struct Account {
     pub lagging: bool,
     /// The role of each, by name.
     pub profiles: BTreeMap<String, Option<String>>,
+    /// The request that created each, by id.
     pub templates: BTreeMap<String, Call>,
+    templates_created: usize,
     pub queue: VecDeque<String>,
     /// The request and the reply, by client token.
     fleets: BTreeMap<String, (Call, String)>,
@@ -107,7 +109,7 @@ impl Account {
         }
         let each_offering = || TYPES.into_iter().flat_map(|it| ZONES.map(|zone| (it.0, zone, it.3)));
         let content = match &*call.action {
-            "eks:DescribeCluster" => return eks_cluster(),
+            "eks:DescribeCluster" => return eks_cluster("certificate"),
             "pricing:GetProducts" => return call.error(400, "AccessDeniedException"),
             "ssm:GetParameter" => {
                 let name = call.json["Name"].as_str().unwrap();
@@ -156,18 +158,23 @@ impl Account {
                 set("imagesSet", ids.map(|id| fields(&[("imageId", id), ("name", id), ("architecture", "x86_64")])))
             }
             "ec2:CreateLaunchTemplate" => {
-                match self.templates.insert(call.get("LaunchTemplateName").into(), call.clone()) {
-                    Some(_) => return call.error(400, "InvalidLaunchTemplateName.AlreadyExistsException"),
-                    None => String::new(),
+                if self.templates.values().any(|it| it.get("LaunchTemplateName") == call.get("LaunchTemplateName")) {
+                    return call.error(400, "InvalidLaunchTemplateName.AlreadyExistsException");
                 }
+                self.templates_created += 1;
+                let id = format!("lt-{}", self.templates_created);
+                self.templates.insert(id.clone(), call.clone());
+                fields(&[("launchTemplate", &fields(&[("launchTemplateId", &id)]))])
             }
             "ec2:DescribeLaunchTemplates" => {
-                let template =
-                    |(name, call): (&String, &Call)| fields(&[("launchTemplateName", name)]) + &tag_set(&call.tags());
+                let template = |(id, call): (&String, &Call)| {
+                    fields(&[("launchTemplateId", id), ("launchTemplateName", call.get("LaunchTemplateName"))])
+                        + &tag_set(&call.tags())
+                };
                 set("launchTemplates", self.templates.iter().map(template))
             }
             "ec2:DeleteLaunchTemplate" => {
-                self.templates.remove(call.get("LaunchTemplateName")).map(|_| String::new()).unwrap()
+                self.templates.remove(call.get("LaunchTemplateId")).map(|_| String::new()).unwrap()
             }
             "ec2:CreateFleet" => return self.create_fleet(call),
             "ec2:DescribeInstances" => return self.describe_instances(call),
@@ -188,8 +195,8 @@ impl Account {
             Some(_) => return call.error(400, "IdempotentParameterMismatch"),
             None => {}
         }
-        if call.all("", ".LaunchTemplateName").iter().any(|name| !self.templates.contains_key(*name)) {
-            return call.error(400, "InvalidLaunchTemplateName.NotFoundException");
+        if call.all("", ".LaunchTemplateId").iter().any(|id| !self.templates.contains_key(*id)) {
+            return call.error(400, "InvalidLaunchTemplateId.NotFound");
         }
         let pools = overrides(call);
         if std::collections::BTreeSet::from_iter(&pools).len() < pools.len() {

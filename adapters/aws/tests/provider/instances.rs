@@ -8,14 +8,14 @@ use tenon_actors::message::{CloudEffect, Instance, Outcome};
 use crate::account::Machine;
 use crate::rig::{Rig, id_of, isolated, wait_until};
 
-async fn listed(rig: &Rig) -> Vec<String> {
+pub async fn listed(rig: &Rig) -> Vec<String> {
     match rig.perform(CloudEffect::ListInstances).await {
         Outcome::Instances(instances) => instances.iter().map(id_of).collect(),
         other => panic!("{other:?}"),
     }
 }
 
-async fn terminate(rig: &Rig, instance: &Instance) -> Outcome {
+pub async fn terminate(rig: &Rig, instance: &Instance) -> Outcome {
     rig.perform(CloudEffect::Terminate { provider_id: instance.provider_id.clone() }).await
 }
 

@@ -60,6 +60,7 @@ fn a_launch_carries_its_token_its_tags_and_the_class() {
             "karpenter.sh/nodepool": "general",
             "kubernetes.io/cluster/test": "owned",
             "team": "a",
+            "tenon.sh/cluster-uid": "cluster-uid",
             "tenon.sh/nodeclaim-uid": "web-uid",
         });
         assert_eq!(json!(fleet.tags()), tags);
@@ -171,6 +172,52 @@ fn a_template_that_somebody_deleted_is_made_again() {
         assert!(matches!(rig.send(&launch).await, Outcome::Refused(_)));
         launch.attempt = 2;
         rig.launched(&launch).await;
+    });
+}
+
+#[test]
+fn a_template_that_this_provider_did_not_create_is_never_launched_from() {
+    isolated(async |mut rig| {
+        rig.config.consistency_window = Duration::ZERO;
+        rig.start().await;
+        rig.add_node("first").await;
+        // Somebody replaces each template by one with the same name and tags.
+        let originals = std::mem::take(&mut rig.account().templates);
+        rig.account().templates = originals.into_iter().map(|(id, call)| (format!("{id}-copy"), call)).collect();
+        assert!(matches!(rig.send(&rig.launch_for("second", OnDemand)).await, Outcome::Refused(_)));
+        rig.add_node("third").await;
+        rig.start().await;
+        rig.add_node("fourth").await;
+        for fleet in rig.server.calls(FLEET) {
+            let ids = fleet.all("LaunchTemplateConfigs", ".LaunchTemplateId");
+            assert!(!ids.is_empty() && ids.iter().all(|id| !id.ends_with("-copy")), "{ids:?}");
+            assert_eq!(fleet.all("LaunchTemplateConfigs", ".Version"), vec!["1"; ids.len()]);
+        }
+    });
+}
+
+#[test]
+fn a_new_template_that_ec2_does_not_know_yet_is_waited_for() {
+    isolated(async |mut rig| {
+        rig.start().await;
+        rig.script(|call, _| {
+            (call.get("ClientToken") == "first-uid-1").then(|| call.error(400, "InvalidLaunchTemplateId.NotFound"))
+        });
+        assert!(matches!(rig.send(&rig.launch_for("first", OnDemand)).await, Outcome::Refused(_)));
+        let templates = rig.account().templates.len();
+        rig.add_node("second").await;
+        assert_eq!(rig.account().templates.len(), templates);
+    });
+}
+
+#[test]
+fn a_class_with_as_many_tags_as_fit_leaves_room_for_the_name() {
+    isolated(async |mut rig| {
+        let tags: serde_json::Map<_, _> = (0..43).map(|index| (format!("tag-{index}"), "x".into())).collect();
+        rig.change_spec(json!({"tags": tags}));
+        rig.start().await;
+        rig.add_node("web").await;
+        assert_eq!(rig.account().machines[0].tags.len(), 49);
     });
 }
 

@@ -13,4 +13,5 @@ mod classes;
 mod instances;
 mod interruptions;
 mod launching;
+mod ownership;
 mod user_data;

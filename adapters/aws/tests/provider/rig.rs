@@ -12,7 +12,7 @@ use futures::future::{BoxFuture, ready};
 use serde_json::{Value, json};
 use tenon_actors::message::*;
 use tenon_actors::ports::Cloud;
-use tenon_aws::{ClassObject, Cluster, Config, Mirror, Provider};
+use tenon_aws::{ApiServer, ClassObject, Cluster, Config, Mirror, Provider};
 use tenon_model::{
     CapacityType, Catalog, Claim, Conditions, Kind, LaunchOption, Meta, Name, Object, ObjectName, Pool, Taint, keys,
 };
@@ -64,6 +64,10 @@ pub struct Objects {
     pub pools: watch::Sender<Option<BTreeMap<Name, Arc<Pool>>>>,
     /// Every status that was written.
     pub statuses: Mutex<Vec<Value>>,
+    /// At first it is the one that EKS describes.
+    pub api_server: Mutex<ApiServer>,
+    /// The provider id of each Node, by name.
+    pub nodes: Mutex<BTreeMap<String, String>>,
 }
 
 impl Objects {
@@ -114,6 +118,18 @@ impl Cluster for Objects {
         ready(Ok(())).boxed()
     }
 
+    fn api_server(&self) -> ApiServer {
+        self.api_server.lock().unwrap().clone()
+    }
+
+    fn uid(&self) -> BoxFuture<'_, Result<String, String>> {
+        ready(Ok("cluster-uid".to_owned())).boxed()
+    }
+
+    fn provider_id_of(&self, node: &str) -> BoxFuture<'_, Result<Option<String>, String>> {
+        ready(Ok(self.nodes.lock().unwrap().get(node).cloned())).boxed()
+    }
+
     fn version(&self) -> BoxFuture<'_, Result<String, String>> {
         ready(Ok("1.35".to_owned())).boxed()
     }
@@ -152,7 +168,9 @@ impl Rig {
         });
         let (classes, claims) = (watch::Sender::new(None), watch::Sender::new(Some(BTreeMap::new())));
         let pools = watch::Sender::new(Some(BTreeMap::new()));
-        let objects = Arc::new(Objects { classes, claims, pools, statuses: Mutex::default() });
+        let api_server = Mutex::new(ApiServer { url: "https://API.cluster.test:443/".into(), certificates: vec![] });
+        let (statuses, nodes) = Default::default();
+        let objects = Arc::new(Objects { classes, claims, pools, statuses, api_server, nodes });
         let terms = json!([{"tags": {"cluster": "test"}}]);
         let spec = json!({
             "role": "path/node",
@@ -291,7 +309,7 @@ impl Rig {
     /// The request that created the first template of the latest fleet.
     pub fn last_template(&self) -> Call {
         let fleet = self.server.calls("ec2:CreateFleet").pop().unwrap();
-        self.account().templates[fleet.all("", ".LaunchTemplateName")[0]].clone()
+        self.account().templates[fleet.all("", ".LaunchTemplateId")[0]].clone()
     }
 }
 

@@ -44,17 +44,29 @@ pub struct Api {
     fence: Fence,
     pace: Option<Arc<Pace>>,
     meter: Option<Arc<Meter>>,
+    /// The API server's address, and the certificates that it is trusted by, in DER.
+    pub(super) server: Arc<(String, Vec<Vec<u8>>)>,
 }
 
 impl Api {
     /// With no file it uses `KUBECONFIG`, `~/.kube/config` or the pod's service account. Sends nothing yet.
     pub async fn connect(kubeconfig: Option<&Path>) -> Result<Self, ConnectError> {
-        connect::client(kubeconfig).await.map(Self::over)
+        let (client, config) = connect::client(kubeconfig).await?;
+        let server = Arc::new((config.cluster_url.to_string(), config.root_cert.unwrap_or_default()));
+        Ok(Self { server, ..Self::over(client) })
     }
 
     pub(super) fn over(client: Client) -> Self {
         let (calls, throttled_retries) = (Arc::new(Semaphore::new(32)), MAX_THROTTLED_RETRIES);
-        Self { client, throttled_retries, calls, fence: Fence::default(), pace: None, meter: None }
+        Self {
+            client,
+            throttled_retries,
+            calls,
+            fence: Fence::default(),
+            pace: None,
+            meter: None,
+            server: Arc::default(),
+        }
     }
 
     /// A throttled call waits as long as the server asks, and then fails. This is for a caller who must decide again

@@ -26,14 +26,14 @@ pub enum ConnectError {
     NoCluster(String),
 }
 
-pub(super) async fn client(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> {
+pub(super) async fn client(kubeconfig: Option<&Path>) -> Result<(Client, Config), ConnectError> {
     build(kubeconfig).await.map_err(|error| match kubeconfig {
         Some(path) => ConnectError::Kubeconfig { path: path.into(), reason: with_root_cause(&*error) },
         None => ConnectError::NoCluster(with_root_cause(&*error)),
     })
 }
 
-async fn build(kubeconfig: Option<&Path>) -> Result<Client, BoxError> {
+async fn build(kubeconfig: Option<&Path>) -> Result<(Client, Config), BoxError> {
     let (mut config, file) = match kubeconfig {
         Some(path) => {
             let file = Kubeconfig::read_from(path)?;
@@ -48,14 +48,14 @@ async fn build(kubeconfig: Option<&Path>) -> Result<Client, BoxError> {
 
     // kube's own support for proxies differs from kubectl's: it refuses a NO_PROXY with a spare comma, lets a domain
     // in it cover no subdomain, and sends loopback through the proxy.
-    let Some(url) = config.proxy_url.take() else { return Ok(Client::try_from(config)?) };
+    let Some(url) = config.proxy_url.take() else { return Ok((Client::try_from(config.clone())?, config)) };
     let no_proxy = ["NO_PROXY", "no_proxy"].iter().find_map(|it| std::env::var(it).ok().filter(|it| !it.is_empty()));
     let from_environment = !file.as_ref().is_some_and(names_a_proxy);
     if from_environment && is_exempt(&config.cluster_url, &no_proxy.unwrap_or_default()) {
-        return Ok(Client::try_from(config)?);
+        return Ok((Client::try_from(config.clone())?, config));
     }
     let proxy = Matcher::builder().all(url.to_string()).build().intercept(&config.cluster_url);
-    through(&proxy.ok_or("the proxy must be an http, https or socks5 URL")?, &config)
+    Ok((through(&proxy.ok_or("the proxy must be an http, https or socks5 URL")?, &config)?, config))
 }
 
 /// Whether the current cluster has a `proxy-url`, which holds whatever the environment says.

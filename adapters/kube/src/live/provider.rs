@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use kube::api::ListParams;
 use serde_json::Value;
 use tenon_model::{Conditions, Kind, Meta, Name, Object, ObjectName};
 use tokio::sync::watch;
@@ -92,6 +93,27 @@ impl ProviderApi {
 
     async fn class(&self, class: &Meta) -> Result<Value, ApiError> {
         self.api.get_exactly(CLASSES, &ObjectName::cluster(class.name.clone()), &class.uid).await
+    }
+
+    /// The API server's address, and the certificates that it is trusted by, in DER.
+    pub fn server(&self) -> (String, Vec<Vec<u8>>) {
+        (*self.api.server).clone()
+    }
+
+    /// The UID of the namespace `kube-system`, which lasts as long as the cluster. The chart allows only a list.
+    pub async fn cluster_uid(&self) -> Result<String, ApiError> {
+        let by_name = ListParams::default().fields("metadata.name=kube-system");
+        let found = self.api.list(Resource::Of(Kind::Namespace), "", &by_name).await?;
+        found.first().and_then(|it| it["metadata"]["uid"].as_str()).map(str::to_owned).ok_or(ApiError::NotFound)
+    }
+
+    /// `None` where there is no such Node.
+    pub async fn provider_id_of(&self, node: &str) -> Result<Option<String>, ApiError> {
+        match self.api.get(Resource::Of(Kind::Node), &ObjectName::cluster(node)).await {
+            Ok(node) => Ok(node["spec"]["providerID"].as_str().map(str::to_owned)),
+            Err(ApiError::NotFound) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// Such as `1.34`.

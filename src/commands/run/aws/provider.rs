@@ -9,7 +9,7 @@ use futures::{FutureExt, TryFutureExt};
 use serde_json::Value;
 use tenon_actors::message::Fact;
 use tenon_actors::ports::Cloud;
-use tenon_aws::{ClassObject, Cluster, Config, Mirror, Provider, Sizing};
+use tenon_aws::{ApiServer, ClassObject, Cluster, Config, Mirror, Provider, Sizing};
 use tenon_kube::live::{Api, ProviderApi};
 use tenon_model::{Catalog, Claim, Conditions, Kind, Meta, Object, Pool, Settings};
 use tokio::sync::mpsc;
@@ -127,6 +127,19 @@ impl Cluster for KubeSide {
             .set_class_finalizer(class, present)
             .map_err(|error| format!("cannot write its finalizer: {error}"))
             .boxed()
+    }
+
+    fn api_server(&self) -> ApiServer {
+        let (url, certificates) = self.api.server();
+        ApiServer { url, certificates }
+    }
+
+    fn uid(&self) -> BoxFuture<'_, Result<String, String>> {
+        self.api.cluster_uid().map_err(|error| format!("cannot read the namespace kube-system: {error}")).boxed()
+    }
+
+    fn provider_id_of<'a>(&'a self, node: &'a str) -> BoxFuture<'a, Result<Option<String>, String>> {
+        self.api.provider_id_of(node).map_err(move |error| format!("cannot read the Node {node}: {error}")).boxed()
     }
 
     fn version(&self) -> BoxFuture<'_, Result<String, String>> {
