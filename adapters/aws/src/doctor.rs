@@ -143,7 +143,8 @@ async fn permissions(core: &Core) -> Vec<Check> {
         allowed(Action::DescribeInstances, census.as_ref().map(drop).map_err(AwsError::clone)),
     ];
     if !core.config.isolated_vpc {
-        checks.push(allowed(Action::ListInstanceProfiles, core.list_profiles(None).await.map(drop)));
+        let listed = core.list_profiles(None).await.map(|_| "allowed");
+        checks.push(check(Action::ListInstanceProfiles.name(), listed.map_err(minor)));
     }
     // The policy allows these by an instance's tags, so they can be tried only on a real one.
     if let Some(id) = census.iter().flat_map(|census| &census.listed).find_map(|it| it.instance_id()) {

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use crate::api::{Api, AwsError, NoRegion};
 use crate::catalog::{Market, Publisher};
-use crate::class::{Classes, Parameters};
+use crate::class::{CheckedProfiles, Classes, Parameters};
 use crate::cluster::{Cluster, snapshot};
 use crate::config::Config;
 use crate::instances::{Instances, instance_id, instance_of};
@@ -28,7 +28,8 @@ pub(crate) struct Core {
     pub publisher: Publisher,
     pub classes: Classes,
     pub parameters: Parameters,
-    pub room: Room,
+    pub profiles: CheckedProfiles,
+    pub room: Arc<Room>,
     pub templates: Templates,
     pub doubts: Doubts,
     pub instances: Instances,
@@ -38,13 +39,15 @@ impl Core {
     pub async fn connect(config: Config, cluster: Arc<dyn Cluster>, builtin: Catalog) -> Result<Self, NoRegion> {
         let api = Arc::new(Api::connect(None, config.dry_run).await?);
         let ownership = Arc::new(Ownership::new(api.clone(), cluster.clone(), &config));
+        let room = Arc::new(Room::new(&config));
         Ok(Self {
             market: Market::new(api.clone(), builtin, config.sizing),
-            instances: Instances::new(&api, &config, ownership.clone()),
+            instances: Instances::new(&api, &config, ownership.clone(), room.clone()),
             publisher: Publisher::default(),
             classes: Classes::default(),
             parameters: Parameters::default(),
-            room: Room::default(),
+            profiles: CheckedProfiles::default(),
+            room,
             templates: Templates::new(api.clone(), &config, ownership.clone()),
             doubts: Doubts::default(),
             config,

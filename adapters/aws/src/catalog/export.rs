@@ -22,7 +22,7 @@ pub enum ExportError {
     Aws(AwsError),
 }
 
-/// Reads a region once. `builtin` stands in for the Price List API, but not for spot prices.
+/// Reads a region once. `builtin` stands in for the Price List API.
 pub async fn export(region: Option<&str>, builtin: Catalog) -> Result<Export, ExportError> {
     let market = Market::new(Arc::new(Api::connect(region, true).await?), builtin, Sizing::default());
     futures::try_join!(market.read_types(), market.read_spot_prices()).map_err(ExportError::Aws)?;
@@ -30,6 +30,8 @@ pub async fn export(region: Option<&str>, builtin: Catalog) -> Result<Export, Ex
         true => market.read_on_demand_prices().await.err().map(|error| error.to_string()),
         false => Some("this region has no Price List API".to_owned()),
     };
-    let fallback = |cause| format!("on-demand prices are those of the built-in us-east-1 table: {cause}");
-    Ok(Export { catalog: market.catalog(), warnings: failure.map(fallback).into_iter().collect() })
+    let catalog = market.catalog();
+    let prices = if catalog.synthetic_spot { "on-demand and spot prices" } else { "on-demand prices" };
+    let fallback = |cause| format!("{prices} are those of the built-in us-east-1 table: {cause}");
+    Ok(Export { catalog, warnings: failure.map(fallback).into_iter().collect() })
 }

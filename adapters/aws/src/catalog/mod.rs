@@ -96,7 +96,18 @@ impl Market {
 
     /// Whether this region has a Price List API.
     pub fn has_price_list(&self) -> bool {
-        !self.api.region.starts_with("us-gov-") && !self.api.region.contains("-iso")
+        self.is_in_builtin_partition() || self.api.region.starts_with("cn-")
+    }
+
+    /// Any other partition has prices of its own, and some have another currency.
+    fn is_in_builtin_partition(&self) -> bool {
+        let region = &self.api.region;
+        !["cn-", "us-gov-", "eusc-"].iter().any(|start| region.starts_with(start)) && !region.contains("-iso")
+    }
+
+    /// Whether the region's spot prices are set aside, since they cannot be compared with the built-in on-demand ones.
+    fn has_only_builtin_prices(&self, known: &Known) -> bool {
+        known.on_demand.is_empty() && !self.is_in_builtin_partition()
     }
 
     pub async fn read_on_demand_prices(&self) -> Result<(), AwsError> {
@@ -178,10 +189,12 @@ impl Market {
             ..record.instance_type.clone()
         };
         let on_demand = if known.on_demand.is_empty() { "the built-in table" } else { "the Price List API" };
+        let only_builtin = self.has_only_builtin_prices(&known);
+        let prices = if only_builtin { "all prices" } else { "on-demand prices" };
         Catalog {
             region: self.api.region.as_str().into(),
-            source: format!("EC2, with on-demand prices from {on_demand}").into(),
-            synthetic_spot: known.spot.is_empty(),
+            source: format!("EC2, with {prices} from {on_demand}").into(),
+            synthetic_spot: known.spot.is_empty() || only_builtin,
             zones: zones.into_iter().map(|zone| (zone.clone(), id(zone))).collect(),
             types: known.records.values().map(priced).collect(),
             cloud: None,
@@ -190,16 +203,21 @@ impl Market {
 
     fn offerings(&self, known: &Known, record: &Record) -> Vec<Offering> {
         let name = &record.instance_type.name;
-        let on_demand = known.on_demand.get(name).copied().or_else(|| {
-            let builtin = &self.builtin.instance_type(name)?.offerings;
-            builtin.iter().find(|it| it.capacity_type == CapacityType::OnDemand).map(|it| it.price)
-        });
+        let only_builtin = self.has_only_builtin_prices(known);
+        let builtin = |capacity_type: CapacityType| {
+            let listed = self.builtin.instance_type(name).filter(|_| only_builtin || self.is_in_builtin_partition())?;
+            listed.offerings.iter().find(|it| it.capacity_type == capacity_type).map(|it| it.price)
+        };
+        let on_demand = known.on_demand.get(name).copied().or_else(|| builtin(CapacityType::OnDemand));
         let sold = |class| record.info.supported_usage_classes().contains(&class);
         let mut offerings = Vec::new();
         for zone in known.offered.get(name).into_iter().flatten() {
-            // Until a spot price is known, on-demand is its ceiling.
-            let spot =
-                if known.spot.is_empty() { on_demand } else { known.spot.get(&(name.clone(), zone.clone())).copied() };
+            let spot = match known.spot.get(&(name.clone(), zone.clone())) {
+                // Until a spot price is known, on-demand is its ceiling.
+                None if known.spot.is_empty() => on_demand,
+                Some(_) if only_builtin => builtin(CapacityType::Spot).or(on_demand),
+                price => price.copied(),
+            };
             for (capacity_type, price) in [
                 (CapacityType::OnDemand, on_demand.filter(|_| sold(UsageClassType::OnDemand))),
                 (CapacityType::Spot, spot.filter(|_| sold(UsageClassType::Spot))),

@@ -11,12 +11,12 @@ use super::selectors::tag_filters;
 use super::spec::{Spec, given};
 use super::status::{Fault, Image, Rule};
 use crate::api::{Action, Api, AwsError, filter};
-use crate::{lock, now};
+use crate::{lock, now, timestamp};
 
 const PARAMETER_LIFETIME: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
-enum Variant {
+pub(super) enum Variant {
     /// An image that no alias describes, or Windows.
     Any,
     Standard,
@@ -24,12 +24,18 @@ enum Variant {
     Neuron,
 }
 
+#[derive(Clone)]
+pub(super) struct Parameter {
+    pub value: String,
+    pub modified: Timestamp,
+}
+
 /// The values of SSM parameters, shared by all classes.
 #[derive(Default)]
-pub(crate) struct Parameters(Mutex<BTreeMap<String, (Instant, String)>>);
+pub(crate) struct Parameters(Mutex<BTreeMap<String, (Instant, Parameter)>>);
 
 impl Parameters {
-    async fn get(&self, api: &Api, name: &str) -> Result<Option<String>, AwsError> {
+    pub(super) async fn get(&self, api: &Api, name: &str) -> Result<Option<Parameter>, AwsError> {
         lock(&self.0).retain(|_, (read, _)| read.elapsed() < PARAMETER_LIFETIME);
         let cached = lock(&self.0).get(name).map(|(_, value)| value.clone());
         if cached.is_some() {
@@ -38,29 +44,28 @@ impl Parameters {
         let request = api.ssm.get_parameter().name(name);
         let value = match api.call(Action::GetParameter, || request.clone().send()).await {
             Err(error) if error.code == "ParameterNotFound" => None,
-            other => other?.parameter.and_then(|parameter| parameter.value),
+            other => other?.parameter.and_then(|it| {
+                Some(Parameter { modified: it.last_modified_date().map_or_else(now, timestamp), value: it.value? })
+            }),
         };
         lock(&self.0).extend(value.clone().map(|value| (name.to_owned(), (Instant::now(), value))));
         Ok(value)
     }
 }
 
-/// Newest first.
-pub(super) async fn images(api: &Api, ssm: &Parameters, spec: &Spec, kubernetes: &str) -> Result<Vec<Image>, Fault> {
-    let mut by_id = BTreeMap::<String, Vec<Variant>>::new();
-    if let Some((family, version)) = spec.alias() {
-        for (path, variants) in alias_paths(family, version, kubernetes)? {
-            if let Some(id) = ssm.get(api, &format!("{path}/image_id")).await? {
-                by_id.entry(id).or_default().extend(variants);
-            }
-        }
-    }
+/// Newest first. `by_id` has the images of the class's alias.
+pub(super) async fn images(
+    api: &Api,
+    ssm: &Parameters,
+    spec: &Spec,
+    mut by_id: BTreeMap<String, Vec<Variant>>,
+) -> Result<Vec<Image>, Fault> {
     let mut found = Vec::new();
     for term in spec.ami_selector_terms.iter().filter(|term| given(&term.alias).is_none()) {
         if let Some(id) = given(&term.id) {
             by_id.insert(id.to_owned(), vec![Variant::Any]);
         } else if let Some(name) = given(&term.ssm_parameter) {
-            let id = ssm.get(api, name).await?.filter(|id| id.starts_with("ami-"));
+            let id = ssm.get(api, name).await?.map(|it| it.value).filter(|id| id.starts_with("ami-"));
             by_id.extend(id.map(|id| (id, vec![Variant::Any])));
         } else if given(&term.name).is_some() || !term.tags.is_empty() {
             // Anybody can publish an image under any name.
@@ -74,9 +79,6 @@ pub(super) async fn images(api: &Api, ssm: &Parameters, spec: &Spec, kubernetes:
         found.extend(describe(api, vec![filter("image-id", by_id.keys())], None).await?);
     }
 
-    let is_deprecated = |image: &aws_sdk_ec2::types::Image| {
-        image.deprecation_time().and_then(|time| time.parse::<Timestamp>().ok()).is_some_and(|time| time <= now())
-    };
     found.sort_by_cached_key(|image| (!is_deprecated(image), image.creation_date.clone(), image.name.clone()));
     let mut served = BTreeSet::new();
     let mut images = Vec::new();
@@ -96,6 +98,15 @@ pub(super) async fn images(api: &Api, ssm: &Parameters, spec: &Spec, kubernetes:
     Ok(images)
 }
 
+fn is_deprecated(image: &aws_sdk_ec2::types::Image) -> bool {
+    image.deprecation_time().and_then(|time| time.parse::<Timestamp>().ok()).is_some_and(|time| time <= now())
+}
+
+/// Whether the image is available and not deprecated.
+pub(super) async fn is_supported(api: &Api, id: &str) -> Result<bool, AwsError> {
+    Ok(describe(api, vec![filter("image-id", [id])], None).await?.iter().any(|image| !is_deprecated(image)))
+}
+
 async fn describe(
     api: &Api,
     filters: Vec<Filter>,
@@ -107,7 +118,7 @@ async fn describe(
     api.pages(Action::DescribeImages, send, |page| (page.images, page.next_token)).await
 }
 
-fn rules(arch: &str, variant: Variant) -> Vec<Rule> {
+pub(super) fn rules(arch: &str, variant: Variant) -> Vec<Rule> {
     use Operator::{DoesNotExist, Exists};
     let counts: &[_] = match variant {
         Variant::Any => &[],
@@ -122,49 +133,4 @@ fn rules(arch: &str, variant: Variant) -> Vec<Rule> {
     };
     let arch = Rule { key: keys::ARCH.into(), operator: Operator::In, values: vec![arch.into()] };
     [arch].into_iter().chain(counts.iter().map(count)).collect()
-}
-
-/// The public SSM parameters of an alias, each with the hardware that its image serves.
-fn alias_paths(family: &str, version: &str, kubernetes: &str) -> Result<Vec<(String, &'static [Variant])>, Fault> {
-    use Variant::{Any, Neuron, Nvidia, Standard};
-    let minor: u32 = kubernetes.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0);
-    let eks = format!("/aws/service/eks/optimized-ami/{kubernetes}");
-    let release = |name: String| match version {
-        "latest" => "recommended".to_owned(),
-        _ => format!("{name}-{kubernetes}-{version}"),
-    };
-    let al2023 = |arch, kind| {
-        format!("{eks}/amazon-linux-2023/{arch}/{kind}/{}", release(format!("amazon-eks-node-al2023-{arch}-{kind}")))
-    };
-    let al2 = |kind| format!("{eks}/amazon-linux-2{kind}/{}", release(format!("amazon-eks{kind}-node")));
-    let bottlerocket = |kind, arch| {
-        format!("/aws/service/bottlerocket/aws-k8s-{kubernetes}{kind}/{arch}/{}", version.trim_start_matches('v'))
-    };
-    let windows =
-        |year| format!("/aws/service/ami-windows-latest/Windows_Server-{year}-English-Core-EKS_Optimized-{kubernetes}");
-    Ok(match family {
-        "al2023" => vec![
-            (al2023("x86_64", "standard"), &[Standard]),
-            (al2023("x86_64", "nvidia"), &[Nvidia]),
-            (al2023("x86_64", "neuron"), &[Neuron]),
-            (al2023("arm64", "standard"), &[Standard]),
-            (al2023("arm64", "nvidia"), &[Nvidia]),
-        ],
-        "al2" if minor <= 32 => {
-            vec![(al2(""), &[Standard]), (al2("-arm64"), &[Standard]), (al2("-gpu"), &[Nvidia, Neuron])]
-        }
-        "bottlerocket" => vec![
-            (bottlerocket("", "x86_64"), &[Standard, Neuron]),
-            (bottlerocket("", "arm64"), &[Standard]),
-            (bottlerocket("-nvidia", "x86_64"), &[Nvidia]),
-            (bottlerocket("-nvidia", "arm64"), &[Nvidia]),
-        ],
-        "windows2019" => vec![(windows(2019), &[Any])],
-        "windows2022" => vec![(windows(2022), &[Any])],
-        "windows2025" if minor >= 35 => vec![(windows(2025), &[Any])],
-        _ => {
-            let message = format!("spec.amiSelectorTerms: there is no {family} image for Kubernetes {kubernetes}");
-            return Err(Fault::new("UnsupportedAlias", message, "choose another alias, such as al2023@latest"));
-        }
-    })
 }

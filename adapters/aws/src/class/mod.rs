@@ -1,5 +1,6 @@
 //! EC2NodeClasses: what their selectors find, their status, their instance profiles and their finalizer.
 
+mod alias;
 mod images;
 mod profile;
 mod reconcile;
@@ -20,6 +21,7 @@ use tokio::sync::watch;
 
 use crate::cluster::ClusterInfo;
 pub(crate) use images::Parameters;
+pub(crate) use profile::CheckedProfiles;
 pub(crate) use resolve::{Memory, Mode};
 use selectors::PlacementGroup;
 pub(crate) use spec::{BlockDevice, Ebs, Spec, given};

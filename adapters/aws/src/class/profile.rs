@@ -1,16 +1,46 @@
 //! The instance profiles that the provider keeps for classes with a `role`.
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
 use aws_sdk_iam::types::{InstanceProfile, Tag};
 use tenon_model::{Meta, keys};
 
 use super::spec::{Spec, given};
 use super::status::Fault;
-use crate::api::{Action, AwsError};
+use crate::api::{Action, AwsError, Cause};
 use crate::cluster::ClassObject;
 use crate::provider::Core;
-use crate::{digest, tags};
+use crate::{digest, lock, tags};
 
 const NOT_FOUND: &str = "NoSuchEntity";
+/// IAM's low rate limit is shared by the whole account, in every region.
+const CHECK_LIFETIME: Duration = Duration::from_secs(15 * 60);
+
+/// The profiles that were lately found fit for use, by name and by the role that was asked of them.
+#[derive(Default)]
+pub(crate) struct CheckedProfiles(Mutex<BTreeMap<(String, Option<String>), Instant>>);
+
+impl CheckedProfiles {
+    fn contains(&self, name: &str, role: Option<&str>) -> bool {
+        let mut checked = lock(&self.0);
+        checked.retain(|_, time| time.elapsed() < CHECK_LIFETIME);
+        checked.contains_key(&(name.to_owned(), role.map(str::to_owned)))
+    }
+
+    fn insert(&self, name: &str, role: Option<&str>) {
+        lock(&self.0).insert((name.to_owned(), role.map(str::to_owned)), Instant::now());
+    }
+
+    pub fn forget(&self, name: &str) {
+        lock(&self.0).retain(|(of, _), _| of != name);
+    }
+}
+
+fn role_name(spec_role: &str) -> &str {
+    spec_role.rsplit('/').next().unwrap_or(spec_role)
+}
 
 impl Core {
     /// The name of the class's profile. With `create` off, a role that has none yet gives `None`.
@@ -21,29 +51,30 @@ impl Core {
         in_status: Option<&str>,
         create: bool,
     ) -> Result<Option<String>, Fault> {
-        let Some(role) = given(&spec.role).and_then(|role| role.rsplit('/').next()) else {
+        let Some(role) = given(&spec.role).map(role_name) else {
             let neither =
                 || Fault::new("InstanceProfileNotFound", "spec.role: is required", "set role or instanceProfile");
             let name = given(&spec.instance_profile).ok_or_else(neither)?;
-            if !self.config.isolated_vpc && self.get_profile(name).await.is_ok_and(|found| found.is_none()) {
-                let message = format!("spec.instanceProfile: IAM has no instance profile {name}");
-                return Err(Fault::new("InstanceProfileNotFound", message, "create it, or set spec.role instead"));
+            if !self.config.isolated_vpc && !self.profiles.contains(name, None) {
+                if self.get_profile(name).await.is_ok_and(|found| found.is_none()) {
+                    let message = format!("spec.instanceProfile: IAM has no instance profile {name}");
+                    return Err(Fault::new("InstanceProfileNotFound", message, "create it, or set spec.role instead"));
+                }
+                self.profiles.insert(name, None);
             }
             return Ok(Some(name.to_owned()));
         };
-        let holds_role = |profile: &InstanceProfile| profile.roles().iter().any(|held| held.role_name() == role);
         // Karpenter's profile serves as long as the role stays.
         if let Some(name) = in_status
-            && self.get_profile(name).await?.is_some_and(|profile| holds_role(&profile))
+            && self.holds_role(name, role).await? == Some(true)
         {
             return Ok(Some(name.to_owned()));
         }
-        // The name follows from the class and the role, so a crash halfway leaves no second profile.
-        let name = format!("{}_{}", self.config.cluster_name, digest([&*self.api.region, &*class.uid, role]));
-        match self.get_profile(&name).await? {
-            Some(profile) if holds_role(&profile) => return Ok(Some(name)),
+        let name = self.own_profile_name(class, role);
+        match self.holds_role(&name, role).await? {
+            Some(true) => return Ok(Some(name)),
             _ if !create => return Ok(None),
-            Some(_) => {}
+            Some(false) => {}
             None => self.create_profile(&name, class, spec).await?,
         }
         let request = self.api.iam.add_role_to_instance_profile().instance_profile_name(&name).role_name(role);
@@ -52,6 +83,23 @@ impl Core {
             Err(error) if error.code != "LimitExceeded" => Err(error.into()),
             _ => Ok(Some(name)),
         }
+    }
+
+    /// It follows from the class and the role, so a crash halfway leaves no second profile.
+    fn own_profile_name(&self, class: &Meta, role: &str) -> String {
+        format!("{}_{}", self.config.cluster_name, digest([&*self.api.region, &*class.uid, role]))
+    }
+
+    /// `None` if there is no such profile.
+    async fn holds_role(&self, name: &str, role: &str) -> Result<Option<bool>, AwsError> {
+        if self.profiles.contains(name, Some(role)) {
+            return Ok(Some(true));
+        }
+        let holds = self.get_profile(name).await?.map(|it| it.roles().iter().any(|held| held.role_name() == role));
+        if holds == Some(true) {
+            self.profiles.insert(name, Some(role));
+        }
+        Ok(holds)
     }
 
     async fn get_profile(&self, name: &str) -> Result<Option<InstanceProfile>, AwsError> {
@@ -89,7 +137,14 @@ impl Core {
     /// Those under the class's path, and the one that an older Karpenter made for it elsewhere.
     pub(super) async fn profiles_made_for(&self, class: &ClassObject) -> Result<Vec<InstanceProfile>, AwsError> {
         let meta = &class.reduced.meta;
-        let mut profiles = self.list_profiles(Some(meta)).await?;
+        let mut profiles = match self.list_profiles(Some(meta)).await {
+            // Older controller roles may not list, but the name of the present profile is known.
+            Err(error) if error.cause == Cause::Denied => match class.json["spec"]["role"].as_str() {
+                Some(role) => Vec::from_iter(self.get_profile(&self.own_profile_name(meta, role_name(role))).await?),
+                None => Vec::new(),
+            },
+            other => other?,
+        };
         let in_status =
             class.json["status"]["instanceProfile"].as_str().filter(|_| class.json["spec"]["role"].is_string());
         if let Some(name) = in_status.filter(|name| profiles.iter().all(|it| it.instance_profile_name() != *name)) {
@@ -106,6 +161,7 @@ impl Core {
 
     pub(crate) async fn delete_profile(&self, profile: &InstanceProfile) -> Result<(), AwsError> {
         let (iam, name) = (&self.api.iam, profile.instance_profile_name());
+        self.profiles.forget(name);
         let unless_gone = |error: AwsError| if error.code == NOT_FOUND { Ok(()) } else { Err(error) };
         for role in profile.roles() {
             let request =

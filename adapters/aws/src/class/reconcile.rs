@@ -1,6 +1,6 @@
 //! Keeps every class's status and finalizer up to date.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::resolve::{Memory, Mode, Resolution};
 use super::status::{self, Fault};
+use crate::api::{AwsError, Cause};
 use crate::cluster::{ClassObject, ClusterInfo, snapshot};
 use crate::provider::Core;
 
@@ -139,16 +140,30 @@ impl Core {
         if self.config.dry_run || claims.values().any(|claim| claim.spec.node_class.name == class.name) {
             return Ok(DELETION_POLL);
         }
+        // A denial would be the same the next time, and must not hold the class for ever.
+        let unless_denied = |result: Result<(), AwsError>| match result {
+            Err(error) if error.cause == Cause::Denied => {
+                let remedy = error.remedy();
+                tracing::warn!(EC2NodeClass = %class.name, %error, remedy, "leaving what a deleted class had in AWS");
+                Ok(())
+            }
+            other => other.map_err(|error| error.to_string()),
+        };
         if !self.config.isolated_vpc {
             // Another class may name one of these as its instanceProfile.
             let in_use = self.profiles_of_classes(Some(class)).await.ok_or("the classes are not watched")?;
-            let profiles = self.profiles_made_for(object).await.map_err(|error| error.to_string())?;
-            for profile in profiles.iter().filter(|it| !in_use.contains(it.instance_profile_name())) {
-                self.delete_profile(profile).await.map_err(|error| error.to_string())?;
+            unless_denied(self.delete_profiles_of(object, &in_use).await)?;
+        }
+        unless_denied(self.templates.delete_those_of(&class.name).await)?;
+        self.cluster.set_finalizer(class, false).await.map(|()| Duration::MAX)
+    }
+
+    async fn delete_profiles_of(&self, class: &ClassObject, in_use: &BTreeSet<String>) -> Result<(), AwsError> {
+        for profile in self.profiles_made_for(class).await? {
+            if !in_use.contains(profile.instance_profile_name()) {
+                self.delete_profile(&profile).await?;
             }
         }
-        let templates = self.templates.delete_those_of(&class.name).await;
-        templates.map_err(|error| error.to_string())?;
-        self.cluster.set_finalizer(class, false).await.map(|()| Duration::MAX)
+        Ok(())
     }
 }

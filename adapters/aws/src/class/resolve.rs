@@ -6,6 +6,7 @@ use std::time::Instant;
 use serde::Deserialize;
 use tenon_model::keys::condition::{READY, VALIDATION_SUCCEEDED};
 
+use super::alias::AliasImages;
 use super::selectors::{self, PlacementGroup};
 use super::settle::Settling;
 use super::spec::Spec;
@@ -33,6 +34,7 @@ pub(crate) struct Memory {
     groups: Settling,
     images: Settling,
     reservations: Settling,
+    alias: AliasImages,
     /// When the images in the status were read, and for which generation.
     images_read: Option<(Instant, i64)>,
     pub(super) validated: Option<(Instant, u64)>,
@@ -72,6 +74,10 @@ impl Core {
         };
         let mut conditions = object.json["status"]["conditions"].as_array().into_iter().flatten();
         let same_spec = conditions.any(|it| it["type"] == READY && it["observedGeneration"] == class.meta.generation);
+
+        // A reading that failed left the images of an earlier spec.
+        let images_failed = class.conditions.get(AMIS_READY).is_some() && !class.conditions.is_true(AMIS_READY);
+        memory.alias.inherit(spec.alias(), if same_spec && !images_failed { &status.amis } else { &[] });
 
         let mut reading = Reading { core: self, spec: &spec, status: &mut status, memory, same_spec };
         let subnets = reading.subnets().await;
@@ -174,7 +180,11 @@ impl Reading<'_> {
         }
         let started = Instant::now();
         let version = &cluster.as_ref().map_err(Fault::clone)?.version;
-        let fresh = images::images(api, parameters, self.spec, version).await?;
+        let of_alias = match self.spec.alias() {
+            Some(alias) => self.memory.alias.read(api, parameters, alias, version, &self.status.amis).await?,
+            None => Default::default(),
+        };
+        let fresh = images::images(api, parameters, self.spec, of_alias).await?;
         let (terms, stored) = (&self.spec.ami_selector_terms, self.status.amis.iter().map(|it| &it.id));
         if self.memory.images.accepts(terms, self.same_spec, stored, fresh.iter().map(|it| &it.id)) {
             self.status.amis = fresh;

@@ -49,6 +49,12 @@ fn deal(
     keys.into_iter().map(|key| (key.clone(), answer(&key))).collect()
 }
 
+/// `None` if the reply has no interface in that subnet.
+pub(super) fn has_pod_addresses_in_own_subnet(listed: &Listed) -> Option<bool> {
+    let in_subnet = listed.network_interfaces().iter().filter(|it| it.subnet_id() == listed.subnet_id());
+    in_subnet.map(|it| it.private_ip_addresses().len() > 1 || !it.ipv4_prefixes().is_empty()).max()
+}
+
 pub(super) fn reduce(listed: &Listed) -> Option<Instance> {
     let placement = listed.placement()?;
     let zone = placement.availability_zone()?;

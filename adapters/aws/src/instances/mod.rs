@@ -18,6 +18,7 @@ use tenon_model::{Claim, Duration, Name, OfferingKey, Timestamp};
 
 use crate::api::{Action, Api, AwsError, Batcher, filter};
 use crate::config::Config;
+use crate::launch::Room;
 use crate::ownership::Ownership;
 use crate::{lock, now, tags, timestamp};
 use describe::{Answer, reduce};
@@ -69,6 +70,7 @@ pub(crate) struct Instances {
     api: Arc<Api>,
     cluster: String,
     ownership: Arc<Ownership>,
+    room: Arc<Room>,
     window: Duration,
     by_id: Batcher<Answer>,
     by_claim: Batcher<Answer>,
@@ -82,12 +84,13 @@ pub(crate) struct Instances {
 }
 
 impl Instances {
-    pub fn new(api: &Arc<Api>, config: &Config, ownership: Arc<Ownership>) -> Self {
+    pub fn new(api: &Arc<Api>, config: &Config, ownership: Arc<Ownership>, room: Arc<Room>) -> Self {
         let (for_ids, for_claims, for_ends) = (api.clone(), api.clone(), api.clone());
         Self {
             api: api.clone(),
             cluster: config.cluster_name.clone(),
             ownership,
+            room,
             window: Duration(i64::try_from(config.consistency_window.as_millis()).unwrap_or(i64::MAX)),
             by_id: Batcher::start("describe_instances", MOST_FILTER_VALUES, move |ids| {
                 describe::by_ids(for_ids.clone(), ids)
@@ -211,6 +214,16 @@ impl Instances {
         found
     }
 
+    /// A node is initialized only once its network is up, and by then the VPC CNI holds addresses for its pods.
+    fn learn_address_use(&self, census: &Census, claims: &BTreeMap<Name, Arc<Claim>>) {
+        let initialized = claims.values().filter(|claim| claim.is_initialized());
+        let initialized: BTreeSet<_> = initialized.filter_map(|claim| instance_of(claim)).collect();
+        let nodes = census.listed.iter().filter(|it| it.instance_id().is_some_and(|id| initialized.contains(id)));
+        if let Some(any) = nodes.filter_map(|it| describe::has_pod_addresses_in_own_subnet(it)).max() {
+            self.room.set_pods_use_node_subnets(any);
+        }
+    }
+
     /// The controller takes a listed instance without a claim for a leak, so it hears only of this cluster's.
     pub async fn list(&self, claims: &BTreeMap<Name, Arc<Claim>>) -> Result<Outcome, AwsError> {
         let census = self.census(claims).await?;
@@ -219,6 +232,7 @@ impl Instances {
         let kept = self.not_established(&census, claims).await;
         kept.iter().for_each(|(id, _)| _ = instances.remove(id.as_str()));
         self.ownership.report_kept(&kept);
+        self.learn_address_use(&census, claims);
         let unreadable = |claim: &&Arc<Claim>| {
             instance_of(claim).is_some_and(|id| {
                 !instances.contains_key(id) && census.listed.iter().any(|it| it.instance_id() == Some(id))

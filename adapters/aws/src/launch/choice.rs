@@ -99,7 +99,7 @@ fn candidate<'a>(
         efa_interfaces: if launch.terms.efa { instance_type.capacity.get(keys::EFA) } else { 0 },
         reservation: reservation.map(|it| (it.id.clone(), it.kind())),
     };
-    let addresses = if class.cluster.is_ipv6() { 1 } else { max_pods.max(1) };
+    let addresses = if class.cluster.is_ipv6() || !room.pods_use_node_subnets() { 1 } else { max_pods.max(1) };
     Some(Candidate { option, instance_type, subnet, reservation, variant, addresses })
 }
 

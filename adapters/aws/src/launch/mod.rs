@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use tenon_actors::message::{Launch, Outcome};
 
-use crate::api::{Action, THROTTLED_RETRIES};
+use crate::api::{Action, THROTTLED_RETRIES, backoff};
 use crate::class::{Resolved, given};
 use crate::provider::Core;
 use crate::{lock, tags};
@@ -30,6 +30,8 @@ pub(crate) use templates::Templates;
 
 /// By then the claim has launched or been given up.
 const DOUBT_LIFETIME: Duration = Duration::from_secs(3600);
+/// After these the attempt is refused, so that the claim says why it waits.
+const MAX_SERVER_ERROR_RETRIES: u32 = 2;
 
 /// A fleet request that is ready to send.
 struct Order {
@@ -114,21 +116,35 @@ impl Core {
         }
     }
 
-    /// EC2 would answer the token of a throttled fleet with that same fleet, so the request goes again under the next
-    /// token of a fixed row. A repeat of the attempt gets the same answers, and so comes to the same token.
+    /// EC2 would answer the token of a fleet that failed in passing with that same fleet, so the request goes again
+    /// under the next token of a fixed row. A repeat of the attempt gets the same answers, and so comes to the same token.
     async fn send(&self, launch: &Launch, order: &Order, hold: &Hold<'_>) -> Attempt {
-        let (mut token, mut throttled) = (launch.client_token(), 0);
+        let (mut token, mut throttled, mut server_errors) = (launch.client_token(), 0, 0);
         loop {
             let request = order.fleet.request(&self.api).client_token(token);
-            match self.api.call(Action::CreateFleet, || request.clone().send()).await {
-                Ok(reply) if throttled < THROTTLED_RETRIES && reply::was_throttled(&reply) => {
-                    self.api.slow_down(Action::CreateFleet, throttled).await;
-                    throttled += 1;
-                    token = format!("{}-r{throttled}", launch.client_token());
-                }
-                Ok(reply) => return self.read_reply(launch, order, hold, reply).await,
+            let reply = match self.api.call(Action::CreateFleet, || request.clone().send()).await {
+                Ok(reply) => reply,
                 Err(error) => return self.read_error(order, &error).await,
+            };
+            if reply::failed_with(&reply, reply::is_server_error) {
+                // Should an instance have started all the same, and show only later, it is collected as a leak.
+                tokio::time::sleep(backoff(server_errors + 2)).await;
+                if let Ok(Some(instance)) = self.instances.of_claim(&launch.claim.uid).await
+                    && !instance.shutting_down
+                {
+                    return Attempt::Settled(Outcome::Launched { instance, unavailable: Vec::new() });
+                }
+                if server_errors == MAX_SERVER_ERROR_RETRIES {
+                    return self.read_reply(launch, order, hold, reply).await;
+                }
+                server_errors += 1;
+            } else if throttled < THROTTLED_RETRIES && reply::failed_with(&reply, reply::is_throttling) {
+                self.api.slow_down(Action::CreateFleet, throttled).await;
+                throttled += 1;
+            } else {
+                return self.read_reply(launch, order, hold, reply).await;
             }
+            token = format!("{}-r{}", launch.client_token(), throttled + server_errors);
         }
     }
 

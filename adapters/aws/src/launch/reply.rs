@@ -19,16 +19,17 @@ use crate::provider::Core;
 /// About six seconds of asking which partition EC2 chose.
 const PARTITION_LOOKS: u32 = 6;
 
-/// Whether the fleet surely launched nothing, and throttling is among the reasons.
-pub(super) fn was_throttled(reply: &CreateFleetOutput) -> bool {
-    reply.instances().iter().all(|started| started.instance_ids().is_empty())
-        && !reply.errors().iter().any(leaves_doubt)
-        && reply.errors().iter().any(|error| cause_of(error) == Cause::Throttled)
+/// Whether the fleet launched nothing, and such an error is among the reasons.
+pub(super) fn failed_with(reply: &CreateFleetOutput, is_meant: fn(&CreateFleetError) -> bool) -> bool {
+    reply.instances().iter().all(|started| started.instance_ids().is_empty()) && reply.errors().iter().any(is_meant)
 }
 
-/// A server error inside the fleet leaves open whether its instance started.
-fn leaves_doubt(error: &CreateFleetError) -> bool {
-    matches!(error.error_code(), Some("InternalError" | "ServiceUnavailable" | "Unavailable"))
+pub(super) fn is_throttling(error: &CreateFleetError) -> bool {
+    cause_of(error) == Cause::Throttled
+}
+
+pub(super) fn is_server_error(error: &CreateFleetError) -> bool {
+    matches!(error.error_code(), Some("InternalError" | "InternalFailure" | "ServiceUnavailable" | "Unavailable"))
 }
 
 fn cause_of(error: &CreateFleetError) -> Cause {
@@ -56,8 +57,8 @@ impl Core {
                 return Attempt::Spent("ec2:CreateFleet: the reply has neither an instance nor an error".into());
             }
             tracing::warn!(NodeClaim = %launch.claim.name, error = cause, "the fleet launched nothing");
-            if reply.errors().iter().any(leaves_doubt) {
-                return Attempt::Spent(cause);
+            if reply.errors().iter().any(is_server_error) {
+                return Attempt::Settled(Outcome::Refused(cause.into()));
             }
             // Other offerings would be throttled or denied just the same, so the claim stays and says why.
             let outcome = if unavailable.is_empty() || reply.errors().iter().any(|it| cause_of(it) != Cause::Rejected) {
@@ -121,6 +122,10 @@ impl Core {
         let mut room_changed = false;
         for error in errors {
             let code = error.error_code().unwrap_or_default();
+            // The profile may have been deleted since it was last read.
+            if let Some(profile) = order.class.profile.as_ref().filter(|_| code == "InvalidParameterValue") {
+                self.profiles.forget(profile);
+            }
             for pool in order.fleet.pools_of(error.launch_template_and_overrides()) {
                 if code.starts_with("InvalidLaunchTemplate") {
                     self.templates.doubt(&pool.template);

@@ -31,6 +31,8 @@ pub struct Account {
     pub machines: Vec<Machine>,
     /// New instances stay out of descriptions.
     pub lagging: bool,
+    /// How many addresses each instance has in its own subnet.
+    pub addresses_per_machine: usize,
     /// The role of each, by name.
     pub profiles: BTreeMap<String, Option<String>>,
     /// The request that created each, by id.
@@ -219,8 +221,13 @@ impl Account {
         if named.is_some() && found.is_empty() {
             return call.error(400, "InvalidInstanceID.NotFound");
         }
+        let addresses =
+            (0..self.addresses_per_machine).map(|it| fields(&[("privateIpAddress", &format!("10.0.0.{it}"))]));
+        let interface = fields(&[("subnetId", "subnet-a")]) + &set("privateIpAddressesSet", addresses);
         let instance = |machine: &Machine| {
             fields(&[
+                ("subnetId", "subnet-a"),
+                ("networkInterfaceSet", &fields(&[("item", &interface)])),
                 ("instanceId", &machine.id),
                 ("instanceType", "m5.large"),
                 ("launchTime", "2020-01-01T00:00:00.000Z"),

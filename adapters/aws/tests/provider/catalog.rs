@@ -6,7 +6,7 @@ use tenon_model::CapacityType::{OnDemand, Spot};
 use tenon_model::{Catalog, OfferingKey, keys};
 
 use crate::account::{ZONES, instance_type, set};
-use crate::rig::{isolated, wait_until};
+use crate::rig::{isolated, isolated_in, wait_until};
 
 fn price(catalog: &Catalog, instance_type: &str, capacity_type: tenon_model::CapacityType) -> Option<f64> {
     let key = OfferingKey { instance_type: instance_type.into(), zone: ZONES[0].into(), capacity_type };
@@ -79,5 +79,30 @@ fn a_type_is_retired_only_when_ec2_says_so_by_name() {
         rig.start().await;
         wait_until("one is retired", || rig.catalog().lacks("gone.large")).await;
         assert!(!rig.catalog().lacks("omitted.large"));
+    });
+}
+
+#[test]
+fn the_built_in_dollars_never_stand_beside_another_partitions_prices() {
+    isolated_in("cn-north-1", async |mut rig| {
+        rig.start().await;
+        let (catalog, builtin) = (rig.catalog(), tenon_sim::catalog::builtin());
+        for capacity_type in [OnDemand, Spot] {
+            let offerings = &builtin.instance_type("m5.large").unwrap().offerings;
+            let of_table = offerings.iter().find(|it| it.capacity_type == capacity_type).unwrap().price.dollars();
+            assert_eq!(price(&catalog, "m5.large", capacity_type), Some(of_table));
+        }
+        assert!(catalog.synthetic_spot);
+
+        rig.script(|call, _| {
+            let terms = json!({"OnDemand": {"x": {"priceDimensions": {"y": {"pricePerUnit": {"CNY": "0.9"}}}}}});
+            let product = json!({"product": {"attributes": {"instanceType": "m5.large"}}, "terms": terms});
+            call.is("pricing:GetProducts").then(|| json!({"PriceList": [product.to_string()]}).into())
+        });
+        rig.start().await;
+        let catalog = rig.catalog();
+        let prices =
+            [("m5.large", OnDemand), ("m5.large", Spot), ("m5.xlarge", OnDemand)].map(|it| price(&catalog, it.0, it.1));
+        assert_eq!(prices, [Some(0.9), Some(0.04), None]);
     });
 }

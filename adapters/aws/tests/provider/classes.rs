@@ -247,3 +247,34 @@ fn the_dry_run_tries_what_a_pool_would_launch_in_any_subnet() {
         assert_eq!(template.get("LaunchTemplateData.Placement.Tenancy"), "dedicated");
     });
 }
+
+#[test]
+fn a_role_that_may_not_list_profiles_does_not_hold_up_a_deletion() {
+    isolated(async |mut rig| {
+        rig.script(|call, _| call.is("iam:ListInstanceProfiles").then(|| call.error(403, "AccessDenied")));
+        rig.start().await;
+        rig.await_condition("Ready", "Ready").await;
+        assert_eq!(rig.account().profiles.len(), 1);
+        rig.objects.edit_class(|class| class["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into());
+        rig.change_spec(json!({}));
+        wait_until("the finalizer goes", || rig.objects.class().json["metadata"]["finalizers"].is_null()).await;
+        assert!(rig.account().profiles.is_empty());
+    });
+}
+
+#[test]
+fn a_profile_is_read_once_and_again_when_a_launch_misses_it() {
+    isolated(async |mut rig| {
+        rig.hurry();
+        rig.account().profiles.insert("test_1".into(), Some("node".into()));
+        rig.objects.edit_class(|class| class["status"] = json!({"instanceProfile": "test_1"}));
+        rig.start().await;
+        wait_until("the class is read four times", || rig.objects.statuses.lock().unwrap().len() >= 4).await;
+        assert_eq!(rig.server.calls("iam:GetInstanceProfile").len(), 1);
+
+        rig.account().profiles.clear();
+        rig.script(|call, _| call.is("ec2:CreateFleet").then(|| call.error(400, "InvalidParameterValue")));
+        rig.send(&rig.launch_for("web", tenon_model::CapacityType::Spot)).await;
+        wait_until("a new profile is made", || !rig.account().profiles.is_empty()).await;
+    });
+}

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use serde_json::json;
-use tenon_actors::message::Outcome;
+use tenon_actors::message::{CloudEffect, Outcome};
 use tenon_model::CapacityType::{OnDemand, Reserved, Spot};
-use tenon_model::{Operator, Requirement, keys};
+use tenon_model::{Condition, ConditionStatus, Operator, Requirement, keys};
 
 use crate::account::{ZONES, fields, fleet_errors, overrides, set};
 use crate::rig::{Rig, isolated, wait_for, wait_until};
@@ -363,5 +363,46 @@ fn a_partition_group_tells_the_partition_that_ec2_chose() {
         rig.start().await;
         assert_eq!(&*rig.add_node("web").await.site.labels[keys::PARTITION], "3");
         assert_eq!(rig.last_template().get("LaunchTemplateData.Placement.GroupId"), "pg-1");
+    });
+}
+
+#[test]
+fn an_internal_error_in_a_reply_is_retried_at_once_unless_the_instance_started() {
+    isolated(async |mut rig| {
+        rig.start().await;
+        rig.script(|call, account| {
+            let token = call.get("ClientToken");
+            if token == "started-uid-1" {
+                account.launch(call, overrides(call)[0]);
+            }
+            (token.ends_with("uid-1") || token.starts_with("lasting"))
+                .then(|| call.reply(&fleet_errors("InternalError", overrides(call))))
+        });
+        for (count, name) in [(1, "passing"), (2, "started")] {
+            rig.add_node(name).await;
+            assert_eq!(rig.account().machines.len(), count);
+        }
+        let outcome = rig.send(&rig.launch_for("lasting", OnDemand)).await;
+        assert!(matches!(outcome, Outcome::Refused(cause) if cause.contains("InternalError")));
+    });
+}
+
+#[test]
+fn a_node_counts_for_one_address_where_its_pods_take_theirs_elsewhere() {
+    isolated(async |mut rig| {
+        rig.config.sizing.reserved_enis = 1;
+        rig.account().subnets = vec![("subnet-a", ZONES[0], 3), ("subnet-b", ZONES[1], 500)];
+        rig.start().await;
+        let first = rig.add_node("first").await;
+        assert_eq!(&*first.site.subnet, "subnet-a");
+
+        // What a running node holds counts for more than the flag.
+        let initialized = Condition::new(ConditionStatus::True, "Initialized", "", first.launched);
+        rig.edit_claim("first", |claim| _ = claim.status.conditions.0.insert("Initialized".into(), initialized));
+        for (addresses, subnet) in [(10, "subnet-b"), (1, "subnet-a")] {
+            rig.account().addresses_per_machine = addresses;
+            rig.perform(CloudEffect::ListInstances).await;
+            assert_eq!(&*rig.add_node(&format!("after-{addresses}")).await.site.subnet, subnet);
+        }
     });
 }

@@ -10,6 +10,7 @@ mod rig;
 
 mod catalog;
 mod classes;
+mod images;
 mod instances;
 mod interruptions;
 mod launching;

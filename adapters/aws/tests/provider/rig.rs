@@ -27,6 +27,10 @@ const INSIDE: &str = "TENON_TEST_ISOLATED";
 /// Runs the calling test again in a process whose SDK variables point at loopback, since a test cannot safely set
 /// its own. The listening socket goes along as standard input.
 pub fn isolated(test: impl AsyncFnOnce(Rig)) {
+    isolated_in("us-east-1", test);
+}
+
+pub fn isolated_in(region: &str, test: impl AsyncFnOnce(Rig)) {
     if std::env::var_os(INSIDE).is_some() {
         let listener = TcpListener::from(std::io::stdin().as_fd().try_clone_to_owned().unwrap());
         return tokio::runtime::Runtime::new().unwrap().block_on(async { test(Rig::new(listener)).await });
@@ -38,7 +42,7 @@ pub fn isolated(test: impl AsyncFnOnce(Rig)) {
         child.env_remove(name);
     }
     child.envs(wire::environment(&format!("http://{}", listener.local_addr().unwrap()), true));
-    let output = child.stdin(OwnedFd::from(listener)).output().unwrap();
+    let output = child.env("AWS_REGION", region).stdin(OwnedFd::from(listener)).output().unwrap();
     eprint!("{}", String::from_utf8_lossy(&output.stderr));
     assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{}", output.status);
 }
@@ -199,9 +203,17 @@ impl Rig {
             (Duration::from_millis(200), Duration::from_millis(200));
     }
 
+    /// Returns once the provider writes no more.
+    pub async fn stop(&mut self) {
+        if let Some((_, leading)) = self.running.take() {
+            leading.abort();
+            _ = leading.await;
+        }
+    }
+
     /// Starts a provider that remembers nothing, in place of any earlier one.
     pub async fn start(&mut self) {
-        self.running.take().inspect(|(_, leading)| leading.abort());
+        self.stop().await;
         self.facts.lock().unwrap().clear();
         let provider =
             Provider::connect(self.config.clone(), self.objects.clone(), tenon_sim::catalog::builtin()).await.unwrap();
