@@ -23,6 +23,9 @@ pub struct ClassNotes {
     pub unsuited: BTreeSet<Name>,
     /// The id of the group that it selects.
     pub placement_group: Option<Name>,
+    /// Of the certificate authorities that its new nodes trust.
+    #[serde(default)]
+    pub cluster_ca_hash: Option<Name>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,6 +82,10 @@ impl Catalog {
 
     pub fn notes_on(&self, class: &str) -> Option<&ClassNotes> {
         self.cloud.as_ref()?.classes.get(class)
+    }
+
+    pub fn cluster_ca_hash(&self, class: &str) -> Option<&str> {
+        self.notes_on(class)?.cluster_ca_hash.as_deref()
     }
 
     /// Whether this type is known not to exist. A file lists every type, while a reply may be cut short.

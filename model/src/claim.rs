@@ -38,6 +38,9 @@ pub struct Claim {
 }
 
 impl Claim {
+    /// The reason of `Drifted` when its pool's template has changed.
+    pub const POOL_DRIFT: &str = "NodePoolDrifted";
+
     pub fn pool(&self) -> Option<&Name> {
         self.meta.labels.get(keys::NODE_POOL)
     }
@@ -57,6 +60,19 @@ impl Claim {
 
     pub fn is_initialized(&self) -> bool {
         self.status.conditions.is_true(condition::INITIALIZED)
+    }
+
+    pub fn is_drifted_for(&self, reason: &str) -> bool {
+        let conditions = &self.status.conditions;
+        conditions.is_true(condition::DRIFTED)
+            && conditions.get(condition::DRIFTED).is_some_and(|it| &*it.reason == reason)
+    }
+
+    /// Whether its hash of its pool is of a version before [`keys::HASH_VERSION`].
+    pub fn has_older_pool_hash(&self) -> bool {
+        let number = |version: &str| version.strip_prefix('v')?.parse::<u32>().ok();
+        let version = self.meta.annotation(keys::POOL_HASH_VERSION).and_then(number);
+        version.is_some() && version < number(keys::HASH_VERSION)
     }
 
     /// Whether Tenon binds the pods planned for it.

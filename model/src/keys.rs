@@ -38,6 +38,8 @@ pub const HASH_VERSION: &str = "v3";
 /// Karpenter's hash of an EC2NodeClass, and its version. Tenon reads them and never writes them.
 pub const KARPENTER_CLASS_HASH: &str = "karpenter.k8s.aws/ec2nodeclass-hash";
 pub const KARPENTER_CLASS_HASH_VERSION: &str = "karpenter.k8s.aws/ec2nodeclass-hash-version";
+/// On a claim. Karpenter deletes an instance profile that no claim or class names.
+pub const INSTANCE_PROFILE: &str = "karpenter.k8s.aws/instance-profile-name";
 pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
 pub const PRICE_OVERLAY_APPLIED: &str = "karpenter.sh/price-overlay-applied";
@@ -49,6 +51,8 @@ pub const LAUNCH_ATTEMPT: &str = "tenon.sh/launch-attempt";
 pub const CLASS_HASH: &str = "tenon.sh/ec2nodeclass-hash";
 pub const CLASS_HASH_VERSION: &str = "tenon.sh/ec2nodeclass-hash-version";
 pub const OWN_HASH_VERSION: &str = "v1";
+/// On a claim: [`crate::ClassNotes::cluster_ca_hash`] as it was at the launch.
+pub const CLUSTER_CA_HASH: &str = "tenon.sh/cluster-ca-hash";
 /// On a claim: the subnet of its instance, and its security groups in order with commas between.
 pub const SUBNET: &str = "tenon.sh/subnet";
 pub const SECURITY_GROUPS: &str = "tenon.sh/security-groups";

@@ -58,12 +58,13 @@ impl Meta {
     /// Whether Tenon reads or writes this annotation. Any other may hold a secret, such as a webhook's URL, so it stays
     /// out of the model and the journal. The adapter copies those from a pool's template to its claims and Nodes.
     pub fn keeps_annotation(key: &str) -> bool {
-        const OF_KARPENTER: [&str; 9] = [
+        const OF_KARPENTER: [&str; 10] = [
             keys::DO_NOT_DISRUPT,
             keys::POOL_HASH,
             keys::POOL_HASH_VERSION,
             keys::KARPENTER_CLASS_HASH,
             keys::KARPENTER_CLASS_HASH_VERSION,
+            keys::INSTANCE_PROFILE,
             keys::TERMINATION_TIMESTAMP,
             keys::MIN_VALUES_RELAXED,
             keys::PRICE_OVERLAY_APPLIED,

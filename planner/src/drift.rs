@@ -13,7 +13,7 @@ pub fn drift(view: &ClusterView, claim: &Claim) -> Option<(&'static str, String)
     // An invalid pool may have been read only in part, which must not condemn its nodes.
     let sound = pool.filter(|pool| pool.invalid.is_none());
     if let Some(pool) = sound.filter(|pool| template_changed(pool, claim)) {
-        return Some(("NodePoolDrifted", format!("the template of NodePool {} has changed", pool.meta.name)));
+        return Some((Claim::POOL_DRIFT, format!("the template of NodePool {} has changed", pool.meta.name)));
     }
     // Before its launch a claim lacks the labels that the rest looks at.
     let instance_type = claim.meta.label(keys::INSTANCE_TYPE).filter(|_| claim.is_launched())?;
@@ -41,15 +41,18 @@ pub fn drift(view: &ClusterView, claim: &Claim) -> Option<(&'static str, String)
     if spec_changed(class, claim) {
         return Some((CLASS_DRIFT, format!("the spec of EC2NodeClass {} has changed", class.meta.name)));
     }
+    let authority = view.catalog.cluster_ca_hash(&class.meta.name);
+    if authority.zip(claim.meta.annotation(keys::CLUSTER_CA_HASH)).is_some_and(|(now, then)| now != then) {
+        return Some((CLASS_DRIFT, "the cluster's certificate authority has changed".to_owned()));
+    }
     let (reason, what) = left_behind(view, class, claim)?;
     Some((reason, format!("EC2NodeClass {} no longer selects {what}", class.meta.name)))
 }
 
 /// Whether a claim was found to differ from its class by a hash of Tenon's that can no longer be compared.
 pub fn had_class_drift(claim: &Claim) -> bool {
-    let drifted = claim.status.conditions.get(condition::DRIFTED);
     claim.meta.annotation(keys::CLASS_HASH_VERSION).is_some_and(|version| version != keys::OWN_HASH_VERSION)
-        && drifted.is_some_and(|it| it.status == ConditionStatus::True && &*it.reason == CLASS_DRIFT)
+        && claim.is_drifted_for(CLASS_DRIFT)
 }
 
 /// Each hash is compared only with one of its own maker and version. Karpenter's, which it left on the class and on
@@ -100,8 +103,11 @@ fn left_behind(view: &ClusterView, class: &NodeClass, claim: &Claim) -> Option<(
     (selected != Some(group)).then(|| ("PlacementGroupDrift", format!("the placement group {group}")))
 }
 
-/// Hashes of different versions say nothing about each other.
+/// Hashes of different versions say nothing about each other, so what was found by an older one stands.
 fn template_changed(pool: &Pool, claim: &Claim) -> bool {
+    if claim.has_older_pool_hash() {
+        return claim.is_drifted_for(Claim::POOL_DRIFT);
+    }
     claim.meta.annotation(keys::POOL_HASH_VERSION) == Some(keys::HASH_VERSION)
         && !pool.template_hash.is_empty()
         && claim.meta.annotation(keys::POOL_HASH).is_some_and(|hash| hash != &*pool.template_hash)

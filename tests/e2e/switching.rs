@@ -135,7 +135,7 @@ async fn shadow_mode_reads_only_and_compares_the_fleet_with_its_plan() {
 #[tokio::test]
 async fn karpenters_fleet_is_adopted_as_it_is_once_karpenter_lets_go_of_the_lease() {
     let cluster = karpenters_cluster(&["m5.large"]).await;
-    let fleet = [("current", hashes(HASH, "v3")), ("other-version", hashes("123", "v2")), ("no-hash", json!({}))];
+    let fleet = [("current", hashes(HASH, "v3")), ("newer-version", hashes("123", "v4")), ("no-hash", json!({}))];
     for (id, annotations) in fleet.clone() {
         launch_as_karpenter(&cluster, id, "m5.large", 2, annotations).await;
         run_pod(&cluster, id, json!({})).await;

@@ -148,6 +148,9 @@ pub struct Site {
     pub security_groups: Name,
     /// Those that only the cloud can tell, of its reservation and its partition.
     pub labels: Labels,
+    /// For its claim: its instance profile, and what it was given of the cluster.
+    #[serde(default)]
+    pub annotations: Labels,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -220,3 +220,42 @@ fn a_listed_instance_gets_the_labels_of_its_own_reservation() {
     world.pass(5);
     assert_eq!(world.only_claim().meta.label(keys::RESERVATION_TYPE), Some("capacity-block"));
 }
+
+#[test]
+fn a_node_drifts_when_the_clusters_certificate_authority_changes() {
+    let mut world = calm_world();
+    let [_] = world.busy_nodes();
+    for (hash, drifted) in [(Some("1"), false), (None, false), (Some("2"), true)] {
+        let notes = ClassNotes { cluster_ca_hash: hash.map(Name::from), ..ClassNotes::default() };
+        tell_notes(&mut world, CloudNotes { classes: [("default".into(), notes)].into(), ..CloudNotes::default() });
+        assert_eq!(drift(&world).as_deref(), drifted.then_some("NodeClassDrift"), "{hash:?}");
+    }
+}
+
+#[test]
+fn a_claim_gets_the_name_of_its_instances_profile() {
+    let mut world = calm_world();
+    let [_] = world.busy_nodes();
+    edit_instance(&mut world, |it| it.site.annotations = [(keys::INSTANCE_PROFILE.into(), "prod_1".into())].into());
+    assert_eq!(world.only_claim().meta.annotation(keys::INSTANCE_PROFILE), Some("prod_1"));
+}
+
+#[test]
+fn a_claim_of_an_older_hash_version_is_stamped_anew_and_keeps_its_drift() {
+    let mut world = calm_world();
+    let [_] = world.busy_nodes();
+    let name = world.only_claim().meta.name.clone();
+    for (version, drifted, stamp) in [("v4", false, ["9", "v4"]), ("v2", false, ["1", "v3"]), ("v2", true, ["9", "v3"])]
+    {
+        let condition = Condition::new(ConditionStatus::True, "NodePoolDrifted", "", world.now);
+        world.edit_claim(&name, |claim| {
+            let older = [(keys::POOL_HASH, "9"), (keys::POOL_HASH_VERSION, version)];
+            claim.meta.annotations.extend(older.map(|(key, value)| (Name::from(key), Name::from(value))));
+            claim.status.conditions.0.extend(drifted.then_some((Name::from(condition::DRIFTED), condition)));
+        });
+        world.pass(15);
+        let meta = world.only_claim().meta.clone();
+        assert_eq!([keys::POOL_HASH, keys::POOL_HASH_VERSION].map(|key| meta.annotation(key)), stamp.map(Some));
+        assert_eq!(drift(&world).is_some(), drifted);
+    }
+}

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use crate::api::{Action, Api};
 use crate::class::Fault;
 use crate::config::Config;
+use crate::digest;
 
 const POD_CA_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
 
@@ -67,6 +68,11 @@ pub(crate) fn certificates(bundle: &str) -> BTreeSet<Vec<u8>> {
     blocks.into_iter().flatten().map(pem::Pem::into_contents).collect()
 }
 
+fn hash_of_bundle(bundle: &str) -> Option<Name> {
+    let all: Vec<_> = certificates(bundle).iter().map(|certificate| BASE64_STANDARD.encode(certificate)).collect();
+    (!all.is_empty()).then(|| digest(all.iter().map(String::as_str)).to_string().into())
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ClusterInfo {
     pub name: String,
@@ -74,6 +80,8 @@ pub(crate) struct ClusterInfo {
     pub endpoint: String,
     /// In base64.
     pub ca_bundle: Option<String>,
+    /// Of its certificates, whatever their order and layout. `None` while EKS may yet give others.
+    pub ca_hash: Option<Name>,
     pub service_cidr: Option<String>,
     pub dns: Option<IpAddr>,
     pub version: String,
@@ -87,12 +95,14 @@ impl ClusterInfo {
         let (eks, eks_error) = match api.call(Action::DescribeCluster, || request.clone().send()).await {
             Ok(reply) => (reply.cluster, None),
             Err(error) if config.cluster_endpoint.is_none() || config.eks_control_plane => return Err(error.into()),
-            Err(error) => (None, Some(error.to_string())),
+            Err(error) => (None, Some(error)),
         };
         let eks = eks.as_ref();
         let endpoint = config.cluster_endpoint.clone().or_else(|| eks?.endpoint.clone());
         let no_endpoint = || Fault::new("ClusterEndpointNotFound", "EKS gives no endpoint", "set --cluster-endpoint");
         let ca_bundle = config.cluster_ca_bundle.clone().or_else(|| eks?.certificate_authority()?.data.clone());
+        let is_settled = config.cluster_ca_bundle.is_some() || eks_error.as_ref().is_none_or(|it| !it.is_passing());
+        let ca_bundle = ca_bundle.or_else(|| Some(BASE64_STANDARD.encode(std::fs::read(POD_CA_FILE).ok()?)));
         let network = eks.and_then(|eks| eks.kubernetes_network_config());
         let version = match eks.and_then(|eks| eks.version.clone()).filter(|_| config.eks_control_plane) {
             Some(version) => version,
@@ -102,11 +112,12 @@ impl ClusterInfo {
             name: config.cluster_name.clone(),
             uid: cluster.uid().await.map_err(Fault::passing)?,
             endpoint: endpoint.ok_or_else(no_endpoint)?,
-            ca_bundle: ca_bundle.or_else(|| Some(BASE64_STANDARD.encode(std::fs::read(POD_CA_FILE).ok()?))),
+            ca_hash: ca_bundle.as_deref().filter(|_| is_settled).and_then(hash_of_bundle),
+            ca_bundle,
             service_cidr: network.and_then(|it| it.service_ipv4_cidr().or(it.service_ipv6_cidr())).map(str::to_owned),
             dns: cluster.dns_address().await.map_err(Fault::passing)?,
             version,
-            eks_error,
+            eks_error: eks_error.map(|error| error.to_string()),
         })
     }
 

@@ -76,6 +76,8 @@ async fn a_pod_gets_an_instance_that_is_replaced_on_a_spot_warning_and_goes_on_s
     assert!(elements(&templates, "launchTemplateId").contains(&fleet.all("", ".LaunchTemplateId")[0]));
     let class = cluster.get(CLASS).await.unwrap();
     assert_eq!(class["status"]["amis"][0]["id"], first["status"]["imageID"]);
+    let profile = &first["metadata"]["annotations"]["karpenter.k8s.aws/instance-profile-name"];
+    assert!(profile.is_string() && *profile == class["status"]["instanceProfile"], "{profile}");
     assert_eq!(class["metadata"]["finalizers"], json!(["karpenter.k8s.aws/termination"]));
     register(&cluster, &first).await;
 

@@ -1,7 +1,7 @@
 //! What is written on a launched claim to inform: what drift compares, and its verdict.
 
 use tenon_model::keys::{self, condition};
-use tenon_model::{CapacityType, Claim, ConditionStatus, Name};
+use tenon_model::{CapacityType, Claim, ClusterView, ConditionStatus, Name};
 
 use super::{Key, Launcher};
 use crate::machine::Step;
@@ -48,11 +48,35 @@ impl Launcher {
         {
             class.stamp().for_each(|(key, value)| _ = edit.annotation(&key, Some(&value)));
         }
+        for (key, value) in missing_stamps(step.view, claim) {
+            edit.annotation(key, Some(value));
+        }
         let verdict = drift.as_ref().map(|(reason, message)| (ConditionStatus::True, *reason, message.as_str()));
         if let Some(effect) = edit.condition(condition::DRIFTED, verdict).effect() {
             self.desk.call(Key::Remarks(name), effect, step);
         }
     }
+}
+
+/// The annotations that let a claim of another controller or version drift from now on. It is taken to match its
+/// pool and its cluster as they are, unless it was already found to differ.
+fn missing_stamps<'v>(view: &'v ClusterView, claim: &Claim) -> Vec<(&'static str, &'v str)> {
+    let mut stamps = Vec::new();
+    if claim.meta.annotation(keys::CLUSTER_CA_HASH).is_none() {
+        stamps.extend(
+            view.catalog.cluster_ca_hash(&claim.spec.node_class.name).map(|hash| (keys::CLUSTER_CA_HASH, hash)),
+        );
+    }
+    let pool = claim.pool().and_then(|pool| view.pools.get(pool));
+    if let Some(pool) = pool.filter(|pool| pool.invalid.is_none() && !pool.template_hash.is_empty())
+        && claim.has_older_pool_hash()
+    {
+        stamps.push((keys::POOL_HASH_VERSION, keys::HASH_VERSION));
+        if !claim.is_drifted_for(Claim::POOL_DRIFT) {
+            stamps.push((keys::POOL_HASH, &*pool.template_hash));
+        }
+    }
+    stamps
 }
 
 /// What the cloud does not say stays as it was.
@@ -62,6 +86,7 @@ pub(super) fn note_site<'e, 'c>(edit: &'e mut ClaimEdit<'c>, site: &Site) -> &'e
             edit.annotation(key, Some(value));
         }
     }
+    site.annotations.iter().for_each(|(key, value)| _ = edit.annotation(key, Some(value)));
     edit
 }
 

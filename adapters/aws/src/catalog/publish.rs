@@ -114,7 +114,8 @@ impl Core {
             let unsuited = records.iter().filter(|record| !resolved.suits(&record.info));
             let unsuited: BTreeSet<Name> = unsuited.map(|record| record.instance_type.name.clone()).collect();
             let placement_group = resolved.placement_group.as_ref().map(|group| group.id.as_str().into());
-            notes.classes.insert(resolved.class.meta.name.clone(), ClassNotes { unsuited, placement_group });
+            let of_class = ClassNotes { unsuited, placement_group, cluster_ca_hash: resolved.cluster.ca_hash.clone() };
+            notes.classes.insert(resolved.class.meta.name.clone(), of_class);
             reservations.extend(resolved.reservations.iter().map(|it| (it.id.clone(), it.clone())));
         }
 

@@ -80,6 +80,7 @@ pub(super) fn reduce(listed: &Listed) -> Option<Instance> {
         (keys::RESERVATION_ID, reservation.map(str::to_owned)),
         (keys::PARTITION, placement.partition_number().map(|number| number.to_string())),
     ];
+    let profile = listed.iam_instance_profile().and_then(|it| it.arn()?.rsplit('/').next());
     Some(Instance {
         provider_id: provider_id(zone, listed.instance_id()?),
         offering: OfferingKey {
@@ -95,6 +96,7 @@ pub(super) fn reduce(listed: &Listed) -> Option<Instance> {
             subnet: listed.subnet_id().unwrap_or_default().into(),
             security_groups: Vec::from_iter(groups).join(",").into(),
             labels: labels.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))).collect(),
+            annotations: profile.into_iter().map(|name| (keys::INSTANCE_PROFILE.into(), name.into())).collect(),
         },
     })
 }

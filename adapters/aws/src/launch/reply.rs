@@ -76,7 +76,12 @@ impl Core {
             return Attempt::Spent(format!("ec2:CreateFleet: the reply does not say what {id} is"));
         };
         hold.spend(&pool.subnet);
+        let annotations = [
+            (keys::INSTANCE_PROFILE, order.class.profile.as_deref()),
+            (keys::CLUSTER_CA_HASH, order.class.cluster.ca_hash.as_deref()),
+        ];
         let mut site = Site {
+            annotations: annotations.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))).collect(),
             subnet: pool.subnet.as_str().into(),
             security_groups: order.class.security_groups.join(",").into(),
             ..Site::default()

@@ -227,6 +227,7 @@ impl Account {
         let instance = |machine: &Machine| {
             fields(&[
                 ("subnetId", "subnet-a"),
+                ("iamInstanceProfile", &fields(&[("arn", "arn:aws:iam::1:instance-profile/karpenter/test/listed")])),
                 ("networkInterfaceSet", &fields(&[("item", &interface)])),
                 ("instanceId", &machine.id),
                 ("instanceType", "m5.large"),

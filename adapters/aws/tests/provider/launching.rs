@@ -10,7 +10,7 @@ use tenon_model::{Condition, ConditionStatus, Operator, Requirement, keys};
 
 use crate::account::{ZONES, fields, fleet_errors, overrides, set};
 use crate::rig::{Rig, isolated, wait_for, wait_until};
-use crate::wire::Reply;
+use crate::wire::{Reply, eks_cluster};
 
 const FLEET: &str = "ec2:CreateFleet";
 
@@ -404,5 +404,27 @@ fn a_node_counts_for_one_address_where_its_pods_take_theirs_elsewhere() {
             rig.perform(CloudEffect::ListInstances).await;
             assert_eq!(&*rig.add_node(&format!("after-{addresses}")).await.site.subnet, subnet);
         }
+    });
+}
+
+#[test]
+fn a_claim_is_told_its_instance_profile_and_the_certificate_authority_that_its_node_trusts() {
+    isolated(async |mut rig| {
+        let mut hashes = Vec::new();
+        for (name, certificates) in [("old", &["b25l"][..]), ("both", &["b25l", "dHdv"]), ("turned", &["dHdv", "b25l"])]
+        {
+            let block = |it: &&str| format!("-----BEGIN CERTIFICATE-----\n{it}\n-----END CERTIFICATE-----\n");
+            let bundle: String = certificates.iter().map(block).collect();
+            rig.script(move |call, _| call.is("eks:DescribeCluster").then(|| eks_cluster(&bundle)));
+            rig.start().await;
+            let annotations = rig.add_node(name).await.site.annotations;
+            assert!(rig.account().profiles.contains_key(&*annotations[keys::INSTANCE_PROFILE]));
+            let noted = wait_for("the class is noted", async || rig.catalog().notes_on("default").cloned()).await;
+            assert_eq!(noted.cluster_ca_hash.as_ref(), Some(&annotations[keys::CLUSTER_CA_HASH]));
+            hashes.push(noted.cluster_ca_hash);
+        }
+        assert!(hashes[0] != hashes[1] && hashes[1] == hashes[2], "{hashes:?}");
+        let Outcome::Instances(listed) = rig.perform(CloudEffect::ListInstances).await else { panic!() };
+        assert_eq!(&*listed[0].site.annotations[keys::INSTANCE_PROFILE], "listed");
     });
 }

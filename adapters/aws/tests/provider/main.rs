@@ -15,4 +15,5 @@ mod instances;
 mod interruptions;
 mod launching;
 mod ownership;
+mod pool_hash;
 mod user_data;

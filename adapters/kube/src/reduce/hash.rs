@@ -2,7 +2,7 @@
 //!
 //! Any other value would drift every node that Karpenter launched. `None` stands for Go's zero values, which it skips.
 
-use tenon_model::{ClaimSpec, Duration, Labels, Name, Taint};
+use tenon_model::{ClaimSpec, Duration, Labels, Name, Taint, Timestamp};
 
 use super::field::Field;
 
@@ -10,7 +10,11 @@ pub fn template_hash(template: Field<'_>, spec: &ClaimSpec) -> Name {
     // A map or list that is present but empty is not a zero value.
     let labels = |key| template.get("metadata").get(key).if_set().map(|field| map(&field.labels()));
     let taints = |key, taints: &[Taint]| {
-        template.get("spec").get(key).if_set().map(|_| taints.iter().map(taint).fold(0, |all, one| all ^ one))
+        template
+            .get("spec")
+            .get(key)
+            .if_set()
+            .map(|list| list.items().zip(taints).map(taint).fold(0, |all, one| all ^ one))
     };
     let metadata = [("Labels", labels("labels")), ("Annotations", labels("annotations"))];
     let metadata = metadata.iter().any(|(_, hash)| hash.is_some()).then(|| structure("ObjectMeta", &metadata));
@@ -52,9 +56,22 @@ fn map(labels: &Labels) -> u64 {
     fnv(labels.iter().fold(0, |all, (key, value)| all ^ pair(fnv(key.bytes()), fnv(value.bytes()))).to_le_bytes())
 }
 
-fn taint(taint: &Taint) -> u64 {
+/// Go's binary form of a time in the local zone, which is UTC in Karpenter's image: a version, the seconds since
+/// the year 1, the nanoseconds, and the zone's offset.
+fn time(time: Timestamp) -> u64 {
+    const SECONDS_BEFORE_1970: i64 = 62_135_596_800;
+    let seconds = (time.0.div_euclid(1000) + SECONDS_BEFORE_1970).to_be_bytes();
+    let nanoseconds = ((time.0.rem_euclid(1000) * 1_000_000) as u32).to_be_bytes();
+    fnv([1].into_iter().chain(seconds).chain(nanoseconds).chain([0, 0]))
+}
+
+fn taint((field, taint): (Field<'_>, &Taint)) -> u64 {
     let effect = text(&taint.effect.to_string());
-    structure("Taint", &[("Key", text(&taint.key)), ("Value", text(&taint.value)), ("Effect", effect)])
+    let added = field.get("timeAdded").time().map(|added| structure("Time", &[("Time", Some(time(added)))]));
+    structure(
+        "Taint",
+        &[("Key", text(&taint.key)), ("Value", text(&taint.value)), ("Effect", effect), ("TimeAdded", added)],
+    )
 }
 
 fn structure(name: &str, fields: &[(&str, Option<u64>)]) -> u64 {
