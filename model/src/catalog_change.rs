@@ -23,6 +23,12 @@ pub struct ClassNotes {
     pub unsuited: BTreeSet<Name>,
     /// The id of the group that it selects.
     pub placement_group: Option<Name>,
+    /// Offerings that it cannot launch for now, although another class may.
+    #[serde(default)]
+    pub unavailable: BTreeSet<OfferingKey>,
+    /// Zones in which its placement group takes no more instances.
+    #[serde(default)]
+    pub full_zones: BTreeSet<Name>,
     /// Of the certificate authorities that its new nodes trust.
     #[serde(default)]
     pub cluster_ca_hash: Option<Name>,

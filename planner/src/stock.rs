@@ -1,5 +1,6 @@
 //! The offerings that one node template may launch, with the labels and the size that each would have.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
@@ -165,7 +166,7 @@ impl<'a> Stock<'a> {
     fn shelve(&mut self, mut offers: Vec<Offer<'a>>) {
         let sizer = self.view.sizer(self.class);
         let (mut previous, mut sizes) = (None, Vec::new());
-        let full_zones = self.full_zones();
+        let (full_zones, out_for_class) = (self.full_zones(), self.out_for_class());
         for offer in &mut offers {
             if previous.replace(offer.type_index) != Some(offer.type_index) {
                 let (capacity, allocatable) = sizer.size(offer.instance_type);
@@ -175,18 +176,25 @@ impl<'a> Stock<'a> {
             offer.size = sizes.len() - 1;
             offer.type_index = offer.size;
             offer.available = self.view.unavailable.is_empty() || !self.view.unavailable.contains(&offer.key());
+            offer.available &= out_for_class.is_none_or(|out| !out.contains(&offer.key()));
             offer.available &= !full_zones.contains(&&offer.offering.zone);
         }
         (self.types, self.offers, self.sizes) = (sizes.len(), offers.into(), sizes.into());
         self.sort();
     }
 
-    /// Those in which none of the class's subnets has addresses left.
+    /// The offerings that only this class cannot launch for now, if there are any.
+    pub fn out_for_class(&self) -> Option<&'a BTreeSet<OfferingKey>> {
+        self.view.catalog.notes_on(&self.class.meta.name).map(|notes| &notes.unavailable).filter(|it| !it.is_empty())
+    }
+
+    /// Those in which none of the class's subnets has addresses left, or its placement group has no room.
     fn full_zones(&self) -> Vec<&'a Name> {
         let Some(notes) = &self.view.catalog.cloud else { return Vec::new() };
         let subnets = &self.class.status.subnets;
         let is_full = |zone: &&Name| subnets.iter().all(|(id, its)| its != *zone || notes.full_subnets.contains(id));
-        subnets.values().filter(is_full).collect()
+        let of_group = notes.classes.get(&self.class.meta.name).into_iter().flat_map(|it| &it.full_zones);
+        subnets.values().filter(is_full).chain(of_group).collect()
     }
 
     pub fn sort(&mut self) {

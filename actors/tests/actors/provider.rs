@@ -259,3 +259,23 @@ fn a_claim_of_an_older_hash_version_is_stamped_anew_and_keeps_its_drift() {
         assert_eq!(drift(&world).is_some(), drifted);
     }
 }
+
+#[test]
+fn what_is_out_for_one_class_is_planned_around_in_that_class_only() {
+    let in_a =
+        OfferingKey { instance_type: "m.xlarge".into(), zone: "a".into(), capacity_type: CapacityType::OnDemand };
+    let offering_out = ClassNotes { unavailable: [in_a].into(), ..ClassNotes::default() };
+    let zone_full = ClassNotes { full_zones: ["a".into()].into(), ..ClassNotes::default() };
+    for notes in [offering_out, zone_full] {
+        for (class, uses_a) in [("default", false), ("other", true)] {
+            let mut world = World::new(pool());
+            tell_notes(
+                &mut world,
+                CloudNotes { classes: [(class.into(), notes.clone())].into(), ..CloudNotes::default() },
+            );
+            world.put_pod(pod("web"));
+            world.pass(5);
+            assert_eq!(launches(&world)[0].options.iter().any(|option| &*option.offering.zone == "a"), uses_a);
+        }
+    }
+}

@@ -15,7 +15,7 @@ use crate::class::{CheckedProfiles, Classes, Parameters};
 use crate::cluster::{Cluster, snapshot};
 use crate::config::Config;
 use crate::instances::{Instances, instance_id, instance_of};
-use crate::launch::{Doubts, Room, Templates};
+use crate::launch::{Doubts, Exclusions, Room, Templates};
 use crate::ownership::Ownership;
 
 /// What the provider's parts share. Each part adds its methods in its own module.
@@ -32,6 +32,7 @@ pub(crate) struct Core {
     pub room: Arc<Room>,
     pub templates: Templates,
     pub doubts: Doubts,
+    pub exclusions: Exclusions,
     pub instances: Instances,
 }
 
@@ -50,6 +51,7 @@ impl Core {
             room,
             templates: Templates::new(api.clone(), &config, ownership.clone()),
             doubts: Doubts::default(),
+            exclusions: Exclusions::default(),
             config,
             api,
             cluster,

@@ -138,7 +138,8 @@ impl<'a> Planner<'a> {
         let from = shelf.start + template.stock.offers[shelf.clone()].partition_point(|offer| offer.price < own.price);
         // In a shortage, a narrow claim would fail once for every price band. The launch still takes the cheapest.
         let is_out = |offer: usize| !template.offer(offer).available && node.suits(offer);
-        let shortage = !self.view.unavailable.is_empty() && shelf.clone().any(is_out);
+        let any_out = !self.view.unavailable.is_empty() || template.stock.out_for_class().is_some();
+        let shortage = any_out && shelf.clone().any(is_out);
         let ceiling = if shortage { i64::MAX } else { own.price.0.saturating_add(own.price.0 / 100 * PRICE_LEEWAY) };
         let exotic = launch::is_exotic(own.instance_type);
         let mut seen = BTreeSet::from([own.type_index]);

@@ -25,12 +25,20 @@ static FIXED_REPLIES: Mutex<BTreeMap<String, Bytes>> = Mutex::const_new(BTreeMap
 
 pub const QUEUE: &str = "interruptions";
 
+/// What the front does in place of moto.
+#[derive(Default)]
+pub struct Script {
+    /// The next fleet is launched, and its reply never comes.
+    pub swallow_fleet: AtomicBool,
+    /// Every spot quota is zero.
+    pub no_spot_quota: AtomicBool,
+    /// The certificate authority that EKS gives: at first that of the control plane in the same directory.
+    pub authority: Mutex<String>,
+}
+
 pub struct Moto {
     pub front: Server,
-    /// The next fleet is launched, and its reply never comes.
-    pub swallow_fleet: Arc<AtomicBool>,
-    /// The certificate authority that EKS gives: at first that of the control plane in the same directory.
-    pub authority: Arc<Mutex<String>>,
+    pub script: Arc<Script>,
     url: String,
     _process: Process,
 }
@@ -62,23 +70,24 @@ pub fn elements<'x>(xml: &'x str, name: &str) -> Vec<&'x str> {
     xml.split(&format!("<{name}>")).skip(1).filter_map(|rest| Some(rest.split_once(&format!("</{name}>"))?.0)).collect()
 }
 
-async fn answer(
-    call: Call,
-    moto: String,
-    image: String,
-    swallow_fleet: Arc<AtomicBool>,
-    authority: Arc<Mutex<String>>,
-) -> Reply {
+async fn answer(call: Call, moto: String, image: String, script: Arc<Script>) -> Reply {
     let (service, _) = call.action.split_once(':').unwrap();
     let target = call.headers.get("x-amz-target").map(|target| target.to_str().unwrap());
     let forward = post(&moto, service, target, call.body.clone());
     match service {
-        "eks" => wire::eks_cluster(&authority.lock().await),
+        "eks" => wire::eks_cluster(&script.authority.lock().await),
         "pricing" => call.error(400, "AccessDeniedException"),
         "ssm" if call.json["Name"].as_str().unwrap().contains("/x86_64/standard/") => {
             json!({"Parameter": {"Value": image}}).into()
         }
         "ssm" => call.error(400, "ParameterNotFound"),
+        _ if call.get("TargetCapacitySpecification.DefaultTargetCapacityType") == "spot"
+            && script.no_spot_quota.load(Ordering::SeqCst) =>
+        {
+            call.reply("<errorSet><item><errorCode>MaxSpotInstanceCountExceeded</errorCode></item></errorSet>")
+        }
+        // moto gives every type one spot price. Without any, the larger types cost more, as they do on EC2.
+        _ if call.is("ec2:DescribeSpotPriceHistory") && script.no_spot_quota.load(Ordering::SeqCst) => call.reply(""),
         // moto forgets the architecture that an image was registered with.
         _ if call.is("ec2:DescribeImages") => {
             let (status, body) = forward.await;
@@ -97,7 +106,7 @@ async fn answer(
         }
         _ => {
             let (status, body) = forward.await;
-            if call.is("ec2:CreateFleet") && swallow_fleet.swap(false, Ordering::SeqCst) {
+            if call.is("ec2:CreateFleet") && script.swallow_fleet.swap(false, Ordering::SeqCst) {
                 std::future::pending::<()>().await;
             }
             Reply::Http(status, body)
@@ -136,14 +145,13 @@ impl Moto {
         }
         query(&url, "iam", "Action=CreateRole&RoleName=node&AssumeRolePolicyDocument=%7B%7D").await;
 
-        let swallow_fleet = Arc::new(AtomicBool::new(false));
-        let authority = Arc::new(Mutex::new(std::fs::read_to_string(directory.join("ca.crt")).unwrap_or_default()));
-        let shared = (url.clone(), swallow_fleet.clone(), authority.clone());
+        let authority = Mutex::new(std::fs::read_to_string(directory.join("ca.crt")).unwrap_or_default());
+        let script = Arc::new(Script { authority, ..Script::default() });
+        let shared = (url.clone(), script.clone());
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let front = Server::start(listener, move |call| {
-            answer(call, shared.0.clone(), image.clone(), shared.1.clone(), shared.2.clone())
-        });
-        let moto = Self { front, swallow_fleet, authority, url, _process: process };
+        let front =
+            Server::start(listener, move |call| answer(call, shared.0.clone(), image.clone(), shared.1.clone()));
+        let moto = Self { front, script, url, _process: process };
         moto.sqs("CreateQueue", json!({"QueueName": QUEUE})).await;
         moto
     }

@@ -124,10 +124,10 @@ async fn a_lost_reply_and_a_restart_end_with_one_instance_with_or_without_the_jo
     cluster.put(&[class(), small_pool("general")]);
     let mut claims = Vec::new();
     for (count, journal) in [(1, "kept"), (2, "new")] {
-        moto.swallow_fleet.store(true, Ordering::SeqCst);
+        moto.script.swallow_fleet.store(true, Ordering::SeqCst);
         cluster.put(&[app(journal)]);
         wait_until("the instance runs", async || {
-            moto.running().await.len() == count && !moto.swallow_fleet.load(Ordering::SeqCst)
+            moto.running().await.len() == count && !moto.script.swallow_fleet.load(Ordering::SeqCst)
         })
         .await;
         controller.process.kill();
@@ -144,5 +144,23 @@ async fn a_lost_reply_and_a_restart_end_with_one_instance_with_or_without_the_jo
     cluster.patch(CLASS, json!({"spec": {"userData": USER_DATA}})).await;
     let drifted = cluster.await_condition(&format!("{CLAIMS}/{}", name(&claims[0])), "Drifted", "True").await;
     assert_eq!(drifted["reason"], "NodeClassDrift");
+    controller.stop_and_replay().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn with_no_spot_quota_a_pod_gets_an_on_demand_node_of_the_usual_size() {
+    let cluster = Cluster::start().await;
+    let moto = Moto::start(cluster.dir()).await;
+    moto.script.no_spot_quota.store(true, Ordering::SeqCst);
+    let mut controller = run(tenon(&moto.front.url, true), &cluster, "journal", &[]).await;
+    let requirements = json!([
+        one_of("karpenter.sh/capacity-type", &["spot", "on-demand"]),
+        one_of("karpenter.k8s.aws/instance-family", &["c5", "m5", "r5", "x2iedn"]),
+    ]);
+    cluster.put(&[class(), with(small_pool("general"), "spec.template.spec.requirements", requirements), app("web")]);
+
+    let claim = await_launch(&cluster, &[]).await;
+    assert_eq!([label(&claim, "karpenter.sh/capacity-type"), label(&claim, INSTANCE_TYPE)], ["on-demand", "c5.large"]);
+    assert_eq!(moto.front.calls("ec2:CreateFleet").len(), 2);
     controller.stop_and_replay().await;
 }

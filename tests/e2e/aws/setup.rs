@@ -78,7 +78,7 @@ async fn what_is_wrong_with_a_setup_is_named_and_a_dry_run_changes_nothing() {
 async fn an_instance_without_a_claim_is_kept_until_eks_confirms_the_clusters_name() {
     let cluster = Cluster::start().await;
     let moto = Moto::start(cluster.dir()).await;
-    let own_authority = std::mem::take(&mut *moto.authority.lock().await);
+    let own_authority = std::mem::take(&mut *moto.script.authority.lock().await);
     let id = moto.launch_as_karpenter().await;
     let (_, findings) = doctor(tenon(&moto.front.url, true), &cluster, &[]);
     assert_says(&findings, "warning | cluster name", "another endpoint and certificate authority");
@@ -89,7 +89,7 @@ async fn an_instance_without_a_claim_is_kept_until_eks_confirms_the_clusters_nam
     controller.stop().await;
     assert_eq!(moto.running().await, [id]);
 
-    *moto.authority.lock().await = own_authority;
+    *moto.script.authority.lock().await = own_authority;
     let mut controller = run(tenon(&moto.front.url, true), &cluster, "right", &[]).await;
     wait_until("the instance is collected", async || moto.running().await.is_empty()).await;
     controller.stop().await;

@@ -57,7 +57,7 @@ pub struct AwsError {
     action: Action,
     pub(crate) cause: Cause,
     pub(crate) code: String,
-    message: String,
+    pub(crate) message: String,
 }
 
 impl AwsError {

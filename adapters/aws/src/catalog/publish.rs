@@ -114,7 +114,14 @@ impl Core {
             let unsuited = records.iter().filter(|record| !resolved.suits(&record.info));
             let unsuited: BTreeSet<Name> = unsuited.map(|record| record.instance_type.name.clone()).collect();
             let placement_group = resolved.placement_group.as_ref().map(|group| group.id.as_str().into());
-            let of_class = ClassNotes { unsuited, placement_group, cluster_ca_hash: resolved.cluster.ca_hash.clone() };
+            let excluded = self.exclusions.of(&resolved);
+            let of_class = ClassNotes {
+                unsuited,
+                placement_group,
+                unavailable: excluded.offerings,
+                full_zones: excluded.zones,
+                cluster_ca_hash: resolved.cluster.ca_hash.clone(),
+            };
             notes.classes.insert(resolved.class.meta.name.clone(), of_class);
             reservations.extend(resolved.reservations.iter().map(|it| (it.id.clone(), it.clone())));
         }

@@ -9,7 +9,7 @@ use super::resolve::{Memory, Mode};
 use super::{Fault, Resolved, Subnet};
 use crate::api::{Action, AwsError, permitted};
 use crate::cluster::snapshot;
-use crate::launch::{Fleet, Pool, Template, Variant};
+use crate::launch::{Fleet, Pool, Template, Variant, may_deny_only_the_type};
 use crate::provider::Core;
 use crate::{digest, tags};
 
@@ -30,6 +30,11 @@ fn allows(requirements: &[Requirement], listed: &InstanceType) -> bool {
         let is_of_type = label.is_some() || key.starts_with(keys::INSTANCE_PREFIX) && key != keys::TENANCY;
         !is_of_type || requirement.admits(label)
     })
+}
+
+/// An organization often allows only some types. Launches find out which, so the type of a trial must not fail the class.
+fn may_be_of_this_type(error: &AwsError) -> bool {
+    error.message.contains("service control policy") && may_deny_only_the_type(&error.message)
 }
 
 impl Core {
@@ -93,7 +98,8 @@ impl Core {
                 break;
             }
         }
-        memory.validated = matches!(verdict, Ok(None)).then(|| (Instant::now(), key));
+        memory.validated =
+            verdict.as_ref().is_ok_and(|it| it.as_ref().is_none_or(may_be_of_this_type)).then(|| (Instant::now(), key));
         memory.no_verdict = verdict?;
         if let Some(error) = &memory.no_verdict {
             tracing::warn!(EC2NodeClass = %class.class.meta.name, %error, "a dry run gave no verdict");
@@ -130,7 +136,7 @@ impl Core {
         };
         let fleet = fleet.request(&self.api).dry_run(true);
         let judge = |verdict: Result<(), AwsError>, reason: &'static str| match verdict {
-            Err(error) if error.is_unauthorized() => {
+            Err(error) if error.is_unauthorized() && !may_be_of_this_type(&error) => {
                 let remedy = format!("{}; if only this launch is forbidden, set --disable-dry-run", error.remedy());
                 Err(Fault::new(reason, format!("{error} (a dry run for {tried})"), remedy))
             }

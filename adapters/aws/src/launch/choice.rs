@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use tenon_actors::message::Launch;
 use tenon_model::{CapacityType, Catalog, InstanceType, LaunchOption, Requirement, ReservationKind, keys};
 
+use super::exclusions::{Excluded, Quota};
 use super::room::Room;
 use super::template::Variant;
 use crate::class::{Reservation, Resolved, Subnet};
@@ -31,9 +32,15 @@ pub(super) fn choose<'a>(
     class: &'a Resolved,
     catalog: &'a Catalog,
     room: &Room,
+    excluded: &Excluded,
 ) -> Result<Vec<Candidate<'a>>, Dearth> {
-    let mut rest: Vec<_> =
-        launch.options.iter().filter_map(|option| candidate(launch, option, class, catalog, room)).collect();
+    let on_demand_only = falls_back(launch, excluded);
+    let options = launch.options.iter().filter(|option| {
+        let offering = &option.offering;
+        let is_skipped = on_demand_only && offering.capacity_type != CapacityType::OnDemand;
+        !is_skipped && !excluded.contains(offering) && !excluded.is_over_quota(offering)
+    });
+    let mut rest: Vec<_> = options.filter_map(|option| candidate(launch, option, class, catalog, room)).collect();
     // Each reservation of a type and zone is an option, and EC2 refuses a fleet that names a pool twice.
     let mut seen = BTreeSet::new();
     rest.retain(|it| seen.insert(it.option.offering.clone()));
@@ -57,6 +64,20 @@ pub(super) fn choose<'a>(
         return Ok(shelf);
     }
     Err(dearth)
+}
+
+/// Whether a claim that was planned on spot takes on-demand, because the spot quota is exhausted.
+///
+/// Not so if it may have been planned on a special family only because the standard ones were out.
+pub(super) fn falls_back(launch: &Launch, excluded: &Excluded) -> bool {
+    let Some(planned) = launch.options.first().map(|option| &option.offering) else { return false };
+    let standard = Quota::standard(CapacityType::Spot);
+    let mut on_demand =
+        launch.options.iter().map(|it| &it.offering).filter(|it| it.capacity_type == CapacityType::OnDemand);
+    planned.capacity_type == CapacityType::Spot
+        && excluded.is_over_quota(planned)
+        && (Quota::of(planned) == standard || !excluded.quotas.contains(&standard))
+        && on_demand.any(|it| !excluded.contains(it) && !excluded.is_over_quota(it))
 }
 
 /// Why there is nothing to ask for.

@@ -10,25 +10,6 @@ use super::Template;
 use crate::api::Api;
 use crate::tags::{self, Tags};
 
-pub(super) const NO_ADDRESSES: &str = "InsufficientFreeAddressesInSubnet";
-/// The account may not use spot at all.
-pub(super) const NO_SPOT_ROLE: &str = "AuthFailure.ServiceLinkedRoleCreationNotPermitted";
-const NO_CAPACITY: [&str; 9] = [
-    "InsufficientInstanceCapacity",
-    "UnfulfillableCapacity",
-    "Unsupported",
-    "MaxSpotInstanceCountExceeded",
-    "VcpuLimitExceeded",
-    "MaxFleetCountExceeded",
-    "ReservationCapacityExceeded",
-    NO_ADDRESSES,
-    NO_SPOT_ROLE,
-];
-
-pub(super) fn is_lack_of_capacity(code: &str) -> bool {
-    NO_CAPACITY.contains(&code)
-}
-
 /// One type in one zone.
 #[derive(Clone)]
 pub(crate) struct Pool {
@@ -41,6 +22,7 @@ pub(crate) struct Pool {
     pub reservation: Option<(String, ReservationKind)>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Fleet {
     pub capacity_type: CapacityType,
     /// In the order of preference.
@@ -119,6 +101,12 @@ impl Fleet {
                     && agrees(echo.subnet_id(), &pool.subnet)
             })
         })
+    }
+
+    /// What EC2 would echo for an error about this type in every zone.
+    pub(super) fn echo_of_type(instance_type: &str) -> LaunchTemplateAndOverridesResponse {
+        let overrides = FleetLaunchTemplateOverrides::builder().instance_type(instance_type.into()).build();
+        LaunchTemplateAndOverridesResponse::builder().overrides(overrides).build()
     }
 
     pub(super) fn offering(&self, pool: &Pool) -> OfferingKey {

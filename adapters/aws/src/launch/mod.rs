@@ -5,6 +5,8 @@
 //! up only after the search has gone on through EC2's consistency window.
 
 mod choice;
+mod errors;
+mod exclusions;
 mod fleet;
 mod reply;
 mod room;
@@ -16,12 +18,16 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tenon_actors::message::{Launch, Outcome};
+use tenon_model::keys;
 
 use crate::api::{Action, THROTTLED_RETRIES, backoff};
 use crate::class::{Resolved, given};
 use crate::provider::Core;
 use crate::{lock, tags};
 use choice::{Candidate, Dearth};
+pub(crate) use errors::may_deny_only_the_type;
+pub(crate) use exclusions::Exclusions;
+use exclusions::{Quota, Scope};
 pub(crate) use fleet::{Fleet, Pool};
 use room::Hold;
 pub(crate) use room::Room;
@@ -39,6 +45,15 @@ struct Order {
     fleet: Fleet,
     /// What it may take of each subnet and reservation.
     needs: BTreeMap<String, i64>,
+    /// It asks for hardware of its own, which runs out apart from shared hardware.
+    dedicated: bool,
+}
+
+impl Order {
+    /// Whom a lack of capacity concerns, where it does not concern everybody.
+    fn scope(&self) -> Scope {
+        Scope::of_group(&self.class).unwrap_or_else(|| Scope::of_class(&self.class))
+    }
 }
 
 enum Attempt {
@@ -68,7 +83,13 @@ impl Core {
         let token = launch.client_token();
         let fresh = || Doubt { since: Instant::now(), order: None, spent: None };
         let earlier = lock(&self.doubts.0).get(&token).cloned().or_else(|| launch.terms.in_doubt.then(fresh));
-        let (outcome, doubt) = self.pursue(launch, earlier).await;
+        let (mut outcome, doubt) = self.pursue(launch, earlier).await;
+        if let Outcome::Launched { unavailable, .. } | Outcome::NoCapacity { unavailable } = &mut outcome {
+            let quotas = self.exclusions.take_unreported_quotas();
+            if !quotas.is_empty() {
+                unavailable.extend(self.offerings_where(|offering| quotas.contains(&Quota::of(offering))));
+            }
+        }
         let mut doubts = lock(&self.doubts.0);
         doubts.retain(|of, doubt| *of != token && doubt.since.elapsed() < DOUBT_LIFETIME);
         doubts.extend(doubt.map(|doubt| (token, doubt)));
@@ -124,7 +145,7 @@ impl Core {
             let request = order.fleet.request(&self.api).client_token(token);
             let reply = match self.api.call(Action::CreateFleet, || request.clone().send()).await {
                 Ok(reply) => reply,
-                Err(error) => return self.read_error(order, &error).await,
+                Err(error) => return self.read_error(launch, order, &error).await,
             };
             if reply::failed_with(&reply, reply::is_server_error) {
                 // Should an instance have started all the same, and show only later, it is collected as a leak.
@@ -153,12 +174,18 @@ impl Core {
         let refused = |cause: String| Outcome::Refused(cause.into());
         let class = self.classes.get(&launch.class.meta).await.map_err(refused)?;
         let catalog = self.catalog();
-        let chosen = choice::choose(launch, &class, &catalog, &self.room).map_err(|dearth| match dearth {
-            Dearth::Capacity => {
-                Outcome::NoCapacity { unavailable: launch.options.iter().map(|it| it.offering.clone()).collect() }
-            }
-            Dearth::MinValues(key) => refused(format!("no one capacity type is left with the minValues of {key}")),
-        })?;
+        let excluded = self.exclusions.of(&class);
+        let chosen =
+            choice::choose(launch, &class, &catalog, &self.room, &excluded).map_err(|dearth| match dearth {
+                Dearth::Capacity => {
+                    // The planner knows of full subnets and of the class's exclusions, which concern no other class.
+                    let offerings = launch.options.iter().map(|it| &it.offering);
+                    let unexplained =
+                        offerings.filter(|it| !excluded.contains(it) && !self.is_zone_full(&class, &it.zone));
+                    Outcome::NoCapacity { unavailable: unexplained.cloned().collect() }
+                }
+                Dearth::MinValues(key) => refused(format!("no one capacity type is left with the minValues of {key}")),
+            })?;
         let needs = needs(&chosen);
         let hold = self.room.hold(needs.clone());
 
@@ -190,7 +217,13 @@ impl Core {
             context: given(&class.spec.context).filter(|_| !launch.terms.relaxed).map(str::to_owned),
             repriced: launch.terms.repriced,
         };
-        Ok((hold, Arc::new(Order { class: class.clone(), fleet, needs })))
+        let dedicated = launch.labels.get(keys::TENANCY).is_some_and(|tenancy| &**tenancy != "default");
+        Ok((hold, Arc::new(Order { class: class.clone(), fleet, needs, dedicated })))
+    }
+
+    fn is_zone_full(&self, class: &Resolved, zone: &str) -> bool {
+        let mut subnets = class.subnets.iter().filter(|subnet| subnet.zone == zone).peekable();
+        subnets.peek().is_some() && subnets.all(|subnet| self.room.is_out_of_addresses(&subnet.id))
     }
 }
 

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use aws_sdk_ec2::operation::create_fleet::CreateFleetOutput;
 use aws_sdk_ec2::types::{CreateFleetError, PlacementStrategy};
 use tenon_actors::message::{Instance, Launch, Outcome, Site};
-use tenon_model::{CapacityType, OfferingKey, keys};
+use tenon_model::keys;
 
-use super::fleet::{NO_ADDRESSES, NO_SPOT_ROLE, is_lack_of_capacity};
+use super::errors::Findings;
 use super::room::Hold;
 use super::template::reservation_labels;
-use super::{Attempt, Order};
+use super::{Attempt, Order, choice};
 use crate::api::{AwsError, Cause, backoff};
 use crate::instances::provider_id;
 use crate::now;
@@ -25,15 +25,11 @@ pub(super) fn failed_with(reply: &CreateFleetOutput, is_meant: fn(&CreateFleetEr
 }
 
 pub(super) fn is_throttling(error: &CreateFleetError) -> bool {
-    cause_of(error) == Cause::Throttled
+    Cause::of(400, error.error_code().unwrap_or_default()) == Cause::Throttled
 }
 
 pub(super) fn is_server_error(error: &CreateFleetError) -> bool {
     matches!(error.error_code(), Some("InternalError" | "InternalFailure" | "ServiceUnavailable" | "Unavailable"))
-}
-
-fn cause_of(error: &CreateFleetError) -> Cause {
-    Cause::of(400, error.error_code().unwrap_or_default())
 }
 
 impl Core {
@@ -44,7 +40,7 @@ impl Core {
         hold: &Hold<'_>,
         reply: CreateFleetOutput,
     ) -> Attempt {
-        let unavailable = self.mark_errors(order, reply.errors()).await;
+        let findings = self.mark_errors(order, reply.errors()).await;
         let started = reply.instances().iter().find_map(|it| Some((it, it.instance_ids().first()?)));
         let Some((started, id)) = started else {
             let code = |error: &CreateFleetError| error.error_code().unwrap_or_default().to_owned();
@@ -56,17 +52,10 @@ impl Core {
             if reply.errors().is_empty() {
                 return Attempt::Spent("ec2:CreateFleet: the reply has neither an instance nor an error".into());
             }
-            tracing::warn!(NodeClaim = %launch.claim.name, error = cause, "the fleet launched nothing");
             if reply.errors().iter().any(is_server_error) {
                 return Attempt::Settled(Outcome::Refused(cause.into()));
             }
-            // Other offerings would be throttled or denied just the same, so the claim stays and says why.
-            let outcome = if unavailable.is_empty() || reply.errors().iter().any(|it| cause_of(it) != Cause::Rejected) {
-                Outcome::Refused(cause.into())
-            } else {
-                Outcome::NoCapacity { unavailable }
-            };
-            return Attempt::Settled(outcome);
+            return Attempt::Settled(self.failure(launch, order, findings, cause));
         };
 
         let pools = order.fleet.pools_of(started.launch_template_and_overrides());
@@ -106,57 +95,27 @@ impl Core {
             site,
         };
         self.instances.note_launch(id, instance.launched);
-        Attempt::Settled(Outcome::Launched { instance, unavailable })
+        Attempt::Settled(Outcome::Launched { instance, unavailable: findings.unavailable })
     }
 
     /// The call as a whole failed.
-    pub(super) async fn read_error(&self, order: &Order, error: &AwsError) -> Attempt {
-        let whole = [CreateFleetError::builder().error_code(&error.code).build()];
-        let unavailable = self.mark_errors(order, &whole).await;
+    pub(super) async fn read_error(&self, launch: &Launch, order: &Order, error: &AwsError) -> Attempt {
+        let findings = self.mark_errors(order, &self.attribute(&order.fleet, error).await).await;
         match error.cause {
-            Cause::Unknown if unavailable.is_empty() => Attempt::Unanswered(error.to_string()),
+            Cause::Unknown if !findings.needs_other_offerings => Attempt::Unanswered(error.to_string()),
             _ if error.code == "IdempotentParameterMismatch" => Attempt::Spent(error.to_string()),
-            _ if unavailable.is_empty() => Attempt::NotMade(Outcome::Refused(error.to_string().into())),
-            _ => Attempt::NotMade(Outcome::NoCapacity { unavailable }),
+            _ => Attempt::NotMade(self.failure(launch, order, findings, error.to_string())),
         }
     }
 
-    /// Learns from the errors, which a fleet that launched may have too. Gives the offerings that are out.
-    async fn mark_errors(&self, order: &Order, errors: &[CreateFleetError]) -> Vec<OfferingKey> {
-        let mut unavailable = BTreeSet::new();
-        let mut room_changed = false;
-        for error in errors {
-            let code = error.error_code().unwrap_or_default();
-            // The profile may have been deleted since it was last read.
-            if let Some(profile) = order.class.profile.as_ref().filter(|_| code == "InvalidParameterValue") {
-                self.profiles.forget(profile);
-            }
-            for pool in order.fleet.pools_of(error.launch_template_and_overrides()) {
-                if code.starts_with("InvalidLaunchTemplate") {
-                    self.templates.doubt(&pool.template);
-                }
-                if !is_lack_of_capacity(code) {
-                    continue;
-                }
-                unavailable.insert(order.fleet.offering(pool));
-                let used_up =
-                    if code == NO_ADDRESSES { Some(&pool.subnet) } else { pool.reservation.as_ref().map(|(id, _)| id) };
-                if let Some(id) = used_up {
-                    self.room.report(id, 0);
-                    room_changed = true;
-                }
-            }
+    /// A refusal keeps the claim for another attempt, and a lack of capacity has its pods planned again.
+    fn failure(&self, launch: &Launch, order: &Order, findings: Findings, cause: String) -> Outcome {
+        let falls_back = || findings.hit_quota && choice::falls_back(launch, &self.exclusions.of(&order.class));
+        if !findings.needs_other_offerings || falls_back() {
+            return Outcome::Refused(cause.into());
         }
-        if errors.iter().any(|error| error.error_code() == Some(NO_SPOT_ROLE)) {
-            for listed in &self.catalog().types {
-                let spot = listed.offerings.iter().filter(|it| it.capacity_type == CapacityType::Spot);
-                unavailable.extend(spot.map(|it| listed.key_of(it)));
-            }
-        }
-        if room_changed {
-            self.publish_catalog().await;
-        }
-        unavailable.into_iter().collect()
+        tracing::warn!(NodeClaim = %launch.claim.name, error = cause, "the fleet launched nothing");
+        Outcome::NoCapacity { unavailable: findings.unavailable }
     }
 
     async fn partition_of(&self, id: &str) -> Option<i32> {

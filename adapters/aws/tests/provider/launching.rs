@@ -114,7 +114,7 @@ fn a_fleets_errors_count_whether_or_not_it_launched() {
                     fleet_errors("InsufficientInstanceCapacity", [pools[0]]) + &account.launch(call, pools[1])
                 }
                 "sold-out-uid-1" => fleet_errors("InsufficientInstanceCapacity", pools),
-                "denied-uid-1" => fleet_errors("UnauthorizedOperation", pools),
+                "too-many-uid-1" => fleet_errors("MaxFleetCountExceeded", pools),
                 _ => return None,
             };
             Some(call.reply(&content))
@@ -127,8 +127,8 @@ fn a_fleets_errors_count_whether_or_not_it_launched() {
         );
         let outcome = rig.send(&rig.launch_for("sold-out", OnDemand)).await;
         assert!(matches!(outcome, Outcome::NoCapacity { unavailable } if unavailable.len() == 8));
-        let outcome = rig.send(&rig.launch_for("denied", OnDemand)).await;
-        assert!(matches!(outcome, Outcome::Refused(cause) if cause.contains("UnauthorizedOperation")));
+        let outcome = rig.send(&rig.launch_for("too-many", OnDemand)).await;
+        assert!(matches!(outcome, Outcome::Refused(cause) if cause.contains("MaxFleetCountExceeded")));
     });
 }
 
@@ -318,7 +318,8 @@ fn subnets_are_chosen_by_free_addresses_and_a_zone_that_runs_short_is_avoided() 
         rig.script(|call, _| {
             call.is(FLEET).then(|| call.reply(&fleet_errors("InsufficientFreeAddressesInSubnet", overrides(call))))
         });
-        assert!(matches!(rig.send(&rig.launch_for("fourth", OnDemand)).await, Outcome::NoCapacity { .. }));
+        // Another class may have other subnets in that zone.
+        assert_eq!(rig.send(&rig.launch_for("fourth", OnDemand)).await, Outcome::NoCapacity { unavailable: vec![] });
         wait_until("the planner hears of it", || rig.catalog().cloud.unwrap().full_subnets.contains("subnet-b")).await;
     });
 }

@@ -13,6 +13,7 @@ mod classes;
 mod images;
 mod instances;
 mod interruptions;
+mod launch_errors;
 mod launching;
 mod ownership;
 mod pool_hash;
