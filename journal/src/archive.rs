@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::directory::{Directory, last_written, remove, size};
+use crate::directory::{Directory, available, last_written, remove, size};
 use crate::entry::{Checksum, Kind};
 use crate::error::IoContext;
 use crate::span::{Head, Mark};
@@ -44,7 +44,12 @@ pub fn retain<R: Journaled>(
                 // Only the next span shows whether this one is whole.
                 next.as_ref().map_or(Ok(()), |next| span.end(next.head.previous).map(drop))
             });
-            // Waiting for a span to become readable would let the journal fill its volume.
+            // A passing error is waited out, but only while that cannot fill the volume.
+            let needed = size(&directory.span(number)).unwrap_or(0).saturating_mul(4);
+            if distilled.as_ref().is_err_and(Error::is_transient) && available(&directory.0).is_ok_and(|it| it > needed)
+            {
+                return distilled.map(|()| damage);
+            }
             damage.extend(distilled.err());
             archive.store(directory, number).cannot("write", &directory.archive(number))?;
         }

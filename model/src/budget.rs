@@ -114,6 +114,7 @@ impl Pool {
     /// The index of the budget that decides [`Self::budget`], and what it allows.
     pub fn tightest_budget(&self, reason: BudgetReason, nodes: u32, now: Timestamp) -> Option<(usize, u32)> {
         let allowance = |budget: &Budget| match budget.schedule.as_ref().map_or(Ok(true), |it| it.is_active(now)) {
+            Err(_) if reason == BudgetReason::Unhealthy && !budget.covers(reason) => u32::MAX,
             Err(_) => 0,
             Ok(true) if budget.covers(reason) => match budget.size {
                 BudgetSize::Nodes(count) => count,

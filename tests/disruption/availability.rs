@@ -111,3 +111,13 @@ fn a_dead_node_keeps_no_empty_node_and_goes_itself_unless_the_budget_is_zero() {
         assert!(run.removals("empty").iter().all(|time| (900..1500).contains(time)), "{:?}", run.audit());
     }
 }
+
+#[test]
+fn a_pool_at_its_limit_evicts_no_pod_whose_rival_has_the_replacement() {
+    let pool = with(of_type(pool_with_budget("1"), &["m5.large"]), "spec.limits.cpu", 2.into());
+    let manifests = [pool.clone(), deployment("web", 1, "100m"), apart(deployment("rival", 0, "100m"), "web")];
+    let steps = json!([{"at": "5m", "apply": revised(&pool)}, {"at": "5m50s", "scale": {"rival": 1}}]);
+    let run = run_for("10m", &manifests, steps, &[]);
+    let first = &run.commands("drifted", "rolled-back")[0];
+    assert!(first["spared_nodes"][0]["reason"].as_str().unwrap().contains("anti-affinity"), "{first}");
+}

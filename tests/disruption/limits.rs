@@ -70,3 +70,30 @@ fn the_node_limit_of_a_static_pool_counts_draining_nodes() {
     let (began, gone) = (run.removals("drifted"), run.decisions("NodeGone"));
     assert!(began[1] >= gone[0].0 && began[2] >= gone[1].0, "{began:?} {gone:?}");
 }
+
+#[test]
+fn the_rest_of_a_merge_keeps_to_the_budget_for_consolidation() {
+    let steps: Vec<_> = (2..=6).map(|pods| json!({"at": format!("{}m", 2 * pods), "scale": {"web": pods}})).collect();
+    let budgets = json!([{"nodes": "1", "reasons": ["Underutilized"]}]);
+    let pool = with(limited(pool_with_budget("1"), 8), "spec.disruption.budgets", budgets);
+    let manifests = [pool, deployment("web", 1, "1100m"), policy(json!({"disruption": {"paybackTime": "1m"}}))];
+    let run = Run::of(&manifests, steps.into(), &[]);
+    assert_eq!(running_pods(&run.checked_report()), 6);
+    let rest = run.decisions("CommandStarted").into_iter().filter(|(_, command)| command["reason"] == "OverMax");
+    let allowed: Vec<_> = rest.map(|(_, command)| command["nodes"][0]["budget"]["allowed"].clone()).collect();
+    assert!(!allowed.is_empty() && allowed.iter().all(|allowed| *allowed == 1), "{allowed:?}");
+}
+
+#[test]
+fn a_limit_that_is_lowered_long_after_a_rollback_drains_nothing() {
+    let pool = limited(pool_with_budget("1"), 100);
+    let frozen = with(revised(&pool), "spec.disruption.budgets", json!([{"nodes": "0", "reasons": ["Drifted"]}]));
+    let steps = json!([
+        {"at": "5m", "apply": revised(&pool)},
+        {"at": "5m25s", "apply": frozen},
+        {"at": "5m30s", "scale": {"web": 2}},
+        {"at": "20m", "apply": limited(frozen.clone(), 0)},
+    ]);
+    let report = Run::of(&[pool, one_per_node("web", 1)], steps, &[]).checked_report();
+    assert_eq!((running_pods(&report), &report["evictions"]), (2, &json!(0)));
+}

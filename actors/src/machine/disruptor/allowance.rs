@@ -129,6 +129,15 @@ impl<'a> Allowances<'a> {
 
     /// The most nodes that may be going at once, or why none may.
     pub fn opening(&self, pool: &Pool, reason: Reason) -> Result<u32, Block> {
+        let own = self.opening_for(pool, reason)?;
+        // The rest of a merge is still a consolidation.
+        let is_merging = reason == Reason::OverMax
+            && self.over_maximum(pool) == 0
+            && self.over_limit().merging.contains(&pool.meta.name);
+        Ok(if is_merging { own.min(self.opening_for(pool, Reason::Underutilized)?) } else { own })
+    }
+
+    fn opening_for(&self, pool: &Pool, reason: Reason) -> Result<u32, Block> {
         let name = &pool.meta.name;
         if let Some(policy) = self.view.closed_by(pool, budget_reason(reason), self.now) {
             return Err(Block::new(KeepCause::Window, format!("no window of NodePolicy {policy} is open")));

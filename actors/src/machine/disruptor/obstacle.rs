@@ -1,5 +1,6 @@
 //! What protects one node from a voluntary disruption. The disruptor and the writer judge by the same functions.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::rc::Rc;
@@ -78,16 +79,18 @@ pub(super) struct Examiner<'a> {
     view: &'a ClusterView,
     now: Timestamp,
     coverage: Coverage<'a>,
+    /// [`stopping_beside`] any host that is not leaving itself.
+    stopping: OnceCell<Stopping<'a>>,
 }
 
 impl<'a> Examiner<'a> {
     pub fn new(view: &'a ClusterView, now: Timestamp) -> Self {
-        Self { view, now, coverage: Coverage::new(view) }
+        Self { view, now, coverage: Coverage::new(view), stopping: OnceCell::new() }
     }
 
     /// It judges alike. It is slower to make, and much faster for each host.
     pub fn of_every_host(view: &'a ClusterView, now: Timestamp) -> Self {
-        Self { view, now, coverage: Coverage::indexed(view) }
+        Self { view, now, coverage: Coverage::indexed(view), stopping: OnceCell::new() }
     }
 
     /// What keeps a host, apart from its pool's allowance and `consolidateAfter`.
@@ -118,7 +121,12 @@ impl<'a> Examiner<'a> {
         }
         let may_protect = host.bound.counts.annotated > 0 || self.coverage.may_hold(node);
         let pods = (may_protect && !outranks_pods(view, host, reason)).then(|| host.bound.pods.values());
-        protection(view, node, pods.into_iter().flatten(), |pod| self.coverage.of(pod), self.now).map(Obstacle::Blocked)
+        let stopping = || {
+            let count = || stopping_beside(view, node);
+            if host.is_leaving() { count() } else { self.stopping.get_or_init(count).clone() }
+        };
+        let pods = pods.into_iter().flatten();
+        protection(view, node, pods, |pod| self.coverage.of(pod), stopping, self.now).map(Obstacle::Blocked)
     }
 
     fn applies(&self, host: &Host, pool: &Pool, reason: Reason) -> bool {
@@ -178,14 +186,16 @@ pub(super) fn obstacle_in(
     }
     let pdbs_of = |pod| inspection.pdbs.iter().map(|pdb| &**pdb).filter(|pdb| pdb.covers(pod)).collect();
     let pods = inspection.pods.iter().filter(|_| !outranks_pods);
-    protection(view, &inspection.node, pods, pdbs_of, now).map(Obstacle::Blocked)
+    protection(view, &inspection.node, pods, pdbs_of, || stopping_beside(view, &inspection.node), now)
+        .map(Obstacle::Blocked)
 }
 
-fn protection<'a>(
+fn protection<'a, 'v>(
     view: &ClusterView,
     node: &Node,
     pods: impl Iterator<Item = &'a Arc<Pod>>,
     mut pdbs_of: impl FnMut(&'a Pod) -> Rc<[&'a Pdb]>,
+    stopping: impl FnOnce() -> Stopping<'v>,
     now: Timestamp,
 ) -> Option<Block> {
     if node.refuses_disruption() {
@@ -218,14 +228,21 @@ fn protection<'a>(
         (1, name) => Some(format!("PodDisruptionBudget {name} allows no eviction")),
         (_, names) => Some(format!("PodDisruptionBudgets {names} allow no eviction")),
     };
-    let reason = overlapping.or(exhausted).or_else(|| too_many_at_once(view, node, tolerating.into_values().collect()));
+    let reason = overlapping.or(exhausted).or_else(|| too_many_at_once(tolerating.into_values().collect(), stopping));
     reason.map(|reason| Block::new(KeepCause::Pdb, reason))
 }
 
+/// By PDB: the pods that tolerate the taint on leaving nodes.
+type Stopping<'a> = BTreeMap<&'a ObjectName, i32>;
+
+fn stopping_beside<'a>(view: &'a ClusterView, node: &Node) -> Stopping<'a> {
+    let hosts = view.hosts.values().map(|host| &**host);
+    view.tolerating_pods(hosts.filter(|host| host.is_leaving() && *host.name() != node.meta.name))
+}
+
 /// Pods that tolerate the taint stop together, so a PDB must allow for all of them, and for those of other leaving nodes.
-fn too_many_at_once(view: &ClusterView, node: &Node, own: Vec<(i32, &Pdb)>) -> Option<String> {
-    let hosts = view.hosts.values().take_while(|_| !own.is_empty()).map(|host| &**host);
-    let others = view.tolerating_pods(hosts.filter(|host| host.is_leaving() && *host.name() != node.meta.name));
+fn too_many_at_once<'v>(own: Vec<(i32, &Pdb)>, stopping: impl FnOnce() -> Stopping<'v>) -> Option<String> {
+    let others = (!own.is_empty()).then(stopping)?;
     let stopped = |pods: i32, pdb: &Pdb| pods + others.get(&pdb.name).copied().unwrap_or(0);
     let (_, pdb) = own.iter().find(|(pods, pdb)| stopped(*pods, pdb) > pdb.disruptions_allowed)?;
     let name = &pdb.name;

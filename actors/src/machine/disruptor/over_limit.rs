@@ -16,6 +16,8 @@ pub(super) struct OverLimit<'a> {
     pub excess: BTreeSet<&'a Name>,
     /// The pools of those that can lose one now. They go one by one, so that no more go than must.
     pub pools: BTreeSet<&'a Name>,
+    /// The pools in which those are the old nodes of a merge.
+    pub merging: BTreeSet<&'a Name>,
     /// Replacements that keep room for the pods of `excess`.
     pub receiving: BTreeSet<&'a Name>,
     /// An unused replacement is left to the next move for now.
@@ -41,6 +43,7 @@ impl<'a> OverLimit<'a> {
             }
             let excess = if went_through {
                 found.receiving.insert(host.id.name());
+                found.merging.extend(old.iter().filter_map(|old| old.pool()));
                 old
             } else if old.iter().any(|old| is_picked(old)) {
                 continue;

@@ -1,6 +1,6 @@
 //! Holds the tainted nodes of a command until their pods have somewhere to go.
 
-use tenon_model::{ClusterView, Duration, Host, HostId, Kind, Name, Pod, Timestamp};
+use tenon_model::{ClusterView, Duration, Host, HostId, Kind, Name, ObjectName, Pod, Timestamp};
 
 use super::obstacle::{Examiner, doubt, movers};
 use super::{Disruptor, Key};
@@ -165,6 +165,16 @@ fn room(view: &ClusterView, command: &Command, host: &Host, every_rule: bool) ->
     if let Some(pod) = movers(host).find(|pod| is_early(pod)) {
         return Some(Delay::Unsure(format!("the next node of pod {} cannot take it yet", pod.name)));
     }
-    let (pod, why) = (every_rule && !goes_regardless).then(|| tenon_planner::misplaced_pod(view, host))??;
+    let (pod, why) = every_rule.then(|| tenon_planner::misplaced_pod(view, host))??;
+    if goes_regardless && is_displaced_by_replica(view, &pod) {
+        return None;
+    }
     Some(Delay::NoRoom(format!("pod {pod} can no longer run where it was planned: {why}")))
+}
+
+/// Whether a replica that was pending runs in its place, so that its workload loses nothing by the move.
+fn is_displaced_by_replica(view: &ClusterView, pod: &ObjectName) -> bool {
+    let target = view.nominations.get(pod).and_then(|nomination| view.hosts.get(&nomination.host));
+    let found = view.pods.get(pod).map(|pod| pod.workload()).zip(target);
+    found.is_some_and(|(workload, target)| target.bound.pods.values().any(|other| other.workload() == workload))
 }

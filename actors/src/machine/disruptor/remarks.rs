@@ -9,6 +9,8 @@ use crate::machine::Step;
 use crate::machine::patches::{ClaimEdit, holds};
 use crate::message::{ClusterEffect, Decision, Event, NodePatch, Reason};
 
+/// How often a replacement is asked whether it still uses the share of other nodes in a limit.
+const LIMIT_RECHECK: Duration = Duration::minutes(1);
 /// `lastPodEventTime` is written at most this often.
 const POD_EVENT_INTERVAL: Duration = Duration::seconds(10);
 
@@ -75,6 +77,15 @@ impl Disruptor {
             .condition(condition::DISRUPTION_REASON, None)
             .annotation(keys::COMMAND, None)
             .annotation(keys::REPLACEMENTS, None);
+        if claim.in_place_of().next().is_some() {
+            // Left there, it would let a limit that is lowered later drain nodes.
+            let is_moving = claim.meta.annotation(keys::REPLACES).is_some_and(|id| self.commands.contains_key(id));
+            if is_moving || claim.pool().is_some_and(|pool| step.view.pools_over_limit().contains(pool)) {
+                self.desk.visit_around(key.clone(), step.now + LIMIT_RECHECK);
+            } else {
+                edit.annotation(Claim::IN_PLACE_OF, None);
+            }
+        }
         let stored = claim.status.last_pod_event;
         let seen = self.candidates.get(&claim.meta.name).and_then(|candidate| candidate.last_pod_event);
         if let Some(seen) = seen.map(Timestamp::whole_seconds).filter(|seen| Some(*seen) > stored) {

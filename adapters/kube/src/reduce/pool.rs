@@ -111,8 +111,16 @@ fn budget(field: Field<'_>, unknown_value: &mut Option<Name>) -> Budget {
     nodes.check(size.is_some(), "must be a count such as \"5\", or a percentage from 0% to 100%");
     // A newer reason may stand for a part of one that Tenon has.
     let reason = |field: Field<'_>| field.required().one_of_or_newer(&REASONS, "the budget holds for every reason");
-    let reasons: Result<Vec<_>, _> = field.get("reasons").items().filter_map(|it| reason(it).transpose()).collect();
-    let reasons = reasons.map_err(|unknown| _ = unknown_value.get_or_insert(unknown)).unwrap_or_default();
+    let mut reasons = Vec::new();
+    for item in field.get("reasons").items() {
+        match reason(item) {
+            Ok(known) => reasons.extend(known),
+            Err(unknown) => {
+                unknown_value.get_or_insert(unknown);
+                reasons.extend([BudgetReason::Underutilized, BudgetReason::Empty, BudgetReason::Drifted]);
+            }
+        }
+    }
     Budget { size: size.unwrap_or(BudgetSize::Nodes(0)), schedule, reasons }
 }
 

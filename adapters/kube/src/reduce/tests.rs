@@ -300,6 +300,7 @@ fn a_value_from_a_newer_karpenter_leaves_a_pool_valid_and_disrupts_no_more() {
 
     let repair = frozen_for(json!(["Unhealthy"]));
     assert_eq!((&repair.invalid, &repair.unknown_value, allowed(&repair)), (&None, &None, u32::MAX));
+    assert_eq!(frozen_for(json!(["Unhealthy", "Rebalanced"])).budget(BudgetReason::Unhealthy, 10, Timestamp(0)), 0);
     let newer = frozen_for(json!(["Drifted", "Rebalanced"]));
     assert_eq!((&newer.invalid, allowed(&newer)), (&None, 0));
     assert!(newer.unknown_value.as_ref().unwrap().starts_with("spec.disruption.budgets[0].reasons[1]: "));
