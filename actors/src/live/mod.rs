@@ -32,6 +32,7 @@ const FACT_QUEUE: usize = 1024;
 const EXPORT_RETRIES: usize = 2;
 
 /// What reaches the writer, facts aside.
+#[expect(clippy::large_enum_variant, reason = "a box for each outcome would cost more than it saves")]
 enum Inbound {
     Answer { author: Author, cause: Position, messages: Vec<Message> },
     Outcome(Order, Outcome),
