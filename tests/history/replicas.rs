@@ -86,6 +86,17 @@ fn the_journals_of_two_replicas_tell_one_story_in_either_order() {
 }
 
 #[test]
+fn a_node_that_is_first_seen_while_it_drains_is_deleted_once() {
+    let directory = tempfile::TempDir::new().unwrap();
+    let mut replica = Replica::start(&directory.path().join("journal"), 1);
+    replica.see(1, machine("draining", true));
+    drop(replica);
+    let run = Run { output: tenon(directory.path(), &["--version"]), directory };
+    let story = run.ask("explain journal node/draining");
+    assert_eq!(list(&story, "events").iter().filter(|it| it["event"] == "deleting").count(), 1, "{story:#}");
+}
+
+#[test]
 fn odd_names_stay_text_on_a_terminal_and_in_csv() {
     let directory = tempfile::TempDir::new().unwrap();
     let mut replica = Replica::start(&directory.path().join("journal"), 1);

@@ -79,6 +79,7 @@ impl Fold {
         life.events.sort_by_key(|(tick, _)| *tick);
         life.first = life.first.min(node.first);
         life.registered = node.registered;
+        life.deleting = life.deleting.or(node.deleting);
         life.state.has_node = node.state.has_node;
         (life.state.not_ready, life.state.tainted) = (node.state.not_ready, node.state.tainted);
         life.state.cordoned = node.state.cordoned;
