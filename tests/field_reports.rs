@@ -157,3 +157,13 @@ fn min_values_on_a_pinned_zone_is_relaxed_or_refused() {
         assert!(reason.contains(&format!("minValues on {ZONE} needs 2 values and has 1 available")), "{reason}");
     }
 }
+
+#[test]
+fn the_room_of_a_terminating_pod_counts_until_the_pod_is_stuck() {
+    let stopping = pod("old", "1", "nodeName: small,")
+        .replace("name: old", "name: old, deletionTimestamp: '2026-01-01T00:00:30Z'");
+    for (created, new_nodes) in [("2026-01-01T00:00:01Z", 0), ("2026-01-02T00:00:00Z", 1)] {
+        let new = pod("new", "1", "").replace("name: new", &format!("name: new, creationTimestamp: '{created}'"));
+        assert_eq!(zones(&plan(&[POOL, &node("small", "us-east-1a"), &stopping, &new], &[])).len(), new_nodes);
+    }
+}

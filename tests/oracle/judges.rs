@@ -21,6 +21,8 @@ impl FromIterator<Object> for Reduced {
         let objects: Vec<_> = objects.into_iter().collect();
         let mut view = ClusterView::default();
         objects.iter().for_each(|object| view.put(object.clone()));
+        // With no kubelet, the terminating pods are stuck, so a plan has stopped counting on their room.
+        view.advance(tenon_model::Timestamp(i64::MAX));
         Self { objects, view }
     }
 }

@@ -48,7 +48,10 @@ pub fn run(args: &Args) -> anyhow::Result<Answer> {
             .build()?
             .block_on(loader.read_cluster(kubeconfig))?;
     }
-    let view = view_of(args.input.load_onto(loader)?, args.options.settings())?;
+    let mut view = view_of(args.input.load_onto(loader)?, args.options.settings())?;
+    if args.kubeconfig.is_some() {
+        view.advance(tenon_actors::now());
+    }
     let planning = progress("Planning", None);
     let (plan, took) = timed_plan(&view, &request_for(&view));
     drop(planning);
@@ -67,6 +70,8 @@ pub fn run(args: &Args) -> anyhow::Result<Answer> {
 pub fn view_of(input: Input, settings: Settings) -> anyhow::Result<ClusterView> {
     let mut view = ClusterView::new(Arc::new(settings), Arc::new(input.catalog));
     let mut warnings = input.manifests.expand_into(&mut view)?;
+    // Files do not say when they were written, but it was not before their newest pod was created.
+    view.advance(view.pods.values().map(|pod| pod.created).max().unwrap_or_default());
     warnings.extend(without_effect(&view));
     warnings.iter().for_each(|warning| warn(warning));
     Ok(view)
