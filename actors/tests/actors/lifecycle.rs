@@ -109,6 +109,8 @@ fn claims_time_out_and_their_pods_get_another() {
     let stillborn = world.only_claim();
     world.pass(900);
     assert!(gave_up(&world, "not registered in 15m"));
+    assert!(world.truth.claims.is_empty(), "after two failures, the next launch waits");
+    world.pass(60);
     assert_ne!(world.only_claim().meta.name, stillborn.meta.name);
     assert_eq!(world.instances.len(), 1);
     let health = world.truth.pools["general"].status.conditions.get(condition::NODE_REGISTRATION_HEALTHY).unwrap();
