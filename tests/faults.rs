@@ -31,6 +31,14 @@ fn a_fixed_set_of_seeds_meets_every_fault_and_breaks_no_invariant() {
     );
 }
 
+#[test]
+fn a_drifted_node_that_keeps_room_for_the_pod_of_a_blocked_drain_says_so() {
+    let directory = TempDir::new().unwrap();
+    simulate(&directory, &["--seed", "991", "--journal", "journal"]);
+    let records = text(&tenon(directory.path(), &["journal", "show", "journal"]).stdout);
+    assert!(records.contains("kept: it keeps room for pod default/app-0-0, which has yet to leave node"));
+}
+
 fn assert_crashed_at(sweep: &Value, effects: &[&str]) {
     for effect in effects {
         for side in ["before", "after"] {

@@ -38,6 +38,18 @@ pub(super) enum Obstacle {
 }
 
 impl Obstacle {
+    /// A pod that is planned for the node can take long to come if its own drain is held up, so that needs saying.
+    pub fn awaited_pod(&self, view: &ClusterView, now: Timestamp) -> Option<Block> {
+        let Self::InUse(Churn::PodNominated(name)) = self else { return None };
+        let pod = view.pods.get(name).filter(|pod| pod.deleted.is_none())?;
+        let node = pod.node.as_ref()?;
+        let cause = match view.pdbs_of(pod).next() {
+            Some(_) => KeepCause::Pdb,
+            None => pod.refuses_disruption(now).then_some(KeepCause::Annotation)?,
+        };
+        Some(Block::new(cause, format!("it keeps room for pod {name}, which has yet to leave node {node}")))
+    }
+
     pub fn is_pdb(&self) -> bool {
         matches!(self, Self::Blocked(Block { cause: KeepCause::Pdb, .. }))
     }

@@ -68,7 +68,10 @@ impl Disruptor {
         }
 
         for (reason, obstacle) in &verdicts {
-            match obstacle {
+            let awaited =
+                obstacle.as_ref().filter(|_| !reason.is_consolidation()).and_then(|it| it.awaited_pod(view, now));
+            let awaited = awaited.map(Obstacle::Blocked);
+            match awaited.as_ref().or(obstacle.as_ref()) {
                 Some(Obstacle::Blocked(block)) => {
                     self.keep(host, *reason, block, step);
                     self.desk.visit_around(Key::Claim(name.clone()), now + BLOCK_RECHECK);

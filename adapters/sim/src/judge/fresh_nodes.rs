@@ -87,7 +87,11 @@ impl Judge {
             let mut free = node.allocatable.clone();
             let staying = cluster.pods_on(&node.meta.name).filter(|it| !is_stopping(&it.pod));
             staying.for_each(|it| free.subtract(&it.pod.shape.requests));
+            // The driver will report this limit, which Tenon may know from an earlier node of the type.
+            let limit = node.meta.label(keys::INSTANCE_TYPE).and_then(|it| cluster.quirks.attach_limit(it));
+            let volumes = cluster.pods_on(&node.meta.name).map(|it| it.pod.volumes.len()).sum::<usize>();
             pod.shape.requests.fits_in(&free)
+                && (pod.volumes.is_empty() || limit.is_none_or(|it| volumes + pod.volumes.len() <= it as usize))
                 && (awaits_driver(node) || cluster.pods_on(&node.meta.name).any(|it| is_stopping(&it.pod)))
                 && claim_of(cluster, &node.meta.name).is_some_and(|claim| claim.is_initialized())
         });
