@@ -21,6 +21,11 @@ const DRY_RUN_RECHECK: Duration = Duration::minutes(10);
 /// Bounds how long the visit that is booked for a claim outlives it.
 pub(super) const LONGEST_SLEEP: Duration = Duration::minutes(24 * 60);
 
+/// A wait that has doubled this many times, up to `longest`.
+pub(super) fn doubled(first: Duration, times: u32, longest: Duration) -> Duration {
+    Duration(first.0 << times.min(16)).min(longest)
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Line {
     busy: bool,
@@ -132,7 +137,7 @@ impl<K: Ord + Clone> Desk<K> {
         let mut line = self.lines.remove(&key).unwrap_or_default();
         self.report_refusal(&mut line, &effect, outcome, step);
         if matches!(outcome, Outcome::Failed(_) | Outcome::Refused(_)) {
-            let not_before = step.now + Duration(FIRST_RETRY.0 << line.failures.min(8)).min(LONGEST_RETRY);
+            let not_before = step.now + doubled(FIRST_RETRY, line.failures, LONGEST_RETRY);
             let failures = line.failures.saturating_add(1);
             self.lines.insert(key.clone(), Line { failures, not_before, reported: line.reported, ..Line::default() });
             self.visit_at(key.clone(), not_before);

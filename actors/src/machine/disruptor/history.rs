@@ -7,6 +7,7 @@ use tenon_model::{ClusterView, Duration, KeepCause, Name, ObjectName, Pool, Rate
 
 use super::allowance::budget_reason;
 use super::obstacle::Block;
+use crate::machine::desk::doubled;
 use crate::message::{DisruptedNode, Reason};
 
 const HOUR: Duration = Duration::minutes(60);
@@ -133,7 +134,7 @@ impl History {
     pub fn note_failure(&mut self, pool: &Name, now: Timestamp) {
         let (failures, until) = self.failures.entry(pool.clone()).or_default();
         if now >= *until {
-            *until = now + Duration(FIRST_BACKOFF.0 << (*failures).min(8)).min(LONGEST_BACKOFF);
+            *until = now + doubled(FIRST_BACKOFF, *failures, LONGEST_BACKOFF);
             *failures += 1;
         }
     }

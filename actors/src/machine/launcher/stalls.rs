@@ -9,6 +9,7 @@ use tenon_model::{BudgetReason, Claim, DisruptionMode, Duration, Host, Kind, Nam
 
 use super::{Key, Launcher};
 use crate::machine::Step;
+use crate::machine::desk::doubled;
 use crate::machine::patches::ClaimEdit;
 use crate::message::Event;
 
@@ -33,7 +34,7 @@ impl StalledDrains {
 
     fn note_drain(&mut self, pool: &Name, now: Timestamp) {
         let (drains, next) = self.0.entry(pool.clone()).or_default();
-        *next = now + Duration(TIMEOUTS[1].0 << (*drains).min(8)).min(MAX_DRAIN_BACKOFF);
+        *next = now + doubled(TIMEOUTS[1], *drains, MAX_DRAIN_BACKOFF);
         *drains = drains.saturating_add(1);
     }
 }

@@ -11,6 +11,7 @@ use tenon_model::{
 };
 
 use crate::machine::Step;
+use crate::machine::desk::doubled;
 use crate::machine::launcher::LAUNCH_TIMEOUT;
 use crate::message::Provision;
 
@@ -58,8 +59,8 @@ impl Streak {
         let (nodes, weight, mut offerings) = earlier.map(|it| (it.nodes, it.weight, it.offerings)).unwrap_or_default();
         let weight = weight.saturating_add(last.weight);
         offerings.extend(last.offering.clone());
-        let doublings = weight.checked_sub(BACKOFF_WEIGHT).map(|over| (over / FAILURE_WEIGHT).min(16));
-        let wait = doublings.map(|doublings| Duration(FIRST_BACKOFF.0 << doublings).min(MAX_BACKOFF));
+        let doublings = weight.checked_sub(BACKOFF_WEIGHT).map(|over| over / FAILURE_WEIGHT);
+        let wait = doublings.map(|doublings| doubled(FIRST_BACKOFF, doublings, MAX_BACKOFF));
         let until = last.time + wait.unwrap_or_default();
         Self { last, nodes: nodes.saturating_add(1), weight, offerings, until, differs: wait.is_some() }
     }
