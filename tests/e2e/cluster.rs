@@ -9,6 +9,7 @@ use kube::core::Request;
 use serde_json::{Value, json};
 
 use crate::release::Release;
+pub use crate::support::fields::{items, name, text};
 use crate::support::{ControlPlane, Options, shared, wait_for, wait_until};
 use crate::tenon;
 
@@ -148,18 +149,6 @@ impl Cluster {
         assert!(events.iter().all(|event| event["type"] != "ERROR"), "{events:?}");
         events
     }
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub fn name(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
 }
 
 pub fn label<'a>(object: &'a Value, key: &str) -> &'a str {

@@ -11,6 +11,7 @@ use kube::{Client, Config};
 use serde_json::Value;
 
 use crate::objects::documents;
+pub use crate::support::fields::{items, name, text};
 use crate::support::tools::output_of;
 use crate::support::wait_for;
 
@@ -74,18 +75,6 @@ impl Cluster {
         })
         .await
     }
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub fn name(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
 }
 
 pub fn has_condition(object: &Value, kind: &str, status: &str) -> bool {

@@ -7,6 +7,7 @@ mod api;
 pub mod binaries;
 mod control_plane;
 mod credentials;
+pub mod fields;
 mod process;
 pub mod tools;
 
