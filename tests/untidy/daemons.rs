@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::simulation::objects::one_of;
-use crate::simulation::{deployment, list, running_pods, with, workload};
+use crate::simulation::objects::{documents, one_of, scenario};
+use crate::simulation::{self, deployment, list, running_pods, with, workload};
 use crate::{pool, reasons, records, run, still_pool, types};
 
 /// It gets its room first, and preempts for it if it comes late.
@@ -36,6 +36,26 @@ fn a_daemon_that_follows_a_late_label_gets_room_on_untried_types_too() {
         let report = run("2h", &[pool(), agent, deployment("web", 1, "1500m")], steps, &[]).report();
         assert_eq!((types(&report), &report["launches"], reasons(&report)), (vec!["m5.xlarge"], &json!(2), vec![]));
     }
+}
+
+#[test]
+fn a_daemon_that_fits_no_family_with_its_late_label_gets_a_node_of_another() {
+    let catalog = format!("{}\nc5.large 0.085 synthetic a,b,c amd64 2 4096 29 c 5", simulation::CATALOG)
+        .replace("m5.xlarge", "r5.xlarge");
+    let on = |set, selector| with(set, "spec.template.spec.nodeSelector", selector);
+    let manifests = [
+        pool(),
+        on(workload("DaemonSet", "agent", "2"), json!({"feature": "yes"})),
+        on(deployment("unlabelled", 1, "1800m"), json!({"node.kubernetes.io/instance-type": "m5.large"})),
+        deployment("web", 0, "500m"),
+    ];
+    let steps = json!([
+        {"at": "20m", "newNodes": {"labels": {"feature": "yes"}, "after": "1s"}},
+        {"at": "21m", "scale": {"web": 1}},
+    ]);
+    let input = documents(&[&manifests[..], &[scenario("2h", steps)]].concat());
+    let report = crate::Run::on_catalog(&catalog, &input, &[]).report();
+    assert_eq!((types(&report), reasons(&report)), (vec!["m5.large", "r5.xlarge"], vec![]));
 }
 
 fn added_later(pool: Value, duration: &str) -> crate::Run {
