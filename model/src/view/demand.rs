@@ -15,6 +15,8 @@ const GROWTH_PERIODS: [Duration; 3] = [Duration::minutes(1), Duration::minutes(3
 const SAMPLES_KEPT_FOR: Duration = Duration::minutes(4 * 60);
 /// Demand is at rest until its changes add up to this many millionths.
 const REST_TOLERANCE: i64 = 5_000;
+/// Demand that has been at rest for this long is expected to stay.
+const MIN_STEADY_REST: Duration = Duration::HOUR;
 /// A drain shifts requests about, so demand is compared before and after it, or after this long.
 const MAX_DRAIN_WAIT: Duration = Duration::minutes(10);
 /// A rise by this many millionths of a pool's demand within [`LARGE_RISE_TIME`] undoes what consolidation saved.
@@ -57,7 +59,13 @@ impl PoolDemand {
         let Some((_, last)) = self.samples.last().filter(|(_, last)| *last != requests) else { return };
         let earlier = time - LARGE_RISE_TIME;
         let is_counted = self.large_rises.last().is_some_and(|rise| *rise >= earlier);
-        if !is_counted && increase(self.at(earlier).unwrap_or(last), &requests) >= LARGE_RISE {
+        let level = self.at(earlier).unwrap_or(last);
+        if !is_counted && increase(level, &requests) >= LARGE_RISE {
+            // Demand that has not fallen back since its last jump is still on the same rise.
+            let before_last_rise = self.large_rises.last().and_then(|rise| self.at(*rise - LARGE_RISE_TIME));
+            if before_last_rise.is_some_and(|before| increase(before, level) >= LARGE_RISE) {
+                self.large_rises.pop();
+            }
             self.large_rises.push(time);
             self.large_rises.drain(..self.large_rises.len().saturating_sub(RISES_KEPT));
         }
@@ -137,6 +145,11 @@ impl DemandHistory {
         (uncounted <= REST_TOLERANCE).then(|| now - demand.at_rest_since)
     }
 
+    /// Whether the pool's demand has been at rest for so long that it is expected to stay.
+    pub fn is_steady(&self, pool: &str, now: Timestamp) -> bool {
+        self.at_rest_for(pool, now).is_some_and(|rest| rest >= MIN_STEADY_REST)
+    }
+
     /// The usual time between large rises of the pool's demand, or the time since the last if that is longer.
     pub fn time_between_rises(&self, pool: &str, now: Timestamp) -> Option<Duration> {
         let [first, .., last] = <[Timestamp; RISES_KEPT]>::try_from(&self.pools.get(pool)?.large_rises[..]).ok()?;
@@ -210,6 +223,14 @@ mod tests {
         let between = |minutes| history(minutes, with_job).time_between_rises("pool", minute(minutes));
         assert_eq!((between(9), between(58)), (None, Some(Duration::minutes(5))));
         assert_eq!(between(155), Some(Duration::minutes(100)));
+    }
+
+    #[test]
+    fn demand_that_climbs_in_jumps_is_not_taken_for_a_periodic_job() {
+        let between = |pods: fn(i64) -> i64| history(22, pods).time_between_rises("pool", minute(22));
+        assert_eq!(between(|at| 10 << (at / 5)), None);
+        assert_eq!(between(|at| [10, 10, 20, 20, 40, 10][at as usize % 6]), Some(Duration::minutes(6)));
+        assert_eq!(between(|at| at / 5 + if at % 5 < 2 { 40 } else { 20 }), Some(Duration::minutes(5)));
     }
 
     #[test]

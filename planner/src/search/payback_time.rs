@@ -12,11 +12,12 @@ const DEFAULT: Duration = Duration::minutes(90);
 /// For unused room once there is a forecast. It is not longer where demand keeps falling, since a node that waits
 /// has fewer pods to evict.
 const MAX_WITH_FORECAST: Duration = Duration::minutes(60);
+/// Only this much of the forecast time counts, since a node that waits may empty by itself.
+const FORECAST_PERCENT: i64 = 80;
 const FOR_PREMIUM: Duration = Duration::minutes(8 * 60);
 /// Room that is needed again sooner is bought in small nodes again, so its premium comes back with it.
 const SHORT_SWING: Duration = Duration::minutes(30);
-/// Demand that has not changed for this long is expected to stay for [`AT_REST`].
-const MIN_REST: Duration = Duration::minutes(60);
+/// How long steady demand is expected to stay.
 const AT_REST: Duration = Duration::minutes(12 * 60);
 /// A node that would pay in this time is tried, because its group or its replacement may have a longer time than it.
 const ALWAYS_TRIED: Duration = Duration::minutes(120);
@@ -49,14 +50,15 @@ impl PaybackTimes {
         let (demand, name) = (&view.demand, &pool.meta.name);
         if let Some(time) = view.payback_time(pool) {
             Self::Fixed(time, PaybackBasis::Policy)
-        } else if demand.at_rest_for(name, now).is_some_and(|rest| rest >= MIN_REST) {
+        } else if demand.is_steady(name, now) {
             Self::Fixed(AT_REST, PaybackBasis::DemandAtRest)
         } else if let Some(time) = demand.time_between_rises(name, now).filter(|time| *time < DEFAULT) {
             Self::Fixed(time, PaybackBasis::DemandReturns)
         } else {
             let forecast = DemandForecast::of(demand, name, now, &Resources::default());
             let unused_for = forecast.map(|forecast| {
-                std::array::from_fn(|index| forecast.time_unused(MIN_SHARE * f64::from(1 << index), FORECAST_PERIOD))
+                let time = |index| forecast.time_unused(MIN_SHARE * f64::from(1 << index), FORECAST_PERIOD);
+                std::array::from_fn(|index: usize| Duration(time(index).0 * FORECAST_PERCENT / 100))
             });
             Self::ByMove { used, unused_for }
         }
