@@ -38,6 +38,9 @@ pub struct SearchRequest {
     /// A terminate-first gate is on for the reason that the candidates must go.
     #[serde(default)]
     pub terminate_first: bool,
+    /// The pools whose nodes may be merged though that takes more than their allowance. See [`Move::later`].
+    #[serde(default)]
+    pub in_steps: Vec<Name>,
 }
 
 /// What a move saves, and what it costs.

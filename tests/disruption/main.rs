@@ -11,6 +11,7 @@ mod rollouts;
 #[path = "../simulation/mod.rs"]
 mod simulation;
 mod steering;
+mod stepwise;
 mod validation;
 
 use serde_json::{Value, json};

@@ -57,3 +57,18 @@ fn a_move_that_a_crash_cut_off_is_finished_with_the_replacement_that_it_launched
         assert_eq!((types(&report), &report["launches"]), (vec!["m5.large"], &json!(2)), "{after}");
     }
 }
+
+#[test]
+fn a_move_whose_replacement_loses_its_room_is_planned_again_at_once() {
+    // Tenon launches nothing for this pod, which takes the first node that gains the label.
+    let late = with(deployment("late", 1, "1"), "spec.template.spec.nodeSelector", json!({"feature": "yes"}));
+    let manifests = [pool_with_budget("100%"), deployment("web", 1, "1200m"), deployment("job", 1, "2"), late];
+    let steps = json!([
+        {"at": "9m", "newNodes": {"labels": {"feature": "yes"}}},
+        {"at": "10m", "scale": {"job": 0}},
+    ]);
+    let run = run_for("40m", &manifests, steps, &[]);
+    run.checked_report();
+    let (rolled_back, started) = (run.decisions("NodeRolledBack")[0].0, run.decisions("CommandStarted"));
+    assert!(started.len() > 1 && started[1].0 - rolled_back < 10, "{rolled_back}: {started:#?}");
+}

@@ -150,6 +150,11 @@ impl Command {
         }
     }
 
+    /// Whether it launches the node of a merge that later commands finish.
+    pub fn is_first_step(&self) -> bool {
+        self.nodes.iter().any(|node| matches!(node.detail, DisruptionDetail::FirstStep { .. }))
+    }
+
     /// Whether it is the terminator's entry for a removal that no command asked for.
     pub fn is_forced(&self) -> bool {
         match self.reason {

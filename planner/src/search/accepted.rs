@@ -8,6 +8,9 @@ use tenon_model::{ClusterView, HostId, Meta, Move, Name, NodeClaim, ObjectName, 
 
 use super::candidate_table::CandidateTable;
 
+/// A move in steps takes at most this many times a pool's allowance.
+const MAX_MOVE_STEPS: usize = 8;
+
 pub struct AcceptedMoves<'a> {
     request: &'a SearchRequest,
     moves: Vec<Move>,
@@ -21,6 +24,8 @@ pub struct AcceptedMoves<'a> {
     allowances: BTreeMap<&'a Name, u32>,
     /// By PDB: how many pods that tolerate the disruption taint are on leaving nodes, those of these moves included.
     tolerating: BTreeMap<&'a ObjectName, i32>,
+    /// The groups that are being tried are to go in steps.
+    pub in_steps: bool,
 }
 
 impl<'a> AcceptedMoves<'a> {
@@ -38,6 +43,7 @@ impl<'a> AcceptedMoves<'a> {
             receiving: BTreeSet::new(),
             allowances: request.allowances.iter().map(|(pool, nodes)| (pool, *nodes)).collect(),
             tolerating,
+            in_steps: false,
         }
     }
 
@@ -65,6 +71,10 @@ impl<'a> AcceptedMoves<'a> {
         self.allowances.get(pool).copied().unwrap_or(0) as usize
     }
 
+    pub fn may_move_in_steps(&self, pool: &Name) -> bool {
+        self.request.in_steps.contains(pool)
+    }
+
     /// Whether the group is within the budgets and the PDBs, and free of earlier moves.
     pub fn allows(&self, candidates: &CandidateTable, group: &[usize]) -> bool {
         group.iter().all(|&member| {
@@ -78,7 +88,14 @@ impl<'a> AcceptedMoves<'a> {
                 let all: i32 = counts.filter_map(|it| it.get(pdb)).sum();
                 all > *own && self.view.pdbs.get(*pdb).is_some_and(|pdb| all > pdb.disruptions_allowed)
             };
-            !is_taken && removed <= self.allowance(pool) && !entry.tolerating.iter().any(violates)
+            let is_within_budget = if self.in_steps {
+                self.may_move_in_steps(pool)
+                    && removed == group.len()
+                    && removed <= self.allowance(pool).saturating_mul(MAX_MOVE_STEPS)
+            } else {
+                removed <= self.allowance(pool)
+            };
+            !is_taken && is_within_budget && !entry.tolerating.iter().any(violates)
         })
     }
 

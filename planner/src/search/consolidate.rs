@@ -90,6 +90,7 @@ impl<'a> Consolidation<'_, 'a> {
                 }
             }
             merge::run(self.search, group);
+            self.merge_in_steps(|_| vec![group.clone()], &[]);
         }
     }
 
@@ -101,12 +102,7 @@ impl<'a> Consolidation<'_, 'a> {
         let step_limit = self.search.steps() + MAX_STEPS;
         self.improve_and_move_each(&mut singles, &ranked, step_limit);
 
-        let mut groups = Vec::new();
-        for group in self.combinations(&ranked) {
-            groups.extend((self.search.steps() < step_limit).then(|| self.estimate(group, 0)).flatten());
-        }
-        groups.sort_by_key(|paying| Reverse(paying.surplus()));
-        for paying in groups {
+        for paying in self.best_first(self.combinations(&ranked), step_limit) {
             if self.search.steps() < step_limit + MAX_STEPS / 2 {
                 self.improve_and_move(paying.group, &ranked, step_limit);
             }
@@ -116,8 +112,32 @@ impl<'a> Consolidation<'_, 'a> {
         singles.sort_unstable();
         self.improve_and_move_each(&mut singles, &[], self.search.steps() + MAX_STEPS / 2);
         merge::run(self.search, candidates);
+        self.merge_in_steps(|it| it.combinations(&ranked), &ranked);
         singles.retain(|&it| self.search.may_move(&[it]));
         singles
+    }
+
+    /// The groups that pay, of those that the steps reach.
+    fn best_first(&mut self, groups: Vec<Vec<usize>>, step_limit: u64) -> Vec<PayingGroup<'a>> {
+        let estimate = |group| (self.search.steps() < step_limit).then(|| self.estimate(group, 0)).flatten();
+        let mut paying: Vec<_> = groups.into_iter().filter_map(estimate).collect();
+        paying.sort_by_key(|it| Reverse(it.surplus()));
+        paying
+    }
+
+    /// Where no other move pays, tries one that takes more nodes than the budgets let go at once.
+    fn merge_in_steps(&mut self, groups: impl FnOnce(&Self) -> Vec<Vec<usize>>, ranked: &[usize]) {
+        if !self.search.accepted().is_empty() {
+            return;
+        }
+        self.search.set_in_steps(true);
+        let step_limit = self.search.steps() + MAX_STEPS / 2;
+        for paying in self.best_first(groups(self), step_limit) {
+            if self.search.accepted().is_empty() && self.search.steps() < step_limit + MAX_STEPS / 2 {
+                self.improve_and_move(paying.group, ranked, step_limit);
+            }
+        }
+        self.search.set_in_steps(false);
     }
 
     /// Those that cost most for what their pods need come first. Those that could never pay are left out.
@@ -176,6 +196,12 @@ impl<'a> Consolidation<'_, 'a> {
         for size in [2, 3] {
             groups.extend(by_pool_and_zone.values().flat_map(|list| list.windows(size)).map(<[usize]>::to_vec));
         }
+        if self.search.accepted().in_steps {
+            // These must fit one node, which runs of like nodes often do where a run from the start does not.
+            let most_wasteful = &all[..all.len().min(MAX_GROUP_NODES)];
+            groups
+                .extend((3..=most_wasteful.len()).flat_map(|size| most_wasteful.windows(size)).map(<[usize]>::to_vec));
+        }
         let mut seen = BTreeSet::new();
         groups.retain(|group| group.len() > 1 && seen.insert(group.clone()));
         groups
@@ -226,11 +252,17 @@ impl<'a> Consolidation<'_, 'a> {
         if group.is_empty() || too_large || max_surplus <= min_surplus || !self.search.may_move(&group) {
             return None;
         }
+        let accepted = self.search.accepted();
+        let in_steps = accepted.in_steps;
+        if in_steps && group.len() <= accepted.allowance(table[group[0]].pool_name()) {
+            return None;
+        }
         let estimate = self.search.estimate(&group, min_surplus);
         if let (&[single], 0) = (&group[..], min_surplus) {
             self.blockers[single] = estimate.as_ref().err().cloned();
         }
-        let estimate = estimate.ok().filter(|it| group.len() == 1 || it.fleet.len() <= MAX_LAUNCHES)?;
+        let launches = if in_steps { 1..=1 } else { 0..=MAX_LAUNCHES };
+        let estimate = estimate.ok().filter(|it| group.len() == 1 || launches.contains(&it.fleet.len()))?;
         Some(PayingGroup { group, estimate })
     }
 

@@ -11,6 +11,7 @@ use super::candidate_table::CandidateTable;
 use super::cost_model::CostModel;
 use super::drain_checks::DrainChecks;
 use super::estimator_cache::EstimatorCache;
+use super::first_step::keep_first_step;
 use super::fleet::EstimatedNode;
 use super::move_builder::{MoveBuilder, ProposedMove};
 use super::move_estimate::{MoveEstimate, MoveEstimator};
@@ -190,7 +191,12 @@ impl<'a> MoveSearch<'a> {
         estimated: Option<&[EstimatedNode<'a>]>,
     ) -> Result<ProposedMove<'a>, ConsolidationBlocker> {
         self.select_estimator(group);
-        self.builder().build(group, estimated)
+        let mut proposal = self.builder().build(group, estimated)?;
+        if self.accepted.in_steps {
+            let members = self.candidates.members(group);
+            keep_first_step(&mut proposal.movement, &members, self.accepted.allowance(&members[0].pool.meta.name))?;
+        }
+        Ok(proposal)
     }
 
     /// Whether some pods have preferences that a move must not leave worse off.
@@ -203,6 +209,11 @@ impl<'a> MoveSearch<'a> {
         let result = work(self);
         self.checks.keeps_preferences = before;
         result
+    }
+
+    /// While this is set, a group may exceed its pool's allowance, and only becomes a merge in steps.
+    pub fn set_in_steps(&mut self, in_steps: bool) {
+        self.accepted.in_steps = in_steps;
     }
 
     /// Adds the move to the result, and carries it out in the simulation, so that later moves count with it.

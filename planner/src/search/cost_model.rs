@@ -35,6 +35,8 @@ const OVERLAP: Duration = Duration::minutes(3);
 const TIME_TO_MOVE_AND_RETURN: Duration = Duration::minutes(10);
 /// A workload that was just moved as a whole costs this many evictions more for each pod.
 const RECENT_SURCHARGE: i64 = 2;
+/// The most by which the earlier steps of a move multiply the cost of its later evictions.
+pub const MAX_SURCHARGE_WITHIN_MOVE: i64 = 1 + RECENT_SURCHARGE;
 
 /// Karpenter's pod cost, in thousandths, of a pod with no priority and no deletion cost.
 const DEFAULT_POD_COST: i64 = 1000;

@@ -19,6 +19,7 @@ mod coordinator;
 mod cost_model;
 mod drain_checks;
 mod estimator_cache;
+mod first_step;
 mod fleet;
 mod merge;
 mod move_builder;

@@ -205,7 +205,8 @@ impl<'a> MoveBuilder<'_, 'a> {
         group: &[&MoveCandidate<'a>],
         hints: &[PlacementHint],
     ) -> Result<Plan, ConsolidationBlocker> {
-        if !self.templates.limits.is_empty() && self.request.goal != SearchGoal::Shrink {
+        // The nodes of later steps stay for a while, so a merge in steps must fit beside them.
+        if !self.templates.limits.is_empty() && self.request.goal != SearchGoal::Shrink && !self.accepted.in_steps {
             let plan = self.plan(group, hints, OldNodes::Uncounted, &[])?;
             match self.exceeded_maximum(&plan) {
                 None => return Ok(plan),

@@ -249,6 +249,23 @@ fn as_few_small_nodes_are_merged_as_make_room_for_the_pending_pods() {
 }
 
 #[test]
+fn a_merge_beyond_the_allowance_goes_in_steps_where_the_request_permits_and_the_limits_have_room() {
+    let mut cluster = with_types(&["r.xlarge", "c.4xlarge"]);
+    ["n0", "n1", "n2", "n3"].into_iter().for_each(|name| _ = cluster.run(name, "general r.xlarge a", &[(3, &web())]));
+    paying_back_in(&mut cluster, 600);
+    let search = |cluster: &Cluster, pools: &[&str]| {
+        cluster.search(SearchGoal::Save, |request| (request.allowances[0].1, request.in_steps) = (1, names(pools)))
+    };
+    assert_moves(&search(&cluster, &[]), &[]);
+    let result = search(&cluster, &["general"]);
+    let [first] = &result.moves[..] else { panic!("{:#?}", outline(&result)) };
+    assert_eq!((first.claims.len(), first.later.len(), first.nodes[0].pods.len()), (1, 3, 3));
+
+    cluster.pool("general", |pool| _ = pool.limits.insert(NodePool::NODES.into(), 4));
+    assert_moves(&search(&cluster, &["general"]), &[]);
+}
+
+#[test]
 fn no_merge_lets_pending_pods_displace_those_of_another_workload() {
     let mut cluster = at_its_limit();
     cluster.pending(9, &shape("late", 1300));

@@ -223,6 +223,7 @@ fn every_move_passes_the_checker() {
             let mut request = cluster.search_request(goal);
             request.allowances.iter_mut().for_each(|(_, nodes)| *nodes = generator.pick(&[1, 3, 100]));
             request.unsettled = request.candidates.iter().filter(|_| generator.chance(10)).cloned().collect();
+            request.in_steps = cluster.view.pools.keys().filter(|_| seed % 2 == 0).cloned().collect();
             let result = tenon_planner::search(&cluster.view, &request);
             if let Err(fault) = crate::moves::check(&cluster.view, &request, &result) {
                 panic!("seed {seed}, {goal:?}: {fault}\n{:#?}", crate::moves::outline(&result));

@@ -20,7 +20,8 @@ fn check_saving(view: &ClusterView, request: &SearchRequest, it: &Move) -> Resul
         let per_node = view.policies_of(&view.pools[pool]).map(|policy| policy.per_node_hourly_cost).sum::<Money>();
         per_node + view.node_classes["default"].volume_cost()
     };
-    let before = it.claims.iter().map(|claim| listed_price(view, claim) + extra(view.claims[claim].pool().unwrap()));
+    let replaced = || it.claims.iter().chain(&it.later);
+    let before = replaced().map(|claim| listed_price(view, claim) + extra(view.claims[claim].pool().unwrap()));
     let options = |node| tenon_planner::launch_options(view, &claim_of(view, node, "new")).unwrap();
     let most_expensive =
         it.nodes.iter().map(|node| options(node).iter().map(|it| it.price).max().unwrap() + extra(&node.pool));
@@ -30,8 +31,8 @@ fn check_saving(view: &ClusterView, request: &SearchRequest, it: &Move) -> Resul
     ensure!(hourly_savings.0 * within.0 / 3_600_000 >= (eviction_cost + overlap_cost).0, "it does not pay");
     let is_spot = |claim: &Name| view.claims[claim].meta.label(keys::CAPACITY_TYPE) == Some("spot");
     for node in it.nodes.iter().filter(|it| it.offering.capacity_type == CapacityType::Spot) {
-        if it.claims.iter().all(is_spot) {
-            let is_merge = it.claims.len() > it.nodes.len();
+        if replaced().all(is_spot) {
+            let is_merge = replaced().count() > it.nodes.len();
             ensure!(is_merge || view.settings.gates.spot_to_spot, "spot replaces spot without the gate");
             ensure!(is_merge || node.options.len() >= 15, "spot has too few types");
         }
@@ -99,7 +100,7 @@ pub fn check(view: &ClusterView, request: &SearchRequest, result: &SearchResult)
             check_saving(view, request, it)?;
         }
         it.claims.iter().for_each(|claim| after.view.set_disrupting(claim, true));
-        let judged = with_limits_raised(&after.view, &it.later);
+        let judged = with_limits_raised(&after.view, if it.payback.is_some() { &[] } else { &it.later });
         // The minimums are judged below, once all moves are made.
         let is_short = |pool: &&Arc<NodePool>| {
             let running = after.view.hosts.values().filter(|host| host.pool() == Some(&pool.meta.name)).count();

@@ -89,6 +89,9 @@ fn describe_removal(command: &Command) -> String {
         _ => format!("replaces {nodes} with {}", describe_new_nodes(&command.provision)),
     };
     match command.reason {
+        DisruptionReason::Underutilized if saving < 0.0 => {
+            format!("Tenon {act}, which adds ${:.2} an hour{net} for now", -saving)
+        }
         DisruptionReason::Empty | DisruptionReason::Underutilized => {
             format!("Tenon {act}, which saves ${saving:.2} an hour{net}")
         }

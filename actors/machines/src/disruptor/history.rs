@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use tenon_model::{ClusterView, Duration, KeepCause, Name, NodePool, ObjectName, RateBudget, Timestamp, keys};
 use tenon_records::reasons::KeepReason;
-use tenon_records::{DisruptedNode, DisruptionReason};
+use tenon_records::{Command, DisruptedNode, DisruptionReason};
 
 use super::keep_rules::budget_reason;
 use crate::keep::Keep;
@@ -137,6 +137,14 @@ impl DisruptionHistory {
             *moved.entry(workload.clone()).or_default() += pods;
         }
         moved.into_iter().collect()
+    }
+
+    /// Whether the command is its pools' first to fail since one succeeded. The next backs off, since launching for
+    /// the same move again and again would be paid for each time.
+    pub fn excuse_failure(&mut self, command: &Command) -> bool {
+        let is_first = command.nodes.iter().all(|node| !self.failures.contains_key(&node.pool));
+        command.nodes.iter().for_each(|node| _ = self.failures.entry(node.pool.clone()).or_default());
+        is_first
     }
 
     /// Replacements that fail side by side count once.

@@ -35,6 +35,7 @@ mod searches;
 mod spared;
 mod status;
 mod steering;
+mod stepwise;
 mod surplus;
 mod validation;
 
@@ -58,6 +59,7 @@ use kept::KeptNodes;
 use key::{Key, Queue};
 use searches::{Searches, search_soon};
 use steering::ScaleInSteering;
+use stepwise::StepwiseMerges;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Disruptor {
@@ -75,6 +77,8 @@ pub struct Disruptor {
     steering: ScaleInSteering,
     #[serde(default)]
     fill_last: FillLastTaints,
+    #[serde(default)]
+    stepwise: StepwiseMerges,
 }
 
 impl Disruptor {
@@ -92,6 +96,7 @@ impl Disruptor {
             journal_failed: false,
             steering: ScaleInSteering::default(),
             fill_last: FillLastTaints::default(),
+            stepwise: StepwiseMerges::default(),
         }
     }
 
@@ -227,8 +232,8 @@ impl Actor for Disruptor {
             Key::Status(claim) | Key::Untaint(claim) => self.queue.add(Key::Claim(claim)),
             Key::Claim(claim) => self.reconcile_claim(&claim, step),
             Key::Command(id) => {
-                if self.commands.reconcile_command(&id, &mut self.history, &mut self.queue, step) {
-                    self.searches.pause_after_rollback(step.now);
+                if let Some(rollback) = self.commands.reconcile_command(&id, &mut self.history, &mut self.queue, step) {
+                    self.plan_again(rollback, step);
                 }
             }
             Key::Search => self.start_next_search(step),

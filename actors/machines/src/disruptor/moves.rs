@@ -75,6 +75,9 @@ fn detail(
             host.unhealthy_condition().map(|condition| DisruptionDetail::Unhealthy { condition: condition.clone() })
         }
         DisruptionReason::Underutilized if found.payback.is_none() => Some(DisruptionDetail::RoomForPendingPods),
+        DisruptionReason::Underutilized if !found.later.is_empty() => {
+            Some(DisruptionDetail::FirstStep { later: u32::try_from(found.later.len()).unwrap_or(u32::MAX) })
+        }
         DisruptionReason::OverMax if excess.is_over_limit(&claim.meta.name) => Some(DisruptionDetail::OverLimit),
         _ => None,
     }

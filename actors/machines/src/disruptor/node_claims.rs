@@ -5,7 +5,7 @@ use tenon_records::reasons::{FailedCheck, SpareReason};
 use tenon_records::{Churn, Command, DisruptionReason};
 
 use super::Disruptor;
-use super::commands::RemovalEnd;
+use super::commands::{RemovalEnd, Rollback};
 use super::expiry::Expiry;
 use super::keep_rules::CandidateChecker;
 use super::key::Key;
@@ -124,13 +124,17 @@ impl Disruptor {
     /// Takes a node out of its command. Nodes that were planned together with it are planned again without it.
     fn roll_back(&mut self, claim: &Name, reason: SpareReason, step: &mut Step) {
         let Some(rollback) = self.commands.roll_back(claim, reason, &mut self.history, step) else { return };
-        self.searches.pause_after_rollback(step.now);
         self.candidates.note_rollback(claim, rollback.reason, step.now);
-        for (other, validation) in &rollback.others {
+        self.plan_again(rollback, step);
+    }
+
+    pub(super) fn plan_again(&mut self, rollback: Rollback, step: &Step) {
+        self.searches.pause_after_rollback(step.now);
+        for (other, validation) in &rollback.to_replan {
             self.candidates.restore_validation(other, *validation);
         }
-        if rollback.reason == DisruptionReason::Underutilized && !rollback.others.is_empty() {
-            self.searches.group(rollback.others.into_iter().map(|(other, _)| other).collect());
+        if rollback.reason == DisruptionReason::Underutilized && !rollback.to_replan.is_empty() {
+            self.searches.group(rollback.to_replan.into_iter().map(|(other, _)| other).collect());
         }
     }
 }

@@ -106,6 +106,7 @@ impl Disruptor {
             } else if let Some(nodes) = pick_nodes_of_move(found, reason, &self.excess, &mut picker, kept, queue, step)
                 && let Some(command) = command_for_move(found, reason, nodes, &mut self.seed, &mut new_names, step)
             {
+                self.stepwise.start(found, &command, step.now);
                 propose(command, &self.candidates, &mut self.commands, step);
             } else {
                 searches.drop_move(found.claims.iter(), reason, queue, step);

@@ -26,6 +26,7 @@ impl Disruptor {
         if self.commands.has_proposals() || self.searches.is_paused(step.now) {
             return search_soon(&mut self.queue, step);
         }
+        self.stepwise.update(step.view, &mut self.queue, step.now);
         let mut required = [
             DisruptionReason::Unhealthy,
             DisruptionReason::OverMax,
@@ -110,6 +111,7 @@ impl Disruptor {
         for claimed in self.candidates.claimed_hosts(view).filter(|it| !it.host.is_leaving() && !is_empty(it.host)) {
             let host = claimed.host;
             if self.searches.is_grouped(host.id.name())
+                || self.stepwise.holds_back(host, step.now)
                 || !scope.admit(host, &self.candidates, &mut self.kept, &mut self.queue, step)
             {
                 continue;
@@ -159,6 +161,7 @@ impl Disruptor {
             let closed: BTreeSet<_> = unsettled.map(|it| it.host.id.name()).chain(grouped).cloned().collect();
             request.unsettled = closed.into_iter().collect();
             request.recent = self.history.recent_moves(step.now);
+            request.in_steps = self.stepwise.pools_that_may_start(step.view, &self.history, step.now);
         }
         request
     }

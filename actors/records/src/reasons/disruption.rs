@@ -20,6 +20,7 @@ tenon_model::reasons! {
         OverLimit => "a move has left its pool over a limit";
         Unhealthy { condition: UnhealthyCondition } => "{condition}";
         Interrupted { notice: InterruptionNotice } => "{notice}";
+        FirstStep { later: u32 } => "the replacement also takes the place of {later} more, as the budgets let them go";
     }
 }
 

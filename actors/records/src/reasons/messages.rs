@@ -26,6 +26,8 @@ tenon_model::reasons! {
         Kept { reason: KeepReason } => "{reason}";
         Spared { reason: SpareReason } => "{reason}";
         ConsolidationCandidate => "its pods could run for less elsewhere";
+        MergeBegun { command: Name, hourly_savings: Money }
+            => "command {command} begins a merge that saves ${:.4} an hour once it is done", hourly_savings.dollars();
         ConsolidationApproved { command: Name, hourly_savings: Money }
             => "command {command} saves ${:.4} an hour", hourly_savings.dollars();
         Replacement { command: Name, reason: DisruptionReason }

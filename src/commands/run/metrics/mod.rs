@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use compressed::CompressedText;
 use names::*;
 use tenon_kube::{ApiCall, PodDetails};
-use tenon_model::{ClusterView, Name, ObjectChange, ObjectName, Timestamp};
+use tenon_model::{ClusterView, Money, Name, ObjectChange, ObjectName, Timestamp};
 use tenon_records::{Author, CloudEffect, DisruptionReason, Event, Outcome, Record};
 use tenon_runtime::Mailbox;
 use tenon_runtime::ports::JournalState;
@@ -50,6 +50,8 @@ struct MetricsState {
     ready_since: HashMap<Name, Timestamp>,
     blocked_repairs: disruption::BlockedRepairs,
     unsynced_since: Option<Instant>,
+    /// What the first steps of merges have added to the hourly bill. A counter cannot fall, so later savings pay it.
+    added_cost: Money,
 }
 
 impl Metrics {

@@ -98,7 +98,7 @@ fn decided(state: &mut MetricsState, decision: &Decision, view: &ClusterView) {
             let claims = command.provision.claims.iter();
             state.replacements.extend(claims.map(|new| (new.claim.meta.name.clone(), command.reason)));
         }
-        Decision::CommandEnded(command) => ended(registry, command, view),
+        Decision::CommandEnded(command) => ended(registry, &mut state.added_cost, command, view),
         _ => {}
     }
 }
@@ -114,7 +114,7 @@ fn labels_of(command: &Command) -> [(&'static str, &'static str); 3] {
     [("decision", decision), ("reason", command.reason.as_str()), ("consolidation_type", kind)]
 }
 
-fn ended(registry: &mut MetricRegistry, command: &Command, view: &ClusterView) {
+fn ended(registry: &mut MetricRegistry, added_cost: &mut Money, command: &Command, view: &ClusterView) {
     let reason = ("reason", command.reason.as_str());
     registry.count(COMMANDS, &[reason, ("outcome", command.outcome.as_str())]);
     if command.outcome == CommandOutcome::RolledBack {
@@ -130,7 +130,11 @@ fn ended(registry: &mut MetricRegistry, command: &Command, view: &ClusterView) {
     if command.reason.is_consolidation() {
         let before: Money = own.iter().map(|node| node.saved_cost()).sum();
         let after: Money = command.provision.claims.iter().map(|new| new.added_cost()).sum();
-        registry.add(SAVINGS, &[reason], (before.dollars() - after.dollars()).max(0.));
+        let saved = (before - after).max(Money(0));
+        let owed = if command.reason == DisruptionReason::Underutilized { saved.min(*added_cost) } else { Money(0) };
+        let added = if command.is_first_step() { (after - before).max(Money(0)) } else { Money(0) };
+        *added_cost = *added_cost + added - owed;
+        registry.add(SAVINGS, &[reason], (saved - owed).dollars());
     }
 }
 

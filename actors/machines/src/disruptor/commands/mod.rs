@@ -21,12 +21,12 @@ use removal::NodeRemoval;
 pub(super) use removal::RemovalEnd;
 use running::{Readiness, RunningCommand, WaitingNodes};
 
-/// What came of rolling one node back.
+/// What came of a rollback.
 pub(super) struct Rollback {
     /// The command's.
     pub reason: DisruptionReason,
-    /// The NodeClaims that were rolled back with it because they were planned together, and their validations.
-    pub others: Vec<(Name, Validation)>,
+    /// The NodeClaims that were rolled back through no fault of their own, and their validations.
+    pub to_replan: Vec<(Name, Validation)>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -112,9 +112,11 @@ impl Commands {
                 queue.publish_warning(host, reason::NODE_REPAIR, message, step);
             }
             if let Some((host, payback)) = view.host_of_claim(&node.claim).zip(command.payback) {
-                let message = EventMessage::ConsolidationApproved {
-                    command: command.id.clone(),
-                    hourly_savings: payback.hourly_savings,
+                let (id, hourly_savings) = (command.id.clone(), payback.hourly_savings);
+                let message = if command.is_first_step() {
+                    EventMessage::MergeBegun { command: id, hourly_savings }
+                } else {
+                    EventMessage::ConsolidationApproved { command: id, hourly_savings }
                 };
                 queue.publish_normal(host, reason::CONSOLIDATION_APPROVED, message.clone(), step);
                 if let Some(pool) = view.pools.get(&node.pool).filter(|_| *node == command.nodes[0]) {
@@ -179,35 +181,39 @@ impl Commands {
         self.removals.get(claim)?.on_churn(churn, queue, step)
     }
 
-    /// Lets a command's tainted nodes go on once their pods have somewhere to go. Returns whether it rolled them back
-    /// instead.
+    /// Lets a command's tainted nodes go on once their pods have somewhere to go, or else rolls them back.
     pub fn reconcile_command(
         &mut self,
         id: &Name,
         history: &mut DisruptionHistory,
         queue: &mut Queue,
         step: &mut Step,
-    ) -> bool {
+    ) -> Option<Rollback> {
         let waiting = self.waiting_nodes(id, step.now);
-        let Some(running) = self.running.get_mut(id).filter(|_| !waiting.claims.is_empty()) else { return false };
-        match running.check_readiness(&waiting, queue, step) {
-            Readiness::Waiting => false,
+        let running = self.running.get_mut(id).filter(|_| !waiting.claims.is_empty())?;
+        let readiness = running.check_readiness(&waiting, queue, step);
+        let command = running.command();
+        let (why, replans) = match readiness {
+            Readiness::Waiting => return None,
             Readiness::Ready => {
-                queue_replacement_taints(running.command(), queue);
+                queue_replacement_taints(command, queue);
                 for claim in &waiting.claims {
                     self.removals.get_mut(claim).into_iter().for_each(|removal| removal.proceed(queue));
                 }
-                false
+                return None;
             }
-            Readiness::Abandon { reason, backs_off } => {
-                if backs_off {
-                    running.command().nodes.iter().for_each(|node| history.note_failure(&node.pool, step.now));
-                }
-                self.unconfirmed(id).iter().for_each(|(claim, _)| self.withdraw(claim, reason.clone(), history, step));
-                self.end_if_done(id, step);
-                true
+            // Its replacements are up and paid for, so a new plan may still put them to use.
+            Readiness::LostRoom(why) if command.payback.is_some() && history.excuse_failure(command) => (why, true),
+            Readiness::LostRoom(why) | Readiness::Abandon { reason: why, backs_off: true } => {
+                command.nodes.iter().for_each(|node| history.note_failure(&node.pool, step.now));
+                (why, false)
             }
-        }
+            Readiness::Abandon { reason: why, backs_off: false } => (why, false),
+        };
+        let (reason, unconfirmed) = (command.reason, self.unconfirmed(id));
+        unconfirmed.iter().for_each(|(claim, _)| self.withdraw(claim, why.clone(), history, step));
+        self.end_if_done(id, step);
+        Some(Rollback { reason, to_replan: if replans { unconfirmed } else { Vec::new() } })
     }
 
     /// The NodeClaims of a command that are still being removed, in the command's order.
@@ -248,7 +254,7 @@ impl Commands {
             self.withdraw(other, SpareReason::Replanned { node: node.clone() }, history, step);
         }
         self.end_if_done(&id, step);
-        Some(Rollback { reason, others })
+        Some(Rollback { reason, to_replan: others })
     }
 
     fn withdraw(&mut self, claim: &Name, why: SpareReason, history: &mut DisruptionHistory, step: &mut Step) {

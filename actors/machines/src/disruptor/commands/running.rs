@@ -28,6 +28,8 @@ pub(super) struct WaitingNodes {
 pub(super) enum Readiness {
     Ready,
     Waiting,
+    /// Other pods have taken the room, though it has launched replacements.
+    LostRoom(SpareReason),
     /// The waiting nodes are rolled back. `backs_off` says that their pools wait before the next replacement.
     Abandon {
         reason: SpareReason,
@@ -105,9 +107,12 @@ impl RunningCommand {
             Some(NotReady::Pdb(reason) | NotReady::Unsure(reason)) if timed_out => {
                 Readiness::Abandon { reason, backs_off: false }
             }
-            // Launching for the same move again and again would be paid for each time.
             Some(NotReady::NoRoom(reason)) if now >= no_room_since + NO_ROOM_TIMEOUT => {
-                Readiness::Abandon { reason, backs_off: !self.command.provision.claims.is_empty() }
+                if self.command.provision.claims.is_empty() {
+                    Readiness::Abandon { reason, backs_off: false }
+                } else {
+                    Readiness::LostRoom(reason)
+                }
             }
             Some(not_ready) => {
                 self.no_room_since = matches!(not_ready, NotReady::NoRoom(_)).then_some(no_room_since);

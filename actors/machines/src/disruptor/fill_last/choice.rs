@@ -32,7 +32,7 @@ pub(super) fn nodes_to_empty(
     chosen: &BTreeSet<Name>,
     now: Timestamp,
 ) -> BTreeSet<Name> {
-    if has_other_soft_taint(view) {
+    if pools.is_empty() || has_other_soft_taint(view) {
         return BTreeSet::new();
     }
     let mut by_pool = BTreeMap::<_, Vec<&Host>>::new();
