@@ -251,7 +251,10 @@ fn as_few_small_nodes_are_merged_as_make_room_for_the_pending_pods() {
 #[test]
 fn a_merge_beyond_the_allowance_goes_in_steps_where_the_request_permits_and_the_limits_have_room() {
     let mut cluster = with_types(&["r.xlarge", "c.4xlarge"]);
-    ["n0", "n1", "n2", "n3"].into_iter().for_each(|name| cluster.run(name, "general r.xlarge a", &[(3, &web())]));
+    // No node has room for a fourth pod.
+    for name in ["n0", "n1", "n2", "n3"] {
+        cluster.run(name, "general r.xlarge a", &[(3, &shape("web", 1200))]);
+    }
     paying_back_in(&mut cluster, 600);
     let search = |cluster: &Cluster, pools: &[&str]| {
         cluster.search(SearchGoal::Save, |request| (request.allowances[0].1, request.in_steps) = (1, names(pools)))
